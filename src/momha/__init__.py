@@ -1,0 +1,48 @@
+"""Search for the best program around a frozen language model, and prove it on held-out data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Names load on first use: `momha --help` and the confined worker need none of them.
+if TYPE_CHECKING:
+    from momha.api.evaluating import evaluate as evaluate
+    from momha.api.reading import list_candidates as list_candidates
+    from momha.api.reading import show as show
+    from momha.api.searching import optimize as optimize
+    from momha.api.searching import resume as resume
+    from momha.base.errors import BudgetError as BudgetError
+    from momha.base.errors import HarnessError as HarnessError
+    from momha.base.errors import InputError as InputError
+    from momha.base.errors import MomhaError as MomhaError
+    from momha.base.errors import RejectedError as RejectedError
+    from momha.base.errors import StoppedError as StoppedError
+    from momha.demo_task import demo as demo
+    from momha.deploy.loading import load as load
+    from momha.history.candidates import Proposal as Proposal
+    from momha.history.result import Result as Result
+    from momha.models.config import Model as Model
+    from momha.tasks.task import Task as Task
+
+_NAMES = {
+    "api.evaluating": "evaluate",
+    "api.reading": "list_candidates show",
+    "api.searching": "optimize resume",
+    "base.errors": "BudgetError HarnessError InputError MomhaError RejectedError StoppedError",
+    "demo_task": "demo",
+    "deploy.loading": "load",
+    "history.candidates": "Proposal",
+    "history.result": "Result",
+    "models.config": "Model",
+    "tasks.task": "Task",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'momha' has no attribute {name!r}")
+    return getattr(import_module(f"momha.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

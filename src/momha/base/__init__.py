@@ -1,0 +1,1 @@
+"""Small pieces that every layer above the kit uses."""

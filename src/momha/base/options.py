@@ -1,0 +1,35 @@
+"""Settings that users write: unknown names and wrong values give one readable message."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from momha.base.errors import InputError
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(explain(error, type(self))) from None
+
+
+def explain(error: ValidationError, owner: type[BaseModel]) -> str:
+    """Describe the first problem. The value is left out, as it may be a secret."""
+    problem = error.errors()[0]
+    name = ".".join(str(part) for part in problem["loc"] if isinstance(part, int) or part.isidentifier())
+    if problem["type"] == "extra_forbidden":
+        return unknown_option(str(problem["loc"][-1]), list(owner.model_fields))
+    if problem["type"] == "missing":
+        return f"The setting {name!r} is missing."
+    return f"Bad value for {name or owner.__name__!r}: {problem['msg'].removeprefix('Value error, ')}."
+
+
+def unknown_option(name: str, known: list[str]) -> str:
+    close = get_close_matches(name, known, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known)}."
+    return f"Unknown option {name!r}. {hint}"

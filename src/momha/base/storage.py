@@ -1,0 +1,66 @@
+"""Reading and writing the files that momha keeps."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from momha.base.errors import InputError
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "momha"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()
+
+
+def read_text(path: Path) -> str:
+    """Read a user's file, keeping its line ends."""
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} is not UTF-8 text (line {line}). Save it with the UTF-8 encoding.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that a reader or a crash never meets half of it."""
+    draft = path.with_name(f".{path.name}.part")
+    draft.write_bytes(text.encode(errors="backslashreplace"))
+    draft.replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, ensure_ascii=False, indent=1) + "\n")
+
+
+def write_jsonl(path: Path, values: Iterable[object]) -> None:
+    write_text(path, "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values))
+
+
+def read_json(path: Path) -> Any:
+    return _parse(read_text(path), path)
+
+
+def read_jsonl(path: Path) -> list[Any]:
+    return [_parse(line, path) for line in read_text(path).split("\n") if line.strip()]
+
+
+def _parse(text: str, path: Path) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
+
+
+def check_format(found: object, supported: int, path: Path) -> None:
+    if found != supported:
+        raise InputError(f"{path} has format version {found}; this momha reads {supported}. Upgrade momha.")

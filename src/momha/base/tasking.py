@@ -1,0 +1,64 @@
+"""Running coroutines: several at once, and from code that is not async."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Coroutine, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_CLEAN_UP_SECONDS = 10
+
+
+async def gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first failure cancels the others and waits for them."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
+
+
+class BackgroundLoop:
+    """An event loop on its own thread, so that blocking calls also work in a notebook's loop."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="momha", daemon=True)
+        self._thread.start()
+
+    def run(self, job: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(job, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # Reaches the job when Ctrl-C ended the wait.
+
+    def close(self, after: Awaitable[object] | None = None) -> None:
+        asyncio.run_coroutine_threadsafe(self._wind_down(after), self._loop)
+        if threading.current_thread() is not self._thread:  # A finalizer can run on any thread.
+            self._thread.join()
+
+    def _serve(self) -> None:
+        self._loop.run_forever()
+        self._loop.close()
+
+    async def _wind_down(self, last_job: Awaitable[object] | None) -> None:
+        try:
+            if last_job:
+                await last_job
+            if others := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(others, timeout=_CLEAN_UP_SECONDS)
+            await self._loop.shutdown_asyncgens()
+        finally:
+            self._loop.call_soon(self._loop.stop)
+
+
+def run_blocking(job: Coroutine[Any, Any, T]) -> T:
+    loop = BackgroundLoop()
+    try:
+        return loop.run(job)
+    finally:
+        loop.close()

@@ -1,0 +1,67 @@
+"""A text classifier that needs no language model."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from momha.kit.text import Example, TfIdf, as_text
+
+_STEPS = 30_000
+_EPOCHS = (2, 20)
+_FIRST_STEP_SIZE = 8.0
+_NEGLIGIBLE_ERROR = 0.01
+
+
+class Classifier:
+    """Logistic regression on TF-IDF vectors. `balanced` gives every label the same total weight.
+
+    Fitted by seeded stochastic gradient descent in numpy: scikit-learn would add a second to every
+    candidate's start and triple the cost of each example's process.
+    """
+
+    def __init__(self, examples: Sequence[Example], balanced: bool = False) -> None:
+        counts = Counter(example["target"] for example in examples)
+        self.labels: list[str] = sorted(counts)
+        self._tfidf = TfIdf(map(as_text, examples))
+        self._weights = np.zeros((self._tfidf.size, len(self.labels)), np.float32)
+        # The fit starts from the label frequencies; leaving them out afterwards balances the labels.
+        self._bias = np.log(np.array([counts[label] for label in self.labels], np.float32))
+        position = {label: at for at, label in enumerate(self.labels)}
+        if examples:
+            self._fit([position[example["target"]] for example in examples])
+        if balanced:
+            self._bias[:] = 0
+        self._tfidf.vectors.clear()
+
+    def rank(self, query: Example | str) -> list[tuple[str, float]]:
+        """Every label with its probability, the likeliest first."""
+        if not self.labels:
+            return []
+        terms, values = self._tfidf.vector(as_text(query))
+        chances = self._chances(values, self._weights[terms])
+        return [(self.labels[at], float(chances[at])) for at in np.argsort(-chances, kind="stable")]
+
+    def predict(self, query: Example | str) -> tuple[str | None, float]:
+        """The likeliest label and its probability; (None, 0.0) if it learned from nothing."""
+        return next(iter(self.rank(query)), (None, 0.0))
+
+    def _chances(self, values: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
+        logits = values @ weights + self._bias
+        odds: NDArray[np.float32] = np.exp(logits - logits.max())
+        odds /= odds.sum()
+        return odds
+
+    def _fit(self, answers: list[int]) -> None:
+        shuffler = np.random.default_rng(0)
+        epochs = int(np.clip(_STEPS // len(answers), *_EPOCHS))
+        order = np.concatenate([shuffler.permutation(len(answers)) for _ in range(epochs)])
+        step_sizes = np.linspace(_FIRST_STEP_SIZE, 0, len(order), endpoint=False, dtype=np.float32)
+        for row, step_size in zip(order.tolist(), step_sizes, strict=True):
+            terms, values = self._tfidf.vectors[row]
+            weights = self._weights[terms]
+            error = self._chances(values, weights)
+            error[answers[row]] -= 1
+            if -error[answers[row]] > _NEGLIGIBLE_ERROR:
+                self._weights[terms] = weights - np.outer(values, step_size * error)

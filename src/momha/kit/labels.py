@@ -1,0 +1,58 @@
+"""Reading a label out of a model's reply."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from rapidfuzz import fuzz, process
+
+from momha.kit.parsing import strip_reasoning
+
+_DECORATION = " \t\"'`*_.,:;!()[]{}<>\u201c\u201d\u3002"
+_VERDICT = re.compile(r"\b(?:answer|label|category|class)\b[\"'*]*\s*(?:is\b:?|:|=)(.*)", re.IGNORECASE)
+_MISSPELLING_SCORE = 90
+_LONGEST_COMPARED = 500
+
+
+def normalise(text: object) -> str:
+    """The form in which labels are compared: letter case and spacing do not count."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def match_label(reply: str, labels: Iterable[str]) -> str | None:
+    """The one label that a reply gives, or None if it gives none or several."""
+    reply = strip_reasoning(reply).strip()
+    labels = list(labels)
+    if reply in labels:
+        return reply
+    exact = {normalise(label): label for label in labels}
+    loose = {_loosen(label): label for label in labels if _loosen(label)}
+    for part in (reply, *_VERDICT.findall(reply)[-1:]):
+        if found := exact.get(normalise(part)) or loose.get(_loosen(part)):
+            return found
+    for part in (*_VERDICT.findall(reply)[-1:], reply):
+        if mentioned := _mentioned(_loosen(part), loose):
+            return loose[mentioned[0]] if len(mentioned) == 1 else None
+    close = process.extract(_loosen(reply), list(loose), scorer=fuzz.ratio, score_cutoff=_MISSPELLING_SCORE)
+    return loose[close[0][0]] if len(close) == 1 else None
+
+
+def closest_label(reply: str, labels: Iterable[str]) -> str:
+    """Like `match_label`, but when in doubt it takes the label spelled most like the reply."""
+    labels = list(labels)
+    text = _loosen(strip_reasoning(reply))[:_LONGEST_COMPARED]
+    return match_label(reply, labels) or max(labels, key=lambda label: fuzz.WRatio(text, _loosen(label)))
+
+
+def _loosen(text: str) -> str:
+    return normalise(text.replace("_", " ")).strip(_DECORATION)
+
+
+def _mentioned(text: str, labels: Iterable[str]) -> list[str]:
+    """Longer labels claim their words first, so "not spam" is no mention of "spam"."""
+    found = []
+    for label in sorted((label for label in labels if label in text), key=len, reverse=True):
+        text, count = re.subn(rf"(?<![a-z0-9]){re.escape(label)}(?![a-z0-9])", "\0", text)
+        if count:
+            found.append(label)
+    return found
