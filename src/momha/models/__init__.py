@@ -1,0 +1,1 @@
+"""One gateway, with cache, retries, ledger and budget, before every model."""

@@ -1,0 +1,92 @@
+"""What has been spent, and the limit that no call may pass."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from momha.base.errors import BudgetError
+
+
+class Spend(BaseModel):
+    """Paid calls. `usd` is None once any of them had no known price."""
+
+    calls: int = 0
+    tokens: int = 0
+    usd: float | None = 0.0
+
+    def add(self, tokens: int, usd: float | None) -> None:
+        self.calls += 1
+        self.tokens += tokens
+        self.usd = None if self.usd is None or usd is None else self.usd + usd
+
+
+class Charge(BaseModel):
+    """One paid call."""
+
+    role: str
+    purpose: str
+    model: str
+    input_tokens: int
+    output_tokens: int
+    usage_estimated: bool
+    usd: float | None
+
+
+class Ledger(Protocol):
+    spent: Spend
+
+    def record(self, charge: Charge) -> None: ...
+
+
+class MemoryLedger:
+    def __init__(self) -> None:
+        self.spent = Spend()
+
+    def record(self, charge: Charge) -> None:
+        self.spent.add(charge.input_tokens + charge.output_tokens, charge.usd)
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """The totals that the ledger may reach, and the `time.monotonic()` after which no call starts."""
+
+    tokens: float = math.inf
+    usd: float = math.inf
+    deadline: float = math.inf
+
+
+class Budget:
+    def __init__(self, ledger: Ledger, ceiling: Ceiling) -> None:
+        self.ledger = ledger
+        self.ceiling = ceiling
+        self._held: list[tuple[int, float]] = []
+        self._released = asyncio.Event()
+
+    @asynccontextmanager
+    async def reserve(self, tokens: int, usd: float) -> AsyncIterator[None]:
+        """Hold a call's worst case. Calls in flight mostly cost less than they hold, so wait for them."""
+        while exceeded := self._exceeded(tokens, usd):
+            if not self._held:
+                raise BudgetError(f"The {exceeded} budget does not cover the next model call.")
+            self._released.clear()
+            await self._released.wait()
+        self._held.append((tokens, usd))
+        try:
+            yield
+        finally:
+            self._held.remove((tokens, usd))
+            self._released.set()
+
+    def _exceeded(self, tokens: int, usd: float) -> str | None:
+        spent = self.ledger.spent
+        if spent.tokens + tokens + sum(held for held, _ in self._held) > self.ceiling.tokens:
+            return "token"
+        if (spent.usd or 0) + usd + sum(held for _, held in self._held) > self.ceiling.usd:
+            return "dollar"
+        return "time" if time.monotonic() > self.ceiling.deadline else None

@@ -1,0 +1,104 @@
+"""A request and its reply, in the same form for every provider."""
+
+import json
+from typing import Annotated, Any, Literal, Protocol, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+from momha.models.config import Model
+
+_Text = Annotated[str, Field(min_length=1)]
+# Covers the chat template, and the text that providers add for a schema or tools.
+_TEMPLATE_TOKENS = 64
+_MESSAGE_TOKENS = 8
+_STRUCTURE_TOKENS = 600
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
+
+
+class ToolCall(_Strict):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Tool(_Strict):
+    name: str = Field(pattern=r"^[a-zA-Z0-9_-]{1,64}$")
+    description: str = ""
+    parameters: dict[str, Any] = {"type": "object", "properties": {}}
+
+
+class Message(_Strict):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+
+
+class Request(_Strict):
+    messages: list[Message] = Field(min_length=1)
+    model: str | None = None
+    max_tokens: PositiveInt | None = None
+    temperature: float = Field(default=0.0, ge=0, le=2)
+    stop: Annotated[list[_Text], Field(max_length=4)] | None = None
+    choices: Annotated[list[_Text], Field(min_length=1)] | None = None
+    json_schema: dict[str, Any] | None = Field(default=None, alias="schema")
+    tools: list[Tool] | None = None
+
+    @model_validator(mode="after")
+    def _answerable(self) -> Self:
+        if not any(message.role == "user" for message in self.messages):
+            raise ValueError("messages need at least one with the role 'user'")
+        if sum(option is not None for option in (self.choices, self.json_schema, self.tools)) > 1:
+            raise ValueError("use only one of choices, schema and tools")
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    def prompt_bytes(self) -> int:
+        return len(json.dumps(self.as_json(), ensure_ascii=False).encode())
+
+    def most_input_tokens(self) -> int:
+        """An upper bound: no tokenizer makes more tokens than there are bytes."""
+        hidden = _STRUCTURE_TOKENS if self.choices or self.json_schema or self.tools else 0
+        return self.prompt_bytes() + _TEMPLATE_TOKENS + _MESSAGE_TOKENS * len(self.messages) + hidden
+
+
+class Reply(BaseModel):
+    text: str
+    truncated: bool = False
+    confidence: float | None = None
+    tool_calls: list[ToolCall] = []
+    raw: str | None = None  # What the model wrote, where `text` is a tidied form of it.
+    filtered: bool = False
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+    usage_estimated: bool = False
+    cached: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class TransientError(Exception):
+    """A fault that may pass; the gateway retries."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Provider(Protocol):
+    """One way to reach a model. Building it checks the set-up and makes no paid call."""
+
+    model: Model  # With defaults and the environment's settings filled in.
+    identity: object  # All that decides the replies, for cache keys.
+
+    async def complete(self, request: Request, seed: int) -> Reply: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,99 @@
+"""What a user says about one model."""
+
+import os
+import re
+from collections.abc import Mapping
+from string import Template
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from momha.base.errors import InputError
+from momha.base.options import Options
+
+DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+MAIN = "main"
+_ONLY_A_VARIABLE = re.compile(r"(Bearer |Basic )?\$\{\w+\}")
+
+
+class Model(Options):
+    """A model and how to reach it. Prices are US dollars for a million tokens."""
+
+    name: str = DEFAULT_MODEL
+    base_url: str | None = None
+    api_key_env: str | None = None
+    api_version: str | None = None
+    headers: dict[str, str] = Field(default={}, repr=False)
+    extra_body: dict[str, Any] = {}
+    input_price: NonNegativeFloat | None = None
+    output_price: NonNegativeFloat | None = None
+    reply_tokens: PositiveInt | None = None
+    context: PositiveInt = 8192
+    timeout: PositiveFloat = 120
+    retries: NonNegativeInt = 7
+
+    def __init__(self, name: str = DEFAULT_MODEL, **settings: Any) -> None:
+        super().__init__(name=name, **settings)
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("it must look like https://host/path")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("it is stored with the run, so put credentials and queries in other settings")
+        return url.rstrip("/")
+
+    @model_validator(mode="after")
+    def _both_prices(self) -> Self:
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("give both input_price and output_price, or neither")
+        return self
+
+    @property
+    def provider(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def served_name(self) -> str:
+        return self.name.partition("/")[2]
+
+    def header_values(self) -> dict[str, str]:
+        """The headers to send, with each `${VARIABLE}` filled in."""
+        filled = {}
+        for name, value in self.headers.items():
+            for variable in re.findall(r"\$\{(\w+)\}", value):
+                if variable not in os.environ:
+                    raise InputError(f"The header {name} of {self.name} needs the variable {variable}. Set it.")
+            filled[name] = Template(value).safe_substitute(os.environ) if "${" in value else value
+        return filled
+
+    def storable(self) -> dict[str, Any]:
+        """The settings to write to disk. Any header may hold a key, so values become variable names."""
+        headers = {
+            name: value
+            if _ONLY_A_VARIABLE.fullmatch(value)
+            else "${MOMHA_HEADER_" + re.sub(r"\W", "_", name).upper() + "}"
+            for name, value in self.headers.items()
+        }
+        return {**self.model_dump(exclude_defaults=True), "name": self.name, "headers": headers}
+
+
+def restore(stored: Mapping[str, Mapping[str, Any]], **main_changes: Any) -> dict[str, Model]:
+    """Models from their stored settings, with changes to the main one."""
+    given = {name: value for name, value in main_changes.items() if value is not None}
+    headers = {**stored[MAIN]["headers"], **given.get("headers", {})}
+    changed = {**stored, MAIN: {**stored[MAIN], **given, "headers": headers}}
+    return {alias: Model(**settings) for alias, settings in changed.items()}

@@ -1,0 +1,66 @@
+"""`choices=` and `schema=`: asking in words where a server cannot enforce them, and reading the result."""
+
+import json
+
+from momha.kit import match_label, parse_json, strip_reasoning
+from momha.models.calls import Message, Reply, Request
+
+ANSWER_FIELD = "answer"
+
+
+def native_schema(request: Request) -> dict[str, object] | None:
+    """Hosted servers constrain only JSON objects, so a choice travels as the one field of one."""
+    if request.choices is None:
+        return request.json_schema
+    return {
+        "type": "object",
+        "properties": {ANSWER_FIELD: {"type": "string", "enum": request.choices}},
+        "required": [ANSWER_FIELD],
+        "additionalProperties": False,
+    }
+
+
+def in_words(request: Request, after: Reply | None = None) -> Request:
+    """The request with its constraint as an instruction: in the last turn, or after a reply that broke it."""
+    if request.choices:
+        instruction = "Reply with exactly one of these, and nothing else:\n" + "\n".join(request.choices)
+    else:
+        instruction = f"Reply with only JSON that fits this schema:\n{json.dumps(request.json_schema)}"
+    messages = list(request.messages)
+    if after and after.text.strip():
+        messages.append(Message(role="assistant", content=after.text))
+    elif messages[-1].role == "user":
+        instruction = f"{messages.pop().content}\n\n{instruction}"
+    messages.append(Message(role="user", content=instruction))
+    return request.model_copy(update={"messages": messages, "choices": None, "json_schema": None})
+
+
+def tidy(request: Request, reply: Reply) -> tuple[Reply, bool]:
+    """The reply with the bare choice or clean JSON as its text, and whether it met the constraint."""
+    text: str | None = strip_reasoning(reply.text)
+    if request.choices:
+        text = _choice(reply, request.choices)
+    elif request.json_schema is not None:
+        text = _json(reply, request.json_schema)
+    final = strip_reasoning(reply.text) if text is None else text
+    if final != reply.text:
+        reply = reply.model_copy(update={"text": final, "raw": reply.text})
+    return reply, text is not None
+
+
+def _choice(reply: Reply, choices: list[str]) -> str | None:
+    if reply.text in choices:
+        return reply.text
+    if reply.truncated:  # The start of one label can be the whole of another.
+        return None
+    value = parse_json(reply.text) if "{" in reply.text else None
+    return match_label(str(value.get(ANSWER_FIELD, reply.text)) if isinstance(value, dict) else reply.text, choices)
+
+
+def _json(reply: Reply, schema: dict[str, object]) -> str | None:
+    value = None if reply.truncated else parse_json(reply.text)
+    required = schema.get("required")
+    fields = set(value) if isinstance(value, dict) else set()
+    if value is None or (isinstance(required, list) and not fields.issuperset(map(str, required))):
+        return None
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""Weights, conversion and the llama.cpp server behind `local/` models."""

@@ -1,0 +1,76 @@
+"""Starts the llama.cpp server on first use and talks to it. Its crash is then not ours."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from momha.base.errors import HarnessError, InputError, StoppedError
+from momha.models.calls import TransientError
+
+SLOTS = 4
+
+
+class ServerProcess:
+    def __init__(self, weights: Path, context: int) -> None:
+        self._weights = weights
+        self._context = context
+        self._starting = asyncio.Lock()
+        self._running: tuple[asyncio.subprocess.Process, httpx2.AsyncClient, Path] | None = None
+
+    async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        http = await self._connection()
+        try:
+            response = await http.post(path, json=body)
+        except httpx2.TransportError as error:
+            raise TransientError(f"the embedded model stopped answering: {error!r}") from None
+        answer: dict[str, Any] = response.json()
+        if response.is_success:
+            return answer
+        error_type, message = answer["error"].get("type"), answer["error"].get("message")
+        if response.status_code == 400:
+            raise HarnessError("context" if "context" in error_type else "request", message)
+        raise TransientError(f"the embedded model failed: {message}")
+
+    async def close(self) -> None:
+        if self._running:
+            (process, http, folder), self._running = self._running, None
+            if process.returncode is None:
+                process.kill()
+            await process.communicate()
+            await http.aclose()
+            shutil.rmtree(folder, ignore_errors=True)
+
+    async def _connection(self) -> httpx2.AsyncClient:
+        async with self._starting:
+            if self._running and self._running[0].returncode is None:
+                return self._running[1]
+            await self.close()
+            return await self._start()
+
+    async def _start(self) -> httpx2.AsyncClient:
+        folder = Path(tempfile.mkdtemp(prefix="momha-llama-"))
+        arguments = map(str, (self._weights, folder, self._context, SLOTS))
+        with (folder / "log").open("wb") as log:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "momha.models.embedded.server", *arguments),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+        transport = httpx2.AsyncHTTPTransport(uds=str(folder / "llama.sock"))
+        http = httpx2.AsyncClient(transport=transport, base_url="http://localhost", timeout=None, trust_env=False)
+        self._running = process, http, folder
+        assert process.stdout is not None
+        async for line in process.stdout:
+            if line.startswith(b"ready"):
+                return http
+        reason = " ".join((folder / "log").read_text(errors="replace").split())[:400]
+        owner = StoppedError if await process.wait() == -9 else InputError
+        await self.close()
+        raise owner(f"llama.cpp cannot load {self._weights}: {reason or 'out of memory?'}")

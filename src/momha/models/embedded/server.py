@@ -1,0 +1,39 @@
+"""The llama.cpp server's own process: `python -m ... GGUF FOLDER CONTEXT SLOTS`. It ends when stdin does."""
+
+import os
+import shutil
+import sys
+import threading
+
+import xllamacpp
+
+_MOST_THREADS = 8  # Beyond this, small models wait on memory and on each other.
+
+
+def _exit_with_parent(folder: str) -> None:
+    sys.stdin.read()
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+def serve(weights: str, folder: str, context: str, slots: str) -> None:
+    watcher = threading.Thread(target=_exit_with_parent, args=(folder,), daemon=True)
+    watcher.start()
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else (os.cpu_count() or 2) // 2
+    params = xllamacpp.CommonParams()
+    params.model.path = weights
+    params.hostnames = [f"{folder}/llama.sock"]  # In a private folder: no port for others to reach.
+    params.n_ctx = int(context)
+    params.n_parallel = int(slots)
+    params.kv_unified = True
+    params.cache_ram_mib = 0  # Prefixes are reused in the slots; this second cache grows to gigabytes.
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = max(1, min(cores, _MOST_THREADS))
+    params.ui = False
+    params.verbosity = 1
+    server = xllamacpp.Server(params)
+    print("ready", server.listening_address, flush=True)
+    watcher.join()
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

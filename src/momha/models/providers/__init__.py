@@ -1,0 +1,17 @@
+"""One module a provider, each with a `connect(model)`. They load on use: the SDKs import slowly."""
+
+from importlib import import_module
+
+from momha.base.errors import InputError
+from momha.models.calls import Provider
+from momha.models.config import Model
+
+_FORMS = {"local": "<hub id or path>", "openai": "<name>", "azure": "<deployment>", "anthropic": "<name>"}
+
+
+def connect(model: Model) -> Provider:
+    if model.provider not in _FORMS or not model.served_name:
+        forms = ", ".join(f"{provider}/{rest}" for provider, rest in _FORMS.items())
+        raise InputError(f"The model {model.name!r} must have one of these forms: {forms}.")
+    provider: Provider = import_module(f"{__name__}.{model.provider}").connect(model)
+    return provider

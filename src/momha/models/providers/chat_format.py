@@ -1,0 +1,105 @@
+"""The Chat Completions format, which OpenAI, Azure and the embedded server speak."""
+
+import json
+import math
+import re
+from typing import Any
+
+from momha.kit import parse_json
+from momha.models.calls import Message, Reply, Request, ToolCall
+from momha.models.constraints import ANSWER_FIELD, native_schema
+
+_ANSWER_VALUE = re.compile(rf'"{ANSWER_FIELD}"\s*:\s*"(.*)"', re.DOTALL)
+
+
+def to_body(request: Request) -> dict[str, Any]:
+    body: dict[str, Any] = {
+        "messages": [_message(message) for message in request.messages],
+        "max_tokens": request.max_tokens,
+        "temperature": request.temperature,
+    }
+    if request.stop:
+        body["stop"] = request.stop
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
+    else:
+        body["logprobs"] = True
+    if (schema := native_schema(request)) is not None:
+        described = {"name": "reply", "schema": schema, "strict": _is_closed(schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": described}
+    return body
+
+
+def from_answer(request: Request, answer: dict[str, Any]) -> Reply:
+    choice, usage = answer["choices"][0], answer.get("usage") or {}
+    message = choice["message"]
+    if choice.get("finish_reason") == "error":
+        raise ValueError("the provider failed in mid-reply")
+    content = message.get("content") or message.get("refusal") or ""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    input_tokens = usage.get("prompt_tokens") or 0
+    return Reply(
+        text=content,
+        truncated=choice.get("finish_reason") == "length",
+        filtered=choice.get("finish_reason") == "content_filter" or bool(message.get("refusal")),
+        confidence=_confidence(request, (choice.get("logprobs") or {}).get("content")),
+        tool_calls=[_tool_call(call) for call in message.get("tool_calls") or ()],
+        input_tokens=input_tokens,
+        cached_input_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
+        # Some servers count reasoning tokens only in the total.
+        output_tokens=max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - input_tokens),
+    )
+
+
+def _message(message: Message) -> dict[str, Any]:
+    sent: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.tool_call_id:
+        sent["tool_call_id"] = message.tool_call_id
+    if message.tool_calls:
+        sent["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+            }
+            for call in message.tool_calls
+        ]
+    return sent
+
+
+def _tool_call(call: dict[str, Any]) -> ToolCall:
+    arguments = parse_json(call["function"].get("arguments") or "{}")
+    return ToolCall(
+        id=call.get("id") or "call",
+        name=call["function"]["name"],
+        arguments=arguments if isinstance(arguments, dict) else {},
+    )
+
+
+def _is_closed(schema: object) -> bool:
+    """OpenAI enforces a schema only if every object in it requires all its fields and allows no others."""
+    if isinstance(schema, list):
+        return all(map(_is_closed, schema))
+    if not isinstance(schema, dict):
+        return True
+    fields, required = schema.get("properties"), schema.get("required")
+    complete = isinstance(fields, dict) and isinstance(required, list) and all(name in required for name in fields)
+    if schema.get("type") == "object" and not (complete and schema.get("additionalProperties") is False):
+        return False
+    return all(map(_is_closed, schema.values()))
+
+
+def _confidence(request: Request, tokens: list[dict[str, Any]] | None) -> float | None:
+    """The probability of the reply; for a choice, of its value without the JSON around it."""
+    if not tokens:
+        return None
+    text = "".join(token["token"] for token in tokens)
+    value = _ANSWER_VALUE.search(text) if request.choices else None
+    total, start = 0.0, 0
+    for token in tokens:
+        end = start + len(token["token"])
+        if value is None or (end > value.start(1) and start < value.end(1)):
+            total += token["logprob"]
+        start = end
+    return math.exp(min(total, 0))
