@@ -1,0 +1,1 @@
+"""The guard, the confined worker, and the host's side of their conversation."""

@@ -1,0 +1,154 @@
+"""The host's side of one step: it answers the harness's calls, records them and keeps the limits."""
+
+import asyncio
+import json
+import socket
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from momha.base.errors import HarnessError
+from momha.base.options import explain
+from momha.base.tasking import gather
+from momha.models.calls import Request
+from momha.sandbox import wire
+from momha.sandbox.limits import Limits
+from momha.sandbox.outcome import Call, Chat, Failure, Outcome, WorkerLostError
+
+Watch = Callable[[], None]  # Raises HarnessError if the process uses too much of something.
+
+_TICK = 0.25
+_START_SECONDS = 60
+_REPLY_FIELDS = {"text", "truncated", "confidence", "tool_calls"}
+# Real text has fewer bytes a token than this, so a prompt refused by it was surely over the limit.
+_MOST_BYTES_A_TOKEN = 8
+
+
+class Line:
+    """One connection to one worker process."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, end: socket.socket) -> AsyncIterator["Line"]:
+        reader, writer = await asyncio.open_unix_connection(sock=end, limit=wire.LONGEST_LINE)
+        try:
+            yield cls(reader, writer)
+        finally:
+            writer.transport.abort()
+
+    def send(self, message: dict[str, Any]) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(json.dumps(message).encode() + b"\n")
+
+    async def receive(self) -> bytes:
+        try:
+            return await self._reader.readuntil()
+        except (asyncio.IncompleteReadError, ConnectionError):
+            raise HarnessError("crash", "the harness's process ended without a result") from None
+        except asyncio.LimitOverrunError:
+            raise HarnessError("output", f"one message is over {wire.LONGEST_LINE // 2**20} MB") from None
+
+    async def started(self) -> int:
+        """The process's own word for its id, sent before the harness runs."""
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                said = wire.decode(await self.receive())
+        except (HarnessError, TimeoutError):
+            raise WorkerLostError from None
+        if not isinstance(said, wire.Started):
+            raise WorkerLostError
+        return said.pid
+
+
+class Conversation:
+    def __init__(self, line: Line, limits: Limits, chat: Chat, watch: Watch) -> None:
+        self._line, self._limits, self._chat, self._watch = line, limits, chat, watch
+        self._outcome = Outcome()
+        self._printed: list[str] = []
+        self._seconds = self._watched_at = 0.0
+        self._asked = self._tokens = self._output_bytes = 0
+
+    async def hold(self, job: dict[str, Any]) -> Outcome:
+        self._line.send(job)
+        try:
+            self._outcome.result = await self._until_done()
+        except HarnessError as error:
+            self._outcome.failure = Failure(kind=error.kind, message=str(error))
+        self._outcome.printed = "".join(self._printed)
+        return self._outcome
+
+    async def _until_done(self) -> dict[str, Any]:
+        while True:
+            line = await self._listen()
+            said = wire.decode(line)
+            if isinstance(said, wire.Ask):
+                self._line.send(await self._answer(said.requests))
+                continue
+            self._output_bytes += len(line)
+            if self._output_bytes > self._limits.output_kb * 1024:
+                raise HarnessError("output", f"prints, notes and result are over {self._limits.output_kb} kB")
+            if isinstance(said, wire.Note):
+                self._outcome.notes.append(said.facts)
+            elif isinstance(said, wire.Print):
+                self._printed.append(said.text)
+            elif isinstance(said, wire.Done):
+                return said.result
+            elif isinstance(said, wire.Failed):
+                raise HarnessError(said.cause, said.message)
+
+    async def _listen(self) -> bytes:
+        while True:
+            left = self._limits.seconds - self._seconds
+            if left <= 0:
+                raise HarnessError("timeout", f"the harness ran for over {self._limits.seconds:g} s")
+            if self._seconds - self._watched_at >= _TICK:
+                self._watched_at = self._seconds
+                self._watch()
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(min(left, _TICK)):
+                    return await self._line.receive()
+            except TimeoutError:
+                continue
+            finally:  # A longer wait means that the host was held up, which is not the harness's doing.
+                self._seconds += min(time.monotonic() - began, _TICK)
+
+    async def _answer(self, asked: list[Any]) -> dict[str, Any]:
+        self._asked += len(asked)
+        if self._asked > self._limits.calls:
+            raise HarnessError("calls", f"the harness made over {self._limits.calls} model calls")
+        try:
+            requests = [self._capped(Request.model_validate(request)) for request in asked]
+        except ValidationError as error:
+            return {"kind": "request", "error": explain(error, Request)}
+        self._check_tokens(sum(request.prompt_bytes() for request in requests) // _MOST_BYTES_A_TOKEN)
+        results = await gather(map(self._call, requests))
+        calls = [result for result in results if isinstance(result, Call)]
+        self._outcome.calls += calls
+        self._tokens += sum(call.reply.tokens for call in calls)
+        self._check_tokens(0)
+        for result in results:
+            if isinstance(result, HarnessError):
+                return {"kind": result.kind, "error": str(result)}
+        return {"replies": [call.reply.model_dump(include=_REPLY_FIELDS) for call in calls]}
+
+    async def _call(self, request: Request) -> Call | HarnessError:
+        try:
+            return Call(request=request, reply=await self._chat(request))
+        except HarnessError as error:
+            return error
+
+    def _capped(self, request: Request) -> Request:
+        if (request.max_tokens or 0) > self._limits.tokens:
+            return request.model_copy(update={"max_tokens": self._limits.tokens})
+        return request
+
+    def _check_tokens(self, coming: int) -> None:
+        if self._tokens + coming > self._limits.tokens:
+            raise HarnessError("tokens", f"the harness needed over {self._limits.tokens} tokens")

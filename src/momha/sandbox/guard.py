@@ -1,0 +1,99 @@
+"""The static guard. It gives quick, readable feedback; the kernel is the boundary."""
+
+import ast
+from collections.abc import Iterator
+
+from momha.base.errors import RejectedError
+
+LONGEST_SOURCE = 500_000
+_MOST_REPORTED = 5
+
+
+def _advice(table: dict[str, str]) -> dict[str, str]:
+    return {name: advice for names, advice in table.items() for name in names.split()}
+
+
+_KEEP_IN_MEMORY = "keep data on self; examples arrive through learn() and settings through config"
+_USE_CLIENT = "call the model with client.chat(...)"
+_MODULES = _advice(
+    {
+        "os posix sys pathlib shutil glob tempfile fileinput mmap shelve dbm": _KEEP_IN_MEMORY,
+        "socket _socket ssl http urllib urllib3 requests httpx httpx2 aiohttp ftplib smtplib": _USE_CLIENT,
+        "openai anthropic litellm": _USE_CLIENT,
+        "threading _thread multiprocessing concurrent asyncio": "send several prompts with client.chat_many([...])",
+        "subprocess pty signal resource ctypes cffi": "do the work in plain Python",
+        "importlib runpy builtins code inspect gc": "use plain import statements and direct calls",
+        "pickle marshal": "use json",
+    }
+)
+_ALLOWED_PARTS = ("momha.kit", "urllib.parse")
+_NAMES = _advice(
+    {
+        "eval": "parse with json.loads, ast.literal_eval or momha.kit.parse_json",
+        "exec compile": "write the code as a function in this file (re.compile is fine)",
+        "open input": _KEEP_IN_MEMORY,
+        "__import__": "use an import statement",
+        "getattr": "write obj.name, or keep the options in a dict and write options[name]",
+        "setattr delattr": "write obj.name = value, or keep the values in a dict",
+        "globals locals vars __builtins__": "keep the values in a dict of your own",
+        "breakpoint": "record values with client.note(name=value)",
+    }
+)
+_ATTRIBUTES = _advice(
+    {
+        "__globals__ __builtins__ __subclasses__ __code__ __closure__ __getattribute__ f_globals f_back": (
+            "use the object's public attributes"
+        ),
+        "system popen fork execv execve spawnv": "do the work in plain Python",
+    }
+)
+
+
+def parse(source: str) -> ast.Module:
+    if len(source) > LONGEST_SOURCE:
+        raise RejectedError("guard", f"the file is over {LONGEST_SOURCE:,} characters; pass data through learn()")
+    try:
+        return ast.parse(source)
+    except SyntaxError as error:
+        raise RejectedError("guard", f"line {error.lineno or 1}: {error.msg}; write valid Python") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise RejectedError("guard", f"the file cannot be parsed ({error}); write plain Python") from None
+
+
+def check(source: str) -> None:
+    found = sorted(set(_violations(parse(source))))[:_MOST_REPORTED]
+    if found:
+        lines = (f"line {line}: {what} is not allowed. Instead, {advice}." for line, what, advice in found)
+        raise RejectedError("guard", "\n".join(lines))
+
+
+def _violations(tree: ast.Module) -> Iterator[tuple[int, str, str]]:
+    nodes = list(ast.walk(tree))
+    own_names = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own_names |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    own_names |= {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from _import_violations(node)
+        elif isinstance(node, ast.Name) and node.id in _NAMES and node.id not in own_names:
+            yield node.lineno, node.id, _NAMES[node.id]
+        elif isinstance(node, ast.Attribute) and node.attr in _ATTRIBUTES:
+            # `self.system` is the usual name for a system prompt.
+            own = isinstance(node.value, ast.Name) and node.value.id == "self" and "_" not in node.attr
+            if not own:
+                yield node.lineno, f".{node.attr}", _ATTRIBUTES[node.attr]
+
+
+def _import_violations(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[int, str, str]]:
+    if isinstance(node, ast.ImportFrom) and node.level:
+        yield node.lineno, "a relative import", "keep the whole harness in one file"
+        return
+    prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+    for name in (prefix + alias.name for alias in node.names):
+        top = name.partition(".")[0]
+        if f"{name}.".startswith(tuple(f"{part}." for part in _ALLOWED_PARTS)):
+            continue
+        if top == "momha":
+            yield node.lineno, f"importing {name}", "import from momha.kit"
+        elif top in _MODULES:
+            yield node.lineno, f"importing {top}", _MODULES[top]

@@ -1,0 +1,36 @@
+"""Opening a sandbox that has passed its self-test."""
+
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from importlib import import_module
+from pathlib import Path
+
+from momha.base.errors import InputError
+from momha.base.storage import cache_folder
+from momha.sandbox.limits import Limits
+from momha.sandbox.selftest import Sandbox, find_leak
+
+_BACKENDS = {"linux": "momha.sandbox.linux", "darwin": "momha.sandbox.macos"}
+_ELSEWHERE = "Use Linux 5.13 or later with Landlock on; WSL 2 and Docker can both provide that."
+
+
+def check_platform() -> str:
+    if sys.platform not in _BACKENDS:
+        raise InputError(f"momha cannot confine harnesses on {sys.platform}, so it will not run them. {_ELSEWHERE}")
+    return _BACKENDS[sys.platform]
+
+
+@asynccontextmanager
+async def open_sandbox(limits: Limits, hidden: Iterable[Path] = ()) -> AsyncIterator[Sandbox]:
+    """`hidden` paths stay unreadable even if they lie among the installed packages."""
+    backend = import_module(check_platform())
+    demo_answers = Path(__file__).parent.parent / "demo_task"
+    secrets = [path.resolve() for path in (*hidden, demo_answers, cache_folder())]
+    with tempfile.TemporaryDirectory(prefix="momha-", ignore_cleanup_errors=True) as folder:
+        root = Path(folder).resolve()
+        async with backend.start(root, limits, secrets) as sandbox:
+            if leak := await find_leak(sandbox, root):
+                raise InputError(f"The confinement self-test failed, so no harness will run: {leak}. {_ELSEWHERE}")
+            yield sandbox

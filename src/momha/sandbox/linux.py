@@ -1,0 +1,159 @@
+"""The host's side of the Linux worker."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from momha.base.errors import HarnessError, StoppedError
+from momha.sandbox import setup
+from momha.sandbox.conversation import Conversation, Line
+from momha.sandbox.limits import Limits
+from momha.sandbox.outcome import Chat, Failure, Learned, Outcome, Program, WorkerLostError
+
+
+def _order_pair() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def _scratch(parent: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+
+
+@asynccontextmanager
+async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator["WarmWorker"]:
+    roots = setup.library_roots()
+    settings = setup.settings_line(
+        root=str(root),
+        readable=list(map(str, setup.without(roots, hidden))),
+        # Imports list the folders that were split, and each example's second, coarse rule set is cheap.
+        listable=[str(path) for path in roots if any(path in secret.parents for secret in hidden)],
+        broadly_readable=list(map(str, roots)),
+        learn_mb=limits.learn_memory_mb,
+        example_mb=limits.memory_mb,
+    )
+    control, theirs = _order_pair()
+    with theirs:
+        process = await asyncio.create_subprocess_exec(
+            *setup.command("forking", theirs.fileno()),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            env=setup.ENVIRONMENT,
+            cwd=root,
+            start_new_session=True,
+        )
+    assert process.stdin and process.stderr
+    try:
+        process.stdin.write(settings)
+        process.stdin.close()
+        control.setblocking(False)
+        if not await asyncio.get_running_loop().sock_recv(control, 32):
+            raise StoppedError(f"The worker did not start: {(await process.stderr.read()).decode()[-400:]}")
+        control.setblocking(True)
+        yield WarmWorker(control, root, limits)
+    finally:
+        control.close()
+        await process.wait()
+
+
+class WarmWorker:
+    def __init__(self, control: socket.socket, root: Path, limits: Limits) -> None:
+        self._control, self._root, self._limits = control, root, limits
+
+    @asynccontextmanager
+    async def learn(self, program: Program, chat: Chat) -> AsyncIterator[Learned]:
+        (talk, their_talk), (orders, their_orders) = socket.socketpair(), _order_pair()
+        with _scratch(self._root) as folder, talk, orders:
+            Path(folder, "learn").mkdir()
+            with their_talk, their_orders:
+                leader = self._order(folder, their_talk.fileno(), their_orders.fileno())
+            try:
+                harness = _HarnessProcess(leader, orders, Path(folder), self._limits)
+                await harness.learn(talk, program, chat)
+                yield harness
+            finally:
+                with suppress(StoppedError):  # If the warm process died, its children went with it.
+                    self._order(leader)
+
+    def _order(self, order: object, *descriptors: int) -> int:
+        try:
+            socket.send_fds(self._control, [json.dumps(order).encode()], descriptors)
+            return int(self._control.recv(32))
+        except (OSError, ValueError):
+            raise StoppedError("The worker process was killed. Is the machine short of memory?") from None
+
+
+class _HarnessProcess:
+    def __init__(self, leader: int, orders: socket.socket, folder: Path, limits: Limits) -> None:
+        self._leader, self._orders, self._folder, self._limits = leader, orders, folder, limits
+        self._orders.setblocking(False)
+        self.learning = Outcome()
+
+    async def learn(self, talk: socket.socket, program: Program, chat: Chat) -> None:
+        async with Line.open(talk) as line:
+            limits = self._limits.for_learning(len(program.train))
+            self.learning = await Conversation(line, limits, chat, self._watch_learning).hold(program.job())
+        try:
+            self._watch_learning()
+        except HarnessError as error:
+            self.learning.failure = Failure(kind=error.kind, message=str(error))
+        if self.learning.failure:
+            with suppress(ProcessLookupError):
+                os.killpg(self._leader, signal.SIGKILL)
+
+    async def run(self, example: dict[str, Any], seed: int, chat: Chat) -> Outcome:
+        if self.learning.failure:
+            return Outcome(failure=self.learning.failure)
+        talk, theirs = socket.socketpair()
+        with _scratch(self._folder) as scratch, talk:
+            with theirs:
+                await self._order_example(scratch, theirs)
+            async with Line.open(talk) as line:
+                pid = await line.started()
+                try:
+                    conversation = Conversation(line, self._limits, chat, lambda: setup.check_scratch(Path(scratch)))
+                    outcome = await conversation.hold({"example": example, "seed": seed})
+                finally:
+                    if pid != self._leader and self._is_member(pid):  # The id came from the worker.
+                        with suppress(ProcessLookupError):
+                            os.kill(pid, signal.SIGKILL)
+        if outcome.failure and outcome.failure.kind == "crash" and self._is_gone():
+            raise WorkerLostError
+        return outcome
+
+    async def _order_example(self, scratch: str, talk: socket.socket) -> None:
+        while True:
+            try:
+                socket.send_fds(self._orders, [json.dumps(scratch).encode()], [talk.fileno()])
+            except BlockingIOError:
+                await asyncio.sleep(0.01)
+            except OSError:
+                raise WorkerLostError from None
+            else:
+                return
+
+    def _is_gone(self) -> bool:
+        try:
+            return not self._orders.recv(1)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+
+    def _is_member(self, pid: int) -> bool:
+        try:
+            return os.getpgid(pid) == self._leader
+        except OSError:
+            return False
+
+    def _watch_learning(self) -> None:
+        """The filter must let this process fork its examples, so copies made by `learn` are caught here."""
+        setup.check_scratch(self._folder)
+        if sum(self._is_member(int(name)) for name in os.listdir("/proc") if name.isdigit()) > 1:
+            raise HarnessError("processes", "the harness started another process")

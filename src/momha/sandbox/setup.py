@@ -1,0 +1,86 @@
+"""What a worker starts with, on any system: its command, its environment and the files it may read."""
+
+import json
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import momha.kit
+from momha.base.errors import HarnessError
+from momha.sandbox.worker.resources import SCRATCH_BYTES
+
+# One thread each, as threads are not allowed; and one order for sets in every run.
+ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
+
+PACKAGE = Path(momha.kit.__file__).resolve().parent.parent
+_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom")
+_KIT_NEEDS = ("numpy", "rapidfuzz", "json_repair")
+_MOST_SCRATCH_FILES = 1000
+_BOOT = (
+    "import importlib, json, sys; sys.path[:] = json.loads(sys.argv[1]);"
+    "importlib.import_module(sys.argv[2]).main(int(sys.argv[3]), json.loads(sys.stdin.readline()))"
+)
+
+
+def command(worker: str, descriptor: int) -> list[str]:
+    """Its settings follow as one line on stdin."""
+    module = f"momha.sandbox.worker.{worker}"
+    return [sys.executable, "-S", "-P", "-c", _BOOT, json.dumps(_import_path()), module, str(descriptor)]
+
+
+def settings_line(**settings: Any) -> bytes:
+    return json.dumps(settings).encode() + b"\n"
+
+
+def _kit_needs() -> list[Path]:
+    return [Path(spec.origin).resolve().parent for spec in map(find_spec, _KIT_NEEDS) if spec and spec.origin]
+
+
+def _libraries() -> list[Path]:
+    """Installed code. Other entries of sys.path may be the user's own projects."""
+    stdlib = [sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED") or ""]
+    installed = {*site.getsitepackages(), site.getusersitepackages()}
+    on_path = [entry for entry in sys.path if entry in installed or entry.endswith("lib-dynload")]
+    return list(dict.fromkeys(Path(entry).resolve() for entry in (*stdlib, *on_path) if entry))
+
+
+def _import_path() -> list[str]:
+    return list(dict.fromkeys(map(str, (*_libraries(), *(p.parent for p in _kit_needs()), PACKAGE.parent))))
+
+
+def library_roots() -> list[Path]:
+    """Python, installed packages and shared libraries, without paths that lie inside one another."""
+    candidates = [*_libraries(), *_kit_needs(), Path(sys.base_prefix, "lib"), *map(Path, _SYSTEM), PACKAGE / "kit"]
+    roots = {path.resolve() for path in candidates if path.exists()}
+    return sorted(root for root in roots if roots.isdisjoint(root.parents))
+
+
+def without(roots: Iterable[Path], hidden: list[Path]) -> Iterator[Path]:
+    """The roots, split into their parts wherever one holds a hidden path."""
+    for root in roots:
+        if root in hidden:
+            continue
+        if any(root in path.parents for path in hidden):
+            yield from without((part for part in root.iterdir() if not part.is_symlink()), hidden)
+        else:
+            yield root
+
+
+def check_scratch(folder: Path) -> None:
+    used = entries = 0
+    for parent, folders, files in os.walk(folder):
+        entries += len(folders) + len(files)
+        if entries > _MOST_SCRATCH_FILES:
+            raise HarnessError("output", f"the scratch folder holds over {_MOST_SCRATCH_FILES} files")
+        for name in files:
+            try:
+                used += os.lstat(os.path.join(parent, name)).st_size
+            except OSError:
+                continue
+    if used > SCRATCH_BYTES:
+        raise HarnessError("output", f"the scratch folder holds over {SCRATCH_BYTES // 2**20} MB")

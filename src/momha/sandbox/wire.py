@@ -1,0 +1,51 @@
+"""What a worker may say. Every line is untrusted, so it is JSON of a fixed shape and bounded size."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from momha.base.errors import HarnessError
+
+LONGEST_LINE = 16 * 2**20
+
+
+class Started(BaseModel):
+    kind: Literal["started"]
+    pid: int = Field(gt=1, lt=2**31)
+
+
+class Ask(BaseModel):
+    kind: Literal["chat"]
+    requests: list[Any]
+
+
+class Note(BaseModel):
+    kind: Literal["note"]
+    facts: dict[str, Any]
+
+
+class Print(BaseModel):
+    kind: Literal["print"]
+    text: str
+
+
+class Done(BaseModel):
+    kind: Literal["done"]
+    result: dict[str, Any]
+
+
+class Failed(BaseModel):
+    kind: Literal["failed"]
+    cause: Literal["exception", "memory", "interface", "request", "context", "unconfined"]
+    message: str
+
+
+Said = Started | Ask | Note | Print | Done | Failed
+_SAID: TypeAdapter[Said] = TypeAdapter(Annotated[Said, Field(discriminator="kind")])
+
+
+def decode(line: bytes) -> Said:
+    try:
+        return _SAID.validate_json(line)
+    except ValidationError:
+        raise HarnessError("crash", "the harness sent something that is not a message") from None

@@ -1,0 +1,85 @@
+"""The `client` that a harness is given."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from momha.sandbox.worker.channel import Channel
+
+Prompt = str | list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    truncated: bool
+    confidence: float | None
+    tool_calls: list[dict[str, Any]]
+
+
+class CallError(RuntimeError):
+    """The request itself was at fault: malformed, or too long for the model."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Client:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def chat(
+        self,
+        prompt_or_messages: Prompt,
+        model: str | None = None,
+        max_tokens: int | None = None,
+        temperature: float = 0,
+        stop: str | list[str] | None = None,
+        choices: Iterable[str] | None = None,
+        schema: dict[str, Any] | None = None,
+        tools: list[dict[str, Any]] | None = None,
+    ) -> Reply:
+        """Ask the model once. With `choices` the text is one of them; with `schema` it is JSON."""
+        return self.chat_many([prompt_or_messages], model, max_tokens, temperature, stop, choices, schema, tools)[0]
+
+    def chat_many(
+        self,
+        prompts: Iterable[Prompt],
+        model: str | None = None,
+        max_tokens: int | None = None,
+        temperature: float = 0,
+        stop: str | list[str] | None = None,
+        choices: Iterable[str] | None = None,
+        schema: dict[str, Any] | None = None,
+        tools: list[dict[str, Any]] | None = None,
+    ) -> list[Reply]:
+        """Ask several prompts at once, with the same options. Replies keep the prompts' order."""
+        if isinstance(prompts, str) or isinstance(choices, str):
+            raise TypeError("prompts and choices must be lists, not one string")
+        options = {
+            "model": model,
+            "max_tokens": max_tokens,
+            "temperature": temperature,
+            "stop": [stop] if isinstance(stop, str) else stop,
+            "choices": None if choices is None else _distinct(choices),
+            "schema": schema,
+            "tools": [tool.get("function", tool) for tool in tools] if tools else None,
+        }
+        self._channel.send("chat", requests=[{"messages": _messages(prompt), **options} for prompt in prompts])
+        answer = self._channel.receive()
+        if "error" in answer:
+            raise CallError(answer["kind"], answer["error"])
+        return [Reply(**reply) for reply in answer["replies"]]
+
+    def note(self, **facts: Any) -> None:
+        """Write facts into this example's trace."""
+        self._channel.send("note", facts=facts)
+
+
+def _messages(prompt: Prompt) -> list[dict[str, Any]]:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+
+
+def _distinct(choices: Iterable[str]) -> list[str]:
+    return sorted(choices) if isinstance(choices, set | frozenset) else list(dict.fromkeys(choices))

@@ -1,0 +1,92 @@
+"""Running a harness's code, and telling the host how it ended."""
+
+import inspect
+import linecache
+import random
+import sys
+import traceback
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy.random
+
+from momha.sandbox.worker.channel import Channel, Printed
+from momha.sandbox.worker.client import CallError, Client
+
+_FILE = "harness.py"
+_LONGEST_MESSAGE = 2000
+
+
+class InterfaceError(Exception):
+    pass
+
+
+class LoadedHarness:
+    def __init__(self, channel: Channel) -> None:
+        self._client = Client(channel)
+        self._harness: Any = None
+
+    def learn(self, channel: Channel) -> bool:
+        return self._do(channel, self._learn)
+
+    def run(self, channel: Channel) -> bool:
+        return self._do(channel, self._run)
+
+    def _do(self, channel: Channel, step: Callable[[dict[str, Any]], object]) -> bool:
+        job = channel.receive()
+        self._client._channel = channel
+        sys.stdout = sys.stderr = Printed(channel)
+        random.seed(job["seed"])
+        numpy.random.seed(job["seed"])
+        try:
+            channel.send("done", result=step(job))
+        except BaseException as error:  # noqa: BLE001 - sys.exit() and the like are the harness's failures too
+            traceback.clear_frames(error.__traceback__)  # Frees a memory hog's data.
+            channel.send("failed", cause=_cause(error), message=_describe(error))
+            return False
+        return True
+
+    def _learn(self, job: dict[str, Any]) -> dict[str, Any]:
+        module = sys.modules["harness"] = types.ModuleType("harness")
+        linecache.cache[_FILE] = (0, None, job["source"].splitlines(keepends=True), _FILE)
+        exec(compile(job["source"], _FILE, "exec", dont_inherit=True), module.__dict__)
+        harness_class = getattr(module, "Harness", None)
+        _require(harness_class, "class Harness with __init__(self, client, config=None)", 2)
+        self._harness = module.Harness(self._client, job["config"])
+        _require(getattr(self._harness, "run", None), "a method run(self, example)", 1)
+        if hasattr(self._harness, "learn"):
+            _require(self._harness.learn, "learn(self, examples), or no learn at all", 1)
+            self._harness.learn(job["train"])
+        return {}
+
+    def _run(self, job: dict[str, Any]) -> dict[str, Any]:
+        result = self._harness.run(job["example"])
+        if not isinstance(result, dict) or "prediction" not in result:
+            raise InterfaceError(f'run must return {{"prediction": ...}}, not {result!r:.80}')
+        return result
+
+
+def _require(function: Any, wanted: str, arguments: int) -> None:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        raise InterfaceError(f"the file needs {wanted}") from None
+    if inspect.iscoroutinefunction(function):
+        raise InterfaceError(f"the file needs {wanted}, written without async")
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, CallError):
+        return error.kind
+    if isinstance(error, InterfaceError):
+        return "interface"
+    return "memory" if isinstance(error, MemoryError) else "exception"
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, InterfaceError):
+        return str(error)
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILE]
+    places = [f"\n  line {line}: {linecache.getline(_FILE, line).strip():.200}" for line in lines[-3:]]
+    return f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE] + "".join(places)

@@ -1,0 +1,35 @@
+"""The Linux calls that Python's standard library lacks."""
+
+import ctypes
+import os
+import struct
+
+PR_SET_PDEATHSIG = 1
+PR_SET_SECCOMP = 22
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+_CAPABILITY_VERSION_3 = 0x20080522
+_CAP_DAC_READ_SEARCH = 1 << 2
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
+    wide = [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
+    result: int = getattr(_libc, function)(*wide)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def prctl(option: int, value: int, pointer: bytes | None = None) -> None:
+    call("prctl", option, value, pointer, 0, 0)
+
+
+def drop_capabilities() -> None:
+    """Root keeps only the right to read a Python that another user owns; Landlock still bounds that."""
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
+    sets = ctypes.create_string_buffer(24)
+    call("capget", header, sets)
+    kept = struct.unpack("6I", sets.raw)[0] & _CAP_DAC_READ_SEARCH
+    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))

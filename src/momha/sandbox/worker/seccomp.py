@@ -1,0 +1,84 @@
+"""seccomp: which system calls a process may make."""
+
+import ctypes
+import errno
+import fcntl
+import mmap
+import os
+import signal
+import struct
+import termios
+from collections.abc import Iterable
+
+from momha.sandbox.worker import libc
+from momha.sandbox.worker.syscalls import ARCHITECTURES, CHECKED, HARMLESS
+
+_LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
+_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
+_ALLOW, _DENY, _KILL = 0x7FFF0000, 0x00050000 | errno.EPERM, 0x80000000
+_FILTER_MODE = 2
+_WHOLE = 0xFFFFFFFF
+_PLAIN_FORK = 0x01200000 | signal.SIGCHLD  # With CLONE_CHILD_SETTID and CLONE_CHILD_CLEARTID, as glibc asks.
+
+# Before version 3, Landlock lets a read-only open empty a file.
+_OPEN_MODES = (os.O_RDONLY, os.O_WRONLY, os.O_RDWR, os.O_WRONLY | os.O_TRUNC, os.O_RDWR | os.O_TRUNC)
+_FCNTL = ("F_GETFD", "F_SETFD", "F_GETFL", "F_DUPFD", "F_DUPFD_CLOEXEC", "F_GETLK")  # No F_SETOWN: it signals.
+
+# For each call: which argument, which of its bits, and the values that they may have.
+_ARGUMENTS: dict[str, tuple[int, int, Iterable[int]]] = {
+    "open": (1, os.O_ACCMODE | os.O_TRUNC, _OPEN_MODES),
+    "openat": (2, os.O_ACCMODE | os.O_TRUNC, _OPEN_MODES),
+    "mmap": (3, mmap.MAP_SHARED, (0,)),  # Shared memory would connect the examples.
+    "ioctl": (1, _WHOLE, (termios.FIOCLEX, termios.FIONCLEX)),
+    "fcntl": (1, _WHOLE, [getattr(fcntl, name) for name in _FCNTL]),
+    "prlimit64": (0, _WHOLE, (0,)),
+    "prctl": (0, _WHOLE, (libc.PR_SET_PDEATHSIG, libc.PR_SET_SECCOMP)),
+    "clone": (0, _WHOLE, (_PLAIN_FORK, signal.SIGCHLD)),
+    "fork": (0, 0, (0,)),
+}
+
+
+def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, if_true, if_false, value)
+
+
+def _argument_check(position: int, mask: int, values: Iterable[int]) -> list[bytes]:
+    steps = [_step(_LOAD, _ARGUMENTS_AT + 8 * position), _step(_AND, mask)]
+    for value in values:
+        steps += [_step(_JUMP_IF_EQUAL, value, 0, 1), _step(_RETURN, _ALLOW)]
+    return [*steps, _step(_RETURN, _DENY)]
+
+
+class Filter:
+    def __init__(self, cases: dict[str, list[bytes]], otherwise: int) -> None:
+        machine = os.uname().machine
+        if machine not in ARCHITECTURES:
+            raise OSError(f"there is no system call filter for {machine} processors")
+        column, audit_value = ARCHITECTURES[machine]
+        numbers = HARMLESS | CHECKED
+        steps = [
+            _step(_LOAD, _ARCHITECTURE_AT),
+            _step(_JUMP_IF_EQUAL, audit_value, 1, 0),
+            _step(_RETURN, _KILL),
+            _step(_LOAD, _NUMBER_AT),
+        ]
+        for name, body in cases.items():
+            if (number := numbers[name][column]) is not None:
+                steps += [_step(_JUMP_IF_EQUAL, number, 0, len(body)), *body]
+        steps.append(_step(_RETURN, otherwise))
+        self._code = ctypes.create_string_buffer(b"".join(steps))
+        self._program = struct.pack("HP", len(steps), ctypes.addressof(self._code))
+
+    def install(self) -> None:
+        libc.prctl(libc.PR_SET_SECCOMP, _FILTER_MODE, self._program)
+
+
+def allow_list() -> Filter:
+    """No sockets, programs, signals, threads, links or changes of owner and mode."""
+    harmless = {name: [_step(_RETURN, _ALLOW)] for name in HARMLESS}
+    return Filter(harmless | {name: _argument_check(*rule) for name, rule in _ARGUMENTS.items()}, _DENY)
+
+
+def no_more_processes() -> Filter:
+    """Goes on top of the allow list."""
+    return Filter({name: [_step(_RETURN, _DENY)] for name in ("clone", "fork", "prctl")}, _ALLOW)
