@@ -1,0 +1,87 @@
+"""Spotting a harness that holds the search split's answers."""
+
+import ast
+import random
+from collections import defaultdict
+from dataclasses import replace
+
+from momha.base.errors import RejectedError
+from momha.base.tasking import gather
+from momha.evaluation.mock import mock_chat
+from momha.evaluation.runner import Evaluator
+from momha.kit.text import as_text, words
+from momha.sandbox import guard
+from momha.tasks.task import Row
+
+_ADVICE = "Take examples from learn(), and write rules that hold for inputs not yet seen."
+_TELLING_WORDS = 6  # A whole input this long is a copy even if it is the only one.
+_FRAGMENT_CHARACTERS = 12
+_FEWEST_ENTRIES = 4
+_PROBED_ROWS = 12
+_PROBE_TRAIN_ROWS = 100
+_TELLING_GAP = 0.7
+
+
+def _plain(text: str) -> str:
+    return " ".join(words(text))
+
+
+def _literals(source: str) -> set[str]:
+    constants = (node.value for node in ast.walk(guard.parse(source)) if isinstance(node, ast.Constant))
+    return {_plain(value) for value in constants if isinstance(value, str)}
+
+
+class CopyCheck:
+    """`fair_text` may be quoted freely: the user's own baseline and description."""
+
+    def __init__(self, evaluator: Evaluator, search: list[Row], fair_text: str) -> None:
+        self._evaluator = evaluator
+        self._search = search
+        self._inputs = [[_plain(str(value)) for value in row.inputs.values()] for row in search]
+        fair = [fair_text, *evaluator.info.labels, *(as_text(row.inputs) for row in evaluator.train)]
+        self._fair = "\n".join(map(_plain, fair))
+
+    def check_text(self, source: str) -> None:
+        """Whole inputs, or a table of pieces that each single out one search row."""
+        literals = _literals(source)
+        everything = f" {' | '.join(literals)} "
+        quoted = {
+            at: text
+            for at, texts in enumerate(self._inputs)
+            for text in texts
+            if text and f" {text} " in everything and text not in self._fair
+        }
+        for literal in literals:
+            if len(literal) >= _FRAGMENT_CHARACTERS:
+                holders = [at for at, texts in enumerate(self._inputs) if any(literal in text for text in texts)]
+                if len(holders) == 1 and literal not in self._fair:
+                    quoted.setdefault(holders[0], literal)
+        longest = max(quoted.values(), key=len, default="")
+        if len(quoted) >= _FEWEST_ENTRIES or len(longest.split()) >= _TELLING_WORDS:
+            reason = f"it quotes {len(quoted)} of the search examples, such as {longest[:60]!r}. {_ADVICE}"
+            raise RejectedError("copy", reason)
+
+    async def check_recall(self, source: str) -> None:
+        """Finds a table in any encoding. With a mock model and shuffled labels to learn from, an honest
+        harness does no better on search rows than on unseen train rows with the same labels."""
+        evaluator = self._evaluator
+        spare: dict[str, list[Row]] = defaultdict(list)
+        for row in evaluator.train:
+            spare[row.target].append(row)
+        pairs = [(row, spare[row.target].pop()) for row in self._search if len(spare[row.target]) > 1]
+        if len(pairs) < _PROBED_ROWS:
+            return
+        suspects, controls = zip(*pairs[:_PROBED_ROWS], strict=True)
+        rest = [row for row in evaluator.train[: _PROBE_TRAIN_ROWS + _PROBED_ROWS] if row not in controls]
+        labels = random.Random(0).sample([row.target for row in rest], len(rest))
+        shuffled = [replace(row, target=label) for row, label in zip(rest, labels, strict=True)]
+        chat = mock_chat(evaluator.info.labels[0])
+        async with evaluator.sandbox.learn(evaluator.program(source, shuffled), chat) as harness:
+
+            async def right(rows: tuple[Row, ...]) -> float:
+                return sum(map(evaluator.score, await gather(harness.run(r.inputs, 0, chat) for r in rows), rows))
+
+            known = await right(suspects)
+            if known >= _TELLING_GAP * _PROBED_ROWS and known - await right(controls) >= _TELLING_GAP * _PROBED_ROWS:
+                reason = f"without a model it knows {known:g} of {_PROBED_ROWS} search answers, and few others."
+                raise RejectedError("copy", f"{reason} {_ADVICE}")

@@ -1,0 +1,72 @@
+"""The free checks that a harness passes before any call is paid for."""
+
+import ast
+from collections.abc import Mapping
+from contextlib import suppress
+
+from momha.base.errors import RejectedError
+from momha.base.storage import digest
+from momha.base.tasking import gather
+from momha.evaluation.copying import CopyCheck
+from momha.evaluation.mock import mock_chat
+from momha.evaluation.runner import Evaluator
+from momha.sandbox import guard
+from momha.sandbox.outcome import Outcome, WorkerLostError
+from momha.tasks import splits
+from momha.tasks.task import Row
+
+_DRY_ROWS = 3
+_DRY_TRAIN_ROWS = 100
+
+
+def fingerprint(source: str) -> str:
+    """Equal for files that differ only in comments, docstrings and layout."""
+    tree = guard.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    try:
+        return digest(ast.dump(tree))[:16]
+    except RecursionError:
+        raise RejectedError("guard", "an expression is nested too deeply; split it into steps") from None
+
+
+class Gates:
+    def __init__(self, evaluator: Evaluator, rows: list[Row]) -> None:
+        self._evaluator = evaluator
+        self._rows = rows[:_DRY_ROWS]
+        size = max(_DRY_TRAIN_ROWS, 3 * len(evaluator.info.labels))
+        self._train, _ = splits.draw(evaluator.train, size, 0)
+
+    async def check_own(self, source: str) -> None:
+        """For the user's harness. Its parser suits its real model, so choking on the mock is no fault."""
+        guard.check(source)
+        await self._dry_run(source, must_survive_mock=False)
+
+    async def check_proposal(self, source: str, earlier: Mapping[str, str], copies: CopyCheck) -> None:
+        """`earlier` maps the fingerprints in the history to their candidates."""
+        guard.check(source)
+        if twin := earlier.get(fingerprint(source)):
+            raise RejectedError("duplicate", f"it is the same program as {twin}; change what it does")
+        copies.check_text(source)
+        await self._dry_run(source, must_survive_mock=True)
+        with suppress(WorkerLostError):  # Such a harness will fail its examples anyway.
+            await copies.check_recall(source)
+
+    async def _dry_run(self, source: str, must_survive_mock: bool) -> None:
+        evaluator = self._evaluator
+        chat = mock_chat(evaluator.info.labels[0])
+        try:
+            async with evaluator.sandbox.learn(evaluator.program(source, self._train), chat) as harness:
+                outcomes: list[Outcome] = [harness.learning]
+                if not harness.learning.failure:
+                    outcomes = await gather(harness.run(row.inputs, 0, chat) for row in self._rows)
+        except WorkerLostError:
+            raise RejectedError("dry run", "the harness's process died after learn()") from None
+        failure = outcomes[0].failure
+        if failure is None or not all(outcome.failure for outcome in outcomes):
+            return  # Failing on some examples costs only those.
+        if failure.kind == "interface":
+            raise RejectedError("interface", failure.message)
+        if must_survive_mock or not outcomes[0].calls or failure.message.startswith("NameError"):
+            raise RejectedError("dry run", failure.message)

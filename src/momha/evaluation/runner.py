@@ -1,0 +1,107 @@
+"""Scoring one harness on a list of rows."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from momha.base.storage import digest
+from momha.base.tasking import gather
+from momha.evaluation.records import Trace
+from momha.models.calls import Reply, Request
+from momha.models.gateway import Caller, Gateway
+from momha.sandbox.outcome import Chat, Failure, Learned, Outcome, Program, WorkerLostError
+from momha.sandbox.selftest import Sandbox
+from momha.tasks import kinds
+from momha.tasks.task import Row, TaskInfo
+
+# One lost worker may be the machine's doing. Losing it again is the harness's.
+_ATTEMPTS = 2
+_LOST = Failure(kind="crash", message="the process that ran learn() keeps dying")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    learning: Outcome
+    traces: list[Trace]
+
+
+def example_seed(seed: int, inputs: Mapping[str, Any]) -> int:
+    return int(digest([seed, inputs])[:8], 16)
+
+
+def chat_for(gateway: Gateway, purpose: str, seed: int) -> Chat:
+    """The model as one example sees it: each repeat of a sampled request is a new sample."""
+    repeats: Counter[str] = Counter()
+
+    async def chat(request: Request) -> Reply:
+        key = request.model_dump_json() if request.temperature else ""
+        repeats[key] += 1
+        return await gateway.chat(request, Caller(purpose, sample=f"{seed}/{repeats[key]}"))
+
+    return chat
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    sandbox: Sandbox
+    gateway: Gateway
+    info: TaskInfo
+    train: list[Row]
+    concurrency: int
+    seed: int
+
+    def program(self, source: str, train: list[Row]) -> Program:
+        config = self.info.harness_config(list(self.gateway.models))
+        return Program(source, config, [row.example() for row in train])
+
+    def score(self, outcome: Outcome, row: Row) -> float:
+        if outcome.failure or outcome.result is None:
+            return 0.0
+        return kinds.get(self.info.kind).score(outcome.result.get("prediction"), row.target)
+
+    async def evaluate(
+        self,
+        source: str,
+        rows: list[Row],
+        purpose: str,
+        on_trace: Callable[[Trace], None],
+        known: Mapping[str, Trace] | None = None,
+    ) -> Evaluation:
+        """Traces come back in the rows' order. Rows in `known` are not run again."""
+        traces = [(known or {}).get(row.id) for row in rows]
+
+        async def work(harness: Learned, waiting: deque[int]) -> None:
+            while waiting:
+                at = waiting.popleft()
+                seed = example_seed(self.seed, rows[at].inputs)
+                outcome = await harness.run(rows[at].inputs, seed, chat_for(self.gateway, purpose, seed))
+                traces[at] = trace = self._trace(rows[at], outcome)
+                on_trace(trace)
+
+        program = self.program(source, self.train)
+        for _ in range(_ATTEMPTS):
+            waiting = deque(at for at, trace in enumerate(traces) if trace is None)
+            learning = Outcome()
+            try:
+                async with self.sandbox.learn(program, chat_for(self.gateway, purpose, self.seed)) as harness:
+                    learning = harness.learning
+                    await gather(work(harness, waiting) for _ in range(self.concurrency))
+            except WorkerLostError:
+                continue
+            break
+        for at in [at for at, trace in enumerate(traces) if trace is None]:
+            traces[at] = lost = self._trace(rows[at], Outcome(failure=_LOST))
+            on_trace(lost)
+        return Evaluation(learning, [trace for trace in traces if trace])
+
+    def _trace(self, row: Row, outcome: Outcome) -> Trace:
+        prices = [self.gateway.usd(call.request, call.reply) for call in outcome.calls]
+        return Trace(
+            **dict(outcome),
+            row=row.id,
+            inputs=row.inputs,
+            target=row.target,
+            score=self.score(outcome, row),
+            usd=None if None in prices else sum(filter(None, prices)),
+        )

@@ -1,0 +1,1 @@
+"""The run folder. Nothing else reads or writes it."""

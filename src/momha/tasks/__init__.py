@@ -1,0 +1,1 @@
+"""Reading examples, splitting them, and what each kind of task counts as right."""

@@ -1,0 +1,87 @@
+"""Which column is the answer and which are the inputs."""
+
+import json
+import re
+from collections import defaultdict
+
+from momha.base.errors import InputError
+from momha.kit import normalise
+from momha.tasks.files import Record
+
+_ANSWER_NAMES = {"target", "label", "answer", "category", "class", "intent", "output", "expected", "gold"}
+_ID_NAME = re.compile(r"(.*[ _-])?(id|uuid)|idx|index|row|unnamed: \d+|#|")
+_SAMPLE_ROWS = 2000
+_NEARLY_ALWAYS = 0.9
+
+
+def as_answer(value: object) -> str:
+    if value is None or value != value:  # A data frame's missing value is NaN.
+        return ""
+    return " ".join(value.split()) if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def names(records: list[Record]) -> list[str]:
+    return list({name: None for record in records for name in record})
+
+
+def find(wanted: str, columns: list[str], source: str) -> str:
+    """The column of that name, whatever its letter case and spacing."""
+    if wanted in columns:
+        return wanted
+    for column in columns:
+        if normalise(column) == normalise(wanted):
+            return column
+    raise InputError(f"{source} has no column {wanted!r}. Its columns: {_listed(columns)}.")
+
+
+def infer_target(records: list[Record], taken: list[str], source: str) -> str:
+    free = [name for name in _with_content(records) if name not in taken]
+    named = [name for name in free if normalise(name) in _ANSWER_NAMES]
+    if len(named) == 1:
+        return named[0]
+    if len(free) == 1 and taken:
+        return free[0]
+    if len(free) == 2 and not named:
+        fewer, more = sorted(free, key=lambda name: _distinct(records, name))
+        if 2 * _distinct(records, fewer) <= _distinct(records, more):
+            return fewer
+    raise InputError(f"Name the answer column of {source} with --target. Its columns: {_listed(names(records))}.")
+
+
+def infer_inputs(records: list[Record], target: str, group: str | None, source: str) -> tuple[list[str], list[str]]:
+    """The input columns, and those left out because they give the answer away."""
+    free = [name for name in _with_content(records) if name not in (target, group)]
+    sample = records[:: len(records) // _SAMPLE_ROWS + 1]
+    leaking = [name for name in free if len(free) > 1 and _gives_away(sample, name, target)]
+    inputs = [name for name in free if name not in leaking]
+    if not inputs:
+        raise InputError(f"Name the input columns of {source} with --input. Its columns: {_listed(names(records))}.")
+    return inputs, leaking
+
+
+def _listed(columns: list[str]) -> str:
+    return ", ".join(f"{name!r:.60}" for name in columns[:30])
+
+
+def _with_content(records: list[Record]) -> list[str]:
+    return [
+        name
+        for name in names(records)
+        if not _ID_NAME.fullmatch(normalise(name)) and any(as_answer(record.get(name)) for record in records)
+    ]
+
+
+def _distinct(records: list[Record], name: str) -> int:
+    return len({normalise(as_answer(record.get(name))) for record in records})
+
+
+def _gives_away(records: list[Record], name: str, target: str) -> bool:
+    """A code for the label, or a note that spells it out."""
+    pairs = [(normalise(as_answer(r.get(name))), normalise(as_answer(r.get(target)))) for r in records]
+    answers_of: dict[str, set[str]] = defaultdict(set)
+    for value, answer in pairs:
+        answers_of[value].add(answer)
+    is_code = 4 * len(answers_of) <= len(pairs) and all(len(answers) == 1 for answers in answers_of.values())
+    labels = {answer for _, answer in pairs if answer}
+    spelled = sum(answer in value and sum(label in value for label in labels) <= 2 for value, answer in pairs)
+    return is_code or (min(map(len, labels), default=0) > 1 and spelled >= _NEARLY_ALWAYS * len(pairs))

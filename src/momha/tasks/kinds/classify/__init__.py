@@ -1,0 +1,22 @@
+"""Classification: one label for each example, from a closed list."""
+
+from momha.kit import normalise
+from momha.tasks import metrics
+from momha.tasks.kinds.classify.recipe import baseline_recipe
+from momha.tasks.kinds.classify.render import render
+from momha.tasks.task import TaskInfo
+
+METRICS: dict[str, metrics.Metric] = {
+    "accuracy": metrics.mean_score,
+    "macro-f1": metrics.macro_f1,
+    "balanced-accuracy": metrics.balanced_accuracy,
+}
+
+
+def score(prediction: object, target: str) -> float:
+    """Equal but for letter case and spacing. Containing the answer is not enough."""
+    return float(isinstance(prediction, str | int | float) and normalise(prediction) == normalise(target))
+
+
+def baseline(info: TaskInfo, prompt: str | None) -> str:
+    return render(baseline_recipe(prompt), info)

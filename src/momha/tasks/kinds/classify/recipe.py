@@ -1,0 +1,41 @@
+"""A classification harness as a handful of independent choices."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+ALWAYS = 1.0  # As a confidence threshold: whatever the confidence, and also without one.
+
+Examples = Literal["none", "typical", "nearest", "covering", "contrastive", "primed"]
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    own_harness: bool = False  # Wrap the user's harness; only parsing and skipping then apply.
+    prompt: str | None = None  # The user's, in place of ours.
+    list_labels: bool = True
+    allowed: Literal["anything", "labels", "shown"] = "labels"
+    force_label: bool = False  # Turn an unreadable reply into the closest label.
+    reply_tokens: int | None = None
+    examples: Examples = "none"
+    count: int = 0
+    second_look: Literal["none", "verify", "vote"] = "none"
+    second_look_below: float = ALWAYS
+    defer: bool = False  # The classifier overrules the model when it is the surer one.
+    skip_from: float | None = None  # The classifier answers alone from this probability up.
+
+    def but(self, **changes: Any) -> "Recipe":
+        return Recipe(**dict(self) | changes)
+
+    @property
+    def uses_classifier(self) -> bool:
+        return self.defer or self.skip_from is not None
+
+
+NO_MODEL = Recipe(skip_from=0.0)
+
+
+def baseline_recipe(prompt: str | None) -> Recipe:
+    """The user's prompt is sent as it is, with nothing added."""
+    return Recipe() if prompt is None else Recipe(prompt=prompt, list_labels=False, allowed="anything")

@@ -1,0 +1,175 @@
+"""A recipe as a short, readable harness file. The user's text enters it only as string literals."""
+
+import json
+import re
+from collections.abc import Iterator
+from textwrap import indent
+
+import momha.kit
+from momha.tasks.kinds.classify.recipe import ALWAYS, NO_MODEL, Recipe
+from momha.tasks.prompts import as_template, label_list
+from momha.tasks.task import TaskInfo
+
+_RETRIEVAL = {
+    "none": "shown = []",
+    "typical": "shown = self.typical",
+    "nearest": "shown = self.index.nearest(example, {count})",
+    "covering": "# The closest example of each likely label.\nshown = self.index.covering(example)[:{count}]",
+    "contrastive": "# Pairs that look alike but differ in label.\nshown = self.index.contrastive(example, {count})",
+    "primed": (
+        "# Label-primed query: look-alike pairs, and the closest example of each likely label.\n"
+        "shown = self.index.contrastive(example, 2)\n"
+        "shown += [other for other in self.index.covering(example)[:{count}] if other not in shown]"
+    ),
+}
+_SECOND_LOOK = {
+    "verify": (
+        "# Draft verification: keep or revise the draft, given examples for it and against it.\n"
+        "draft = label\n"
+        "support = self.index.nearest(example, {each}, label=draft)\n"
+        "challenge = self.index.nearest(example, {each}, without=draft)\n"
+        "evidence = [other for pair in zip(support, challenge) for other in pair] or challenge\n"
+        "label, confidence = self.ask(example, evidence)"
+    ),
+    "vote": (
+        "# Two more answers from other examples. They win only if they agree.\n"
+        "draft = label\n"
+        "others = self.index.nearest(example, 2 * {each})\n"
+        "second, third = self.ask(example, others[0::2]), self.ask(example, others[1::2])\n"
+        "if second[0] == third[0]:\n"
+        "    label, confidence = second"
+    ),
+}
+_SKIP = 'if chance >= {threshold}:  # The classifier is sure enough: no model call.\n    return {{"prediction": guess}}'
+
+
+def render(recipe: Recipe, info: TaskInfo, own_source: str = "") -> str:
+    if recipe.own_harness:
+        return _wrapper(recipe, info, own_source)
+    if recipe == NO_MODEL:
+        methods = [
+            _method("__init__(self, client, config=None)", ["self.classifier = None"]),
+            _method("learn(self, examples)", [f"self.classifier = {_classifier(info)}"]),
+            _method("run(self, example)", ['return {"prediction": self.classifier.predict(example)[0]}']),
+        ]
+        return _file("TF-IDF and logistic regression. It never calls the model.", [], methods)
+    constants, system, query = _wording(recipe, info)
+    methods = [
+        _method("__init__(self, client, config=None)", ["self.client = client", 'self.labels = config["labels"]']),
+        _method("learn(self, examples)", list(_learn(recipe, info))),
+        _method("run(self, example)", list(_run(recipe))),
+        _method("ask(self, example, shown)", list(_ask(recipe, system, query))),
+    ]
+    return _file(_summary(recipe), constants, methods)
+
+
+def _literal(text: str) -> str:
+    lines = [json.dumps(line, ensure_ascii=False) for line in text.splitlines(keepends=True)]
+    return lines[0] if len(lines) == 1 else "(\n" + indent("\n".join(lines), "    ") + "\n)"
+
+
+def _classifier(info: TaskInfo) -> str:
+    return f"Classifier(examples{'' if info.metric == 'accuracy' else ', balanced=True'})"
+
+
+def _method(signature: str, body: list[str]) -> str:
+    return indent(f"def {signature}:\n" + indent("\n".join(body), "    "), "    ") if body else ""
+
+
+def _file(summary: str, constants: list[str], methods: list[str]) -> str:
+    code = "class Harness:\n" + "\n\n".join(filter(None, methods))
+    used = [name for name in momha.kit.__all__ if f"{name}(" in code]
+    head = [f'"""{summary}"""', f"from momha.kit import {', '.join(used)}" if used else "", "\n".join(constants)]
+    return "\n\n".join(filter(None, head)) + f"\n\n\n{code}\n"
+
+
+def _summary(recipe: Recipe) -> str:
+    parts = ["Zero-shot" if recipe.examples == "none" else f"One call with {recipe.examples} examples"]
+    parts += {"none": [], "verify": ["draft verification"], "vote": ["a vote"]}[recipe.second_look]
+    parts += ["a classifier that steps in where it is sure"] * recipe.uses_classifier
+    return ", and ".join(parts) + "."
+
+
+def _wording(recipe: Recipe, info: TaskInfo) -> tuple[list[str], str, str]:
+    """The file's constants, and the expressions for the system message and for the query."""
+    constants, system, query = [], [], "as_text(example)"
+    template, fields = as_template(recipe.prompt, info) if recipe.prompt else ("", [])
+    if fields:
+        constants.append(f"PROMPT = {_literal(template)}")
+        query = f"PROMPT.format({', '.join(f'example[{_literal(name)}]' for name in fields)})"
+    else:
+        task = info.description or f"Give the {info.target} for each {' and '.join(info.inputs)}."
+        constants.append(f"INSTRUCTION = {_literal(template.format() or f'{task} Reply with the label only.')}")
+        system.append("INSTRUCTION")
+    if recipe.list_labels:
+        heading = _literal("Labels: ") if fields else json.dumps("\nLabels: ")
+        separator = json.dumps("\n" if "\n" in label_list(info.labels) else ", ")
+        system.append(f"{heading} + {separator}.join(self.labels)")
+    return constants, " + ".join(system), query
+
+
+def _learn(recipe: Recipe, info: TaskInfo) -> Iterator[str]:
+    if recipe.examples != "none" or recipe.second_look != "none":
+        yield "self.index = Index(examples)"
+    if recipe.examples == "typical":
+        yield "self.typical = self.index.typical()"
+    if recipe.uses_classifier:
+        yield f"self.classifier = {_classifier(info)}"
+
+
+def _run(recipe: Recipe) -> Iterator[str]:
+    if recipe.uses_classifier:
+        yield "guess, chance = self.classifier.predict(example)"
+    if recipe.skip_from is not None:
+        yield _SKIP.format(threshold=recipe.skip_from)
+    yield _RETRIEVAL[recipe.examples].format(count=recipe.count)
+    yield "label, confidence = self.ask(example, shown)"
+    if recipe.second_look != "none":
+        again = _SECOND_LOOK[recipe.second_look].format(each=2) + "\nself.client.note(draft=draft)"
+        if recipe.second_look_below == ALWAYS:
+            yield again
+        else:
+            yield f"if (confidence or 0) < {recipe.second_look_below}:\n{indent(again, '    ')}"
+    if recipe.defer:
+        yield 'if chance > (confidence or 0):  # The surer of the two answers.\n    return {"prediction": guess}'
+    yield 'return {"prediction": label, "confidence": confidence}'
+
+
+def _ask(recipe: Recipe, system: str, query: str) -> Iterator[str]:
+    yield f'messages = [{{"role": "system", "content": {system}}}]' if system else "messages = []"
+    yield "for other in reversed(shown):  # The closest goes last, next to the query."
+    yield '    messages.append({"role": "user", "content": as_text(other)})'
+    yield '    messages.append({"role": "assistant", "content": other["target"]})'
+    yield f'messages.append({{"role": "user", "content": {query}}})'
+    options = {
+        "anything": "",
+        "labels": ", choices=self.labels",
+        "shown": ', choices=[other["target"] for other in shown] or self.labels',
+    }[recipe.allowed]
+    options += f", max_tokens={recipe.reply_tokens}" if recipe.reply_tokens else ""
+    yield f"reply = self.client.chat(messages{options})"
+    if recipe.force_label:
+        yield "return closest_label(reply.text, self.labels), reply.confidence"
+    elif recipe.allowed == "anything":
+        yield "return match_label(reply.text, self.labels) or reply.text, reply.confidence"
+    else:
+        yield "return reply.text, reply.confidence"
+
+
+def _wrapper(recipe: Recipe, info: TaskInfo, own_source: str) -> str:
+    """The user's file with its class renamed, and a subclass after it. Names are kept apart from theirs."""
+    learn = ['if hasattr(OwnHarness, "learn"):\n    super().learn(examples)']
+    run = ["result = super().run(example)", "return result"]
+    if recipe.force_label:
+        run.insert(1, 'result["prediction"] = momha.kit.closest_label(str(result["prediction"]), self.all_labels)')
+    if recipe.skip_from is not None:
+        learn.insert(0, f"self.shortcut = momha.kit.{_classifier(info)}")
+        run[:0] = ["guess, chance = self.shortcut.predict(example)", _SKIP.format(threshold=recipe.skip_from)]
+    start = ["super().__init__(client, config)", 'self.all_labels = config["labels"]']
+    methods = [
+        _method("__init__(self, client, config=None)", start),
+        _method("learn(self, examples)", learn),
+        _method("run(self, example)", run),
+    ]
+    renamed = re.sub(r"(?<=class )Harness\b|\bHarness(?=\.\w|, self\))", "OwnHarness", own_source).rstrip()
+    return f"{renamed}\n\n\nimport momha.kit\n\n\nclass Harness(OwnHarness):\n" + "\n\n".join(methods) + "\n"

@@ -1,0 +1,41 @@
+"""Metrics over marks: an array with one row an example, which statistics can resample."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from momha.kit import normalise
+
+Marks = NDArray[np.float64]  # Columns: score, the target's number, the prediction's number.
+Metric = Callable[[Marks], float]
+
+
+def to_marks(scores: Sequence[float], targets: Sequence[str], predictions: Sequence[object]) -> Marks:
+    """A prediction that is no row's target gets the number after the last label."""
+    numbers = {label: at for at, label in enumerate(sorted(set(map(normalise, targets))))}
+    wanted = [numbers[normalise(target)] for target in targets]
+    given = [len(numbers) if p is None else numbers.get(normalise(p), len(numbers)) for p in predictions]
+    return np.column_stack([scores, wanted, given]).astype(np.float64)
+
+
+def mean_score(marks: Marks) -> float:
+    return float(marks[:, 0].mean())
+
+
+def balanced_accuracy(marks: Marks) -> float:
+    right, actual, _ = _per_label(marks)
+    return float((right / actual).mean())
+
+
+def macro_f1(marks: Marks) -> float:
+    right, actual, predicted = _per_label(marks)
+    return float((2 * right / (actual + predicted)).mean())
+
+
+def _per_label(marks: Marks) -> list[Marks]:
+    """Counts for each label that is some row's target."""
+    targets, predictions = marks[:, 1].astype(int), marks[:, 2].astype(int)
+    size = max(targets.max(), predictions.max()) + 1
+    counts = np.bincount(targets, marks[:, 0], size), *(np.bincount(c, minlength=size) for c in (targets, predictions))
+    return [count[counts[1] > 0].astype(np.float64) for count in counts]

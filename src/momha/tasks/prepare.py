@@ -1,0 +1,93 @@
+"""From a Task to its three splits."""
+
+from pathlib import Path
+
+from momha.base.errors import InputError
+from momha.tasks import kinds, splits
+from momha.tasks.rows import RowReader
+from momha.tasks.task import Dataset, Row, Source, Task, TaskInfo
+
+FEWEST_ROWS = 12
+
+
+def prepare(task: Task) -> Dataset:
+    reader = RowReader(task)
+    pool = reader.distinct(reader.data, "the data")
+    own_test = _own_split(reader, task.test, "the test split")
+    own_search = _apart(reader, _own_split(reader, task.search, "the search split"), own_test, "the search split")
+    pool = _apart(reader, pool, own_test + own_search, "the data")
+    total = len(pool) + len(own_search) + len(own_test)
+    if total < FEWEST_ROWS:
+        raise InputError(f"Too few rows: there are {total} distinct ones, and three splits need {FEWEST_ROWS}.")
+    labels = len({row.target for row in pool})
+    kind = task.kind or kinds.infer(pool + own_search + own_test)
+
+    def size(share: float, cap: int, own: list[Row]) -> int:
+        return max(labels, min(cap, len(own) or round(share * len(pool))))
+
+    test_size = task.test_size or size(splits.TEST_SHARE, splits.TEST_CAP, own_test)
+    search_size = task.search_size or size(splits.SEARCH_SHARE, splits.SEARCH_CAP, own_search)
+    if task.test is not None:
+        test, _ = splits.draw(own_test, test_size, 0)
+    else:
+        test, pool = splits.draw(pool, test_size, 2 if task.search is None else 1)
+    if task.search is not None:
+        search, _ = splits.draw(own_search, search_size, 0)
+    else:
+        search, pool = splits.draw(pool, search_size, 1)
+    train = splits.by_hash(pool) if task.train_size is None else splits.draw(pool, task.train_size, 0)[0]
+    for name, rows, asked, own in (
+        ("test", test, task.test_size, own_test),
+        ("search", search, task.search_size, own_search),
+    ):
+        if len(rows) < (asked or 1):
+            raise InputError(f"Too few rows: the {name} split needs {asked or 1}, and only {len(rows)} can go to it.")
+        if len(own) > len(rows):
+            reader.notes.append(f"Using {len(rows)} of the {len(own)} {name} rows; --{name}-size changes that.")
+    info = _describe(task, reader, kind, pool + own_search + search)
+    reader.notes += _coverage_notes(info, search, test)
+    return Dataset(info, train, search, test, reader.notes)
+
+
+def prepare_whole(task: Task) -> Dataset:
+    """Every row as a test row, and none to learn from."""
+    reader = RowReader(task)
+    rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
+    return Dataset(_describe(task, reader, task.kind or kinds.DEFAULT, rows), [], [], rows, reader.notes)
+
+
+def _own_split(reader: RowReader, source: Source | None, where: str) -> list[Row]:
+    return [] if source is None else reader.distinct(reader.read(source), where)
+
+
+def _apart(reader: RowReader, rows: list[Row], held_out: list[Row], where: str) -> list[Row]:
+    ids, groups = {row.id for row in held_out}, {row.group for row in held_out} - {None}
+    kept = [row for row in rows if row.id not in ids and row.group not in groups]
+    reader.left_out(len(rows) - len(kept), f"of {where} whose input or group is also in a held-out split")
+    return kept
+
+
+def _describe(task: Task, reader: RowReader, kind: str, visible: list[Row]) -> TaskInfo:
+    metrics = kinds.get(kind).METRICS
+    metric = task.metric.lower().replace("_", "-").replace(" ", "-")
+    if metric not in metrics:
+        raise InputError(f"Unknown metric {task.metric!r}. For {kind}: {', '.join(metrics)}.")
+    return TaskInfo(
+        name=task.data.stem if isinstance(task.data, Path) else "task",
+        kind=kind,
+        description=task.description,
+        inputs=reader.inputs,
+        target=reader.target,
+        labels=task.labels or sorted({row.target for row in visible}),
+        metric=metric,
+    )
+
+
+def _coverage_notes(info: TaskInfo, search: list[Row], test: list[Row]) -> list[str]:
+    notes = []
+    for name, rows in (("search", search), ("test", test)):
+        if missing := set(info.labels) - {row.target for row in rows}:
+            notes.append(f"The {name} split has no row for {len(missing)} of the {len(info.labels)} labels.")
+    if unseen := sum(row.target not in info.labels for row in test):
+        notes.append(f"Test rows with a label that no other split has, and that no harness is told of: {unseen}.")
+    return notes

@@ -1,0 +1,112 @@
+"""From a task's records to clean rows: columns chosen, labels spelled one way, nothing dropped unsaid."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from momha.base.errors import InputError
+from momha.base.storage import digest
+from momha.kit import normalise
+from momha.tasks import columns
+from momha.tasks.files import Record, read_records
+from momha.tasks.task import Row, Source, Task
+
+
+class RowReader:
+    """Reads all of a task's sources alike. `notes` says what was inferred and what was left out."""
+
+    def __init__(self, task: Task) -> None:
+        self.notes: list[str] = []
+        self._group = task.group
+        records, source = _records(task.data), _name(task.data)
+        known = columns.names(records)
+        inputs = list(dict.fromkeys(columns.find(name, known, source) for name in task.inputs or ()))
+        group = columns.find(task.group, known, source) if task.group else None
+        if task.target:
+            self.target = columns.find(task.target, known, source)
+        else:
+            self.target = columns.infer_target(records, [*inputs, *filter(None, [group])], source)
+        if not inputs:
+            inputs, leaking = columns.infer_inputs(records, self.target, group, source)
+            self.notes += [f"The column {name!r} gives the answer away, so it is not an input." for name in leaking]
+        if self.target in inputs:
+            raise InputError(f"The answer column {self.target!r} cannot also be an input.")
+        if "target" in inputs:
+            raise InputError("An input column cannot be named 'target', as learn() uses that name. Rename it.")
+        if not (task.inputs and task.target):
+            self.notes.append(f"Inferred: input {', '.join(map(repr, inputs))}; answer {self.target!r}.")
+        self.inputs = inputs
+        self._given_labels = task.labels
+        self._spelling = {normalise(label): label for label in task.labels or ()}
+        self.data = self._rows(records, source)
+
+    def read(self, source: Source) -> list[Row]:
+        return self._rows(_records(source), _name(source))
+
+    def distinct(self, rows: list[Row], where: str) -> list[Row]:
+        """One row for each input. Repeats would pass for independent evidence, and could cross splits."""
+        repeats: dict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            repeats[row.id].append(row)
+        kept, repeated, conflicting = [], 0, 0
+        for same in repeats.values():
+            if len(same) == 1:
+                kept += same
+                continue
+            answer, votes = Counter(row.target for row in same).most_common(1)[0]
+            majority = [row for row in same if row.target == answer and 2 * votes > len(same)]
+            kept += sorted(majority, key=repr)[:1]
+            repeated += len(majority[1:])
+            conflicting += len(same) - len(majority)
+        self.left_out(repeated, f"of {where} that repeat another row")
+        self.left_out(conflicting, f"of {where} whose input also has another answer")
+        return kept
+
+    def left_out(self, count: int, which: str) -> None:
+        if count:
+            self.notes.append(f"Left out: rows {which} ({count}).")
+
+    def _rows(self, records: list[Record], source: str) -> list[Row]:
+        known = columns.names(records)
+        inputs = {name: columns.find(name, known, source) for name in self.inputs}
+        target = columns.find(self.target, known, source)
+        group = columns.find(self._group, known, source) if self._group else None
+        rows = []
+        for number, record in enumerate(records, 1):
+            if isinstance(record.get(target), list | dict):
+                raise InputError(f"{source}, row {number}: the answer must be one label, not a list or an object.")
+            values = {name: clean_cell(record.get(column)) for name, column in inputs.items()}
+            answer = clean_cell(columns.as_answer(record.get(target)))
+            if answer and any(value != "" for value in values.values()):
+                row_id = digest([normalise(value) for value in values.values()])[:16]
+                rows.append(Row(row_id, values, answer, (group and columns.as_answer(record.get(group))) or None))
+        if not rows:
+            raise InputError(f"{source} has no row with both an input and an answer.")
+        self.left_out(len(records) - len(rows), f"of {source} that lack an input or an answer")
+        return self._respelled(rows, source)
+
+    def _respelled(self, rows: list[Row], source: str) -> list[Row]:
+        counts = Counter(row.target for row in rows)
+        usual = {}
+        for label in sorted(counts, key=lambda label: (-counts[label], label)):
+            if self._given_labels and normalise(label) not in self._spelling:
+                raise InputError(f"{source} has the answer {label!r:.80}, which is not among the given labels.")
+            usual[label] = self._spelling.setdefault(normalise(label), label)
+        return [row if usual[row.target] == row.target else replace(row, target=usual[row.target]) for row in rows]
+
+
+def _records(source: Source) -> list[Record]:
+    return read_records(source) if isinstance(source, Path) else source
+
+
+def _name(source: Source) -> str:
+    return str(source) if isinstance(source, Path) else "the list of examples"
+
+
+def clean_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.strip().encode(errors="replace").decode()
+    if isinstance(value, list | dict | int) or (isinstance(value, float) and value == value):
+        return value
+    return "" if value is None or value != value else str(value)

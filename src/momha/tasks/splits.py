@@ -1,0 +1,50 @@
+"""Stratified splits that depend only on the rows' content: not on their order, and not on a seed."""
+
+from collections import Counter, defaultdict
+
+from momha.base.storage import digest
+from momha.tasks.task import Row
+
+SEARCH_SHARE, SEARCH_CAP = 0.25, 100
+TEST_SHARE, TEST_CAP = 0.35, 300
+
+
+def by_hash(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: row.id)
+
+
+def draw(rows: list[Row], size: int, later_splits: int) -> tuple[list[Row], list[Row]]:
+    """About `size` rows and the rest. Groups stay whole.
+
+    Every label is drawn once before any is drawn twice, then in proportion. Each keeps back a row for
+    each of the `later_splits`, if it can; a label with a single row stays for the last of them.
+    """
+    turns = []
+    for units in _units_by_label(rows):
+        kept_back = min(later_splits, max(1, len(units) - 1))
+        for position, unit in enumerate(units[: len(units) - kept_back]):
+            turn = (position + 0.5) / len(units) if position else -len(units)
+            turns.append((turn, _unit_hash(unit), unit))
+    drawn: list[Row] = []
+    for _, _, unit in sorted(turns, key=lambda entry: entry[:2]):
+        if len(drawn) >= size:
+            break
+        drawn += unit
+    taken = {row.id for row in drawn}
+    return by_hash(drawn), by_hash([row for row in rows if row.id not in taken])
+
+
+def _unit_hash(unit: list[Row]) -> str:
+    return digest(unit[0].group) if unit[0].group else unit[0].id
+
+
+def _units_by_label(rows: list[Row]) -> list[list[list[Row]]]:
+    """A group counts towards its rarest label."""
+    counts = Counter(row.target for row in rows)
+    units: dict[tuple[bool, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        units[row.group is None, row.group or row.id].append(row)
+    by_label: dict[str, list[list[Row]]] = defaultdict(list)
+    for unit in sorted(units.values(), key=_unit_hash):
+        by_label[min((counts[row.target], row.target) for row in unit)[1]].append(unit)
+    return list(by_label.values())
