@@ -1,0 +1,3 @@
+from momha.cli import main
+
+main()

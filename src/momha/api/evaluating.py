@@ -1,0 +1,68 @@
+"""`momha.evaluate`: score one harness file."""
+
+from pathlib import Path
+from typing import Any, get_args
+from uuid import uuid4
+
+from pydantic import Field
+
+from momha.api.machinery import open_evaluator
+from momha.api.project import Job, PathLike, TaskLike, resolve
+from momha.base.errors import InputError
+from momha.base.storage import read_text
+from momha.base.tasking import run_blocking
+from momha.evaluation.gates import Gates
+from momha.evaluation.openings import log_opening
+from momha.evaluation.records import Scores, Trace, summarise
+from momha.models.budget import MemoryLedger, Spend
+from momha.report.progress import Progress
+from momha.sandbox import guard
+from momha.search.context import Observer
+from momha.search.finish import reuse_note
+from momha.tasks.prepare import prepare, prepare_whole
+from momha.tasks.task import Split
+
+_ERRORS_SHOWN = 3
+
+
+class Evaluated(Scores):
+    split: str
+    spent: Spend
+    errors: list[str]  # The first few different failures.
+    notes: list[str]
+    traces: list[Trace] = Field(exclude=True, repr=False)
+
+
+def evaluate(
+    harness: PathLike, task: TaskLike, *, split: Split = "search", progress: bool = True, **options: Any
+) -> Evaluated:
+    """Score a harness file on one split. `all` means every row, learning from none."""
+    if split not in get_args(Split):
+        raise InputError(f"Unknown split {split!r}. Known: {', '.join(get_args(Split))}.")
+    job, path = resolve(task, options), Path(harness)
+    source = read_text(path / "harness.py" if path.is_dir() else path)
+    guard.check(source)
+    with Progress(progress) as observer:
+        return run_blocking(_evaluate(source, path.name, job, split, observer))
+
+
+async def _evaluate(source: str, name: str, job: Job, split: Split, observer: Observer) -> Evaluated:
+    dataset = prepare_whole(job.task) if split == "all" else prepare(job.task)
+    rows = dataset.search if split == "search" else dataset.test
+    for note in dataset.notes:
+        observer.say(note)
+    ledger = MemoryLedger()
+    async with open_evaluator(dataset, job.models, job.settings, ledger, job.task.files()) as evaluator:
+        await Gates(evaluator, rows).check_own(source)
+        observer.begin(name, "", len(rows), 0)
+        evaluation = await evaluator.evaluate(source, rows, split, lambda trace: observer.advance(trace, ledger.spent))
+    reused = 0 if split == "search" else log_opening(uuid4().hex, rows)
+    errors = dict.fromkeys(trace.failure.message for trace in evaluation.traces if trace.failure)
+    return Evaluated(
+        **dict(summarise(evaluation.traces, dataset.info)),
+        split=split,
+        spent=ledger.spent,
+        errors=list(errors)[:_ERRORS_SHOWN],
+        notes=[reuse_note(reused)] if reused and split == "test" else [],
+        traces=evaluation.traces,
+    )

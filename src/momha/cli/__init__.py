@@ -1,0 +1,47 @@
+"""The `momha` command. Commands import the library only when they run, so that `--help` is quick."""
+
+import json
+import sys
+
+import typer
+
+from momha.base.errors import MomhaError
+from momha.cli import reading, running
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Search for the best program around a frozen model, and prove it on held-out data.",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("demo")(running.demo)
+app.command("optimize")(running.optimize)
+app.command("resume")(running.resume)
+app.command("eval")(running.evaluate)
+app.command("list")(reading.list_candidates)
+app.command("show")(reading.show)
+
+
+def main() -> None:
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="momha", standalone_mode=False)
+    except typer.TyperException as error:
+        status = _fail(error.format_message(), 2)
+    except MomhaError as error:
+        status = _fail(str(error), error.status)
+    else:
+        if status == _INTERRUPTED:
+            _fail("Interrupted. What was paid for is kept, and `momha resume RUN` carries a search on.", status)
+    sys.exit(status)
+
+
+def _fail(message: str, status: int) -> int:
+    from momha.report.terminal import plain
+
+    print(f"momha: {plain(message)}", file=sys.stderr)
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message, "status": status}))
+    return status

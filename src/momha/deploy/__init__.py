@@ -1,0 +1,1 @@
+"""What ships: a folder with one harness, and the code that loads it."""

@@ -1,0 +1,74 @@
+"""A harness as a folder of plain text: source, train rows, the replies that `learn` got, and a manifest."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from momha.base.errors import InputError
+from momha.base.storage import (
+    check_format,
+    read_json,
+    read_jsonl,
+    read_text,
+    write_json,
+    write_jsonl,
+    write_text,
+)
+from momha.history.result import Tested
+from momha.history.run import Run
+from momha.sandbox.limits import Limits
+from momha.sandbox.outcome import Call, Program
+from momha.tasks.task import TaskInfo
+
+FORMAT = 1
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    momha: str
+    notice: str = "train.jsonl holds rows of your data. No search or test row is in this folder."
+    task: TaskInfo
+    models: dict[str, dict[str, Any]]
+    limits: Limits
+    seed: int
+    scores: Tested
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    program: Program
+    learn_calls: list[Call]
+
+
+def write_bundle(run: Run, tested: Tested, folder: Path) -> None:
+    history, settings = run.history, run.record.settings
+    manifest = Manifest(
+        momha=version("momha"),
+        task=history.info,
+        models=run.record.models,
+        limits=settings.limits,
+        seed=settings.seed,
+        scores=tested,
+    )
+    learn_calls = run.test_traces(tested.id).learning().calls
+    folder.mkdir(exist_ok=True)
+    (folder / "manifest.json").unlink(missing_ok=True)  # Written last, so that a mix of two never loads.
+    write_text(folder / "harness.py", history.source(tested.id))
+    write_jsonl(folder / "train.jsonl", (row.example() for row in history.train_rows()))
+    write_jsonl(folder / "learn_calls.jsonl", (call.model_dump(exclude_defaults=True) for call in learn_calls))
+    write_json(folder / "manifest.json", manifest.model_dump())
+
+
+def read_bundle(folder: Path) -> Bundle:
+    if not (folder / "manifest.json").is_file():
+        raise InputError(f"{folder} has no manifest.json. Name the `best` folder of a finished run.")
+    stored = read_json(folder / "manifest.json")
+    check_format(stored.get("format"), FORMAT, folder)
+    manifest = Manifest(**stored)
+    config = manifest.task.harness_config(list(manifest.models))
+    program = Program(read_text(folder / "harness.py"), config, read_jsonl(folder / "train.jsonl"))
+    return Bundle(manifest, program, [Call(**call) for call in read_jsonl(folder / "learn_calls.jsonl")])

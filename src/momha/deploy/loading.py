@@ -1,0 +1,98 @@
+"""Running a shipped harness, confined as it was when it was scored."""
+
+import asyncio
+import os
+import weakref
+from collections.abc import Iterable, Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from momha.base.errors import HarnessError, InputError, StoppedError
+from momha.base.tasking import BackgroundLoop, gather
+from momha.deploy.bundle import Bundle, read_bundle
+from momha.evaluation.runner import chat_for, example_seed
+from momha.models.budget import Budget, Ceiling, MemoryLedger
+from momha.models.config import Model, restore
+from momha.models.gateway import Gateway
+from momha.sandbox.host import open_sandbox
+from momha.sandbox.outcome import WorkerLostError, replaying
+from momha.tasks.rows import clean_cell
+
+_CONCURRENCY = 16
+
+Example = Mapping[str, Any] | str
+
+
+def load(folder: str | os.PathLike[str], **model_settings: Any) -> "ShippedHarness":
+    """Load `RUN/best`. Keywords change the main model's settings, such as `base_url` or `headers`."""
+    bundle = read_bundle(Path(folder))
+    return ShippedHarness(bundle, restore(bundle.manifest.models, **model_settings))
+
+
+class ShippedHarness:
+    """Safe to call from several threads. Its processes end with `close()`, a `with` block, or the program."""
+
+    def __init__(self, bundle: Bundle, models: dict[str, Model]) -> None:
+        self.manifest = bundle.manifest
+        self._loop = BackgroundLoop()
+        self._slots = asyncio.Semaphore(_CONCURRENCY)
+        resources = AsyncExitStack()
+        self._finalizer = weakref.finalize(self, _shut_down, self._loop, resources)
+        try:
+            self._loop.run(self._start(bundle, models, resources))
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, example: Example) -> dict[str, Any]:
+        """The harness's result, with its `prediction`. A task with one input also takes the bare text."""
+        return self.run_many([example])[0]
+
+    __call__ = run
+
+    def run_many(self, examples: Iterable[Example]) -> list[dict[str, Any]]:
+        if not self._finalizer.alive:
+            raise InputError("This harness has been closed. Load it again.")
+        return self._loop.run(gather(map(self._run, [self._inputs(example) for example in examples])))
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def _start(self, bundle: Bundle, models: dict[str, Model], resources: AsyncExitStack) -> None:
+        # No cache: live traffic would grow it without end, and leave users' replies on disk.
+        gateway = Gateway(models, Budget(MemoryLedger(), Ceiling()), _CONCURRENCY, cached=False)
+        self._gateway = await resources.enter_async_context(gateway)
+        sandbox = await resources.enter_async_context(open_sandbox(self.manifest.limits))
+        chat = replaying(bundle.learn_calls, chat_for(gateway, "learn", self.manifest.seed))
+        self._harness = await resources.enter_async_context(sandbox.learn(bundle.program, chat))
+        if failure := self._harness.learning.failure:
+            raise HarnessError(failure.kind, failure.message)
+
+    def _inputs(self, example: Example) -> dict[str, Any]:
+        names = self.manifest.task.inputs
+        given = {names[0]: example} if isinstance(example, str) else example
+        if missing := [name for name in names if name not in given]:
+            raise InputError(f"The example lacks the input {missing[0]!r}. This harness takes: {', '.join(names)}.")
+        return {name: clean_cell(given[name]) for name in names}
+
+    async def _run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        seed = example_seed(self.manifest.seed, inputs)
+        try:
+            async with self._slots:
+                outcome = await self._harness.run(inputs, seed, chat_for(self._gateway, "run", seed))
+        except WorkerLostError:
+            raise StoppedError("The harness's process was killed. Load it again.") from None
+        if outcome.failure:
+            raise HarnessError(outcome.failure.kind, outcome.failure.message)
+        return outcome.result or {}
+
+
+def _shut_down(loop: BackgroundLoop, resources: AsyncExitStack) -> None:
+    loop.close(after=resources.aclose())

@@ -1,0 +1,95 @@
+"""What one candidate's traces show, row by row."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from momha.evaluation.records import Scores, Trace
+from momha.kit import Classifier, Index, normalise
+from momha.tasks import kinds
+from momha.tasks.kinds.classify.recipe import Recipe
+from momha.tasks.metrics import to_marks
+from momha.tasks.task import Row, TaskInfo
+
+_NEIGHBOURS = 16
+_BYTES_A_TOKEN = 4
+_TURN_TOKENS = 12
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """What the train split offers for one search row, without any model."""
+
+    nearest: list[str]
+    covering: list[str]
+    guess: str | None
+    chance: float
+
+
+class TrainView:
+    def __init__(self, info: TaskInfo, train: list[Row], search: list[Row]) -> None:
+        examples = [row.example() for row in train]
+        index, classifier = Index(examples), Classifier(examples, balanced=info.metric != "accuracy")
+        self.info = info
+        self.size = len(train)
+        self.example_tokens = _TURN_TOKENS + fmean(len(str(row.inputs).encode()) for row in search) / _BYTES_A_TOKEN
+        self.label_list_tokens = len(", ".join(info.labels).encode()) / _BYTES_A_TOKEN
+        self.around = {
+            row.id: Neighbourhood(
+                [example["target"] for example in index.nearest(row.inputs, _NEIGHBOURS)],
+                [example["target"] for example in index.covering(row.inputs)],
+                *classifier.predict(row.inputs),
+            )
+            for row in search
+        }
+
+
+@dataclass(frozen=True)
+class Evidence:
+    id: str
+    recipe: Recipe
+    scores: Scores
+    traces: list[Trace]
+    train: TrainView
+
+    @cached_property
+    def errors(self) -> list[Trace]:
+        return [trace for trace in self.traces if not trace.score]
+
+    @cached_property
+    def truncated(self) -> list[Trace]:
+        return [trace for trace in self.errors if any(call.reply.truncated for call in trace.calls)]
+
+    @cached_property
+    def overflowed(self) -> list[Trace]:
+        return [trace for trace in self.errors if trace.failure and trace.failure.kind in ("context", "tokens")]
+
+    @cached_property
+    def not_a_label(self) -> list[Trace]:
+        labels = set(map(normalise, self.train.info.labels))
+        return [trace for trace in self.errors if not trace.failure and normalise(trace.prediction) not in labels]
+
+    def around(self, trace: Trace) -> Neighbourhood:
+        return self.train.around[trace.row]
+
+    def confused_pairs(self) -> list[tuple[tuple[str, ...], int]]:
+        wrong = [trace for trace in self.errors if trace.prediction in self.train.info.labels]
+        return Counter(tuple(sorted((trace.target, trace.prediction))) for trace in wrong).most_common()
+
+    def metric_of(self, predictions: list[object]) -> float:
+        """What these predictions, one a trace, would score."""
+        kind, targets = kinds.get(self.train.info.kind), [trace.target for trace in self.traces]
+        scores = list(map(kind.score, predictions, targets))
+        return kind.METRICS[self.train.info.metric](to_marks(scores, targets, predictions))
+
+
+def shown_labels(trace: Trace) -> list[str]:
+    """The labels of the examples in the first call, the closest first."""
+    messages = trace.calls[0].request.messages if trace.calls else []
+    return [message.content for message in reversed(messages) if message.role == "assistant"]
+
+
+def confidence(trace: Trace) -> float | None:
+    value = (trace.result or {}).get("confidence")
+    return value if isinstance(value, int | float) else None

@@ -1,0 +1,68 @@
+"""Moves that make no new model call, so that the parent's traces tell exactly what they will score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+from momha.evaluation.records import Scores, Trace
+from momha.kit import closest_label
+from momha.proposers.playbook.evidence import Evidence, confidence
+from momha.tasks.kinds.classify.recipe import NO_MODEL, Recipe
+
+# Few and coarse: with a fine grid, the best threshold would be the search split's luck.
+_SKIP_THRESHOLDS = (0.9, 0.7, 0.5)
+
+
+@dataclass(frozen=True)
+class FreeMove:
+    name: str
+    recipe: Recipe
+    hypothesis: str
+    forecast: Scores
+
+
+def free_moves(seen: Evidence) -> Iterator[FreeMove]:
+    recipe, rows = seen.recipe, len(seen.traces)
+    if seen.not_a_label and not recipe.force_label:
+        labels = seen.train.info.labels
+        predictions: list[object] = [
+            None if t.failure else closest_label(str(t.prediction), labels) for t in seen.traces
+        ]
+        why = f"{len(seen.not_a_label)} answers are not a valid label. Read each as the closest label."
+        forecast = seen.scores.model_copy(update={"accuracy": seen.metric_of(predictions)})
+        yield FreeMove("better-parsing", recipe.but(force_label=True), why, forecast)
+    if not seen.train.size:
+        return
+    right = sum(seen.around(trace).guess == trace.target for trace in seen.traces)
+    why = f"A classifier with no model gets {right} of {rows} rows right; this is the bar for any model call."
+    yield FreeMove("no-model", NO_MODEL, why, _forecast(seen, NO_MODEL))
+    has_confidence = not recipe.own_harness and all(confidence(t) is not None for t in seen.traces if not t.failure)
+    for defer in (False, True)[: 1 + has_confidence]:
+        for threshold in (None, *_SKIP_THRESHOLDS)[not defer :]:
+            gated = recipe.but(defer=defer, skip_from=threshold)
+            taken = [trace for trace in seen.traces if _skips(seen, gated, trace) or _defers(seen, gated, trace)]
+            where = [f"at least {threshold} sure"] * (threshold is not None) + ["surer than the model"] * defer
+            why = (
+                f"On the {len(taken)} rows where a cheap classifier is {' or '.join(where)}, it gets "
+                f"{sum(seen.around(t).guess == t.target for t in taken)} right and the model "
+                f"{sum(bool(t.score) for t in taken)}. Let it answer those."
+            )
+            name = "skip-when-sure" if not defer else "confidence-gate" if threshold is None else "skip-and-gate"
+            yield FreeMove(name, gated, why, _forecast(seen, gated))
+
+
+def _skips(seen: Evidence, recipe: Recipe, trace: Trace) -> bool:
+    return recipe.skip_from is not None and seen.around(trace).chance >= recipe.skip_from
+
+
+def _defers(seen: Evidence, recipe: Recipe, trace: Trace) -> bool:
+    return recipe.defer and not trace.failure and seen.around(trace).chance > (confidence(trace) or 0)
+
+
+def _forecast(seen: Evidence, recipe: Recipe) -> Scores:
+    predictions = [
+        seen.around(trace).guess if _skips(seen, recipe, trace) or _defers(seen, recipe, trace) else trace.prediction
+        for trace in seen.traces
+    ]
+    tokens = fmean(0 if _skips(seen, recipe, trace) else trace.tokens for trace in seen.traces)
+    return seen.scores.model_copy(update={"accuracy": seen.metric_of(predictions), "tokens": tokens})

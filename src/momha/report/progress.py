@@ -1,0 +1,79 @@
+"""Progress on stderr: a live panel on a terminal, plain lines anywhere else."""
+
+import time
+from typing import Self
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from momha.evaluation.records import Scores, Trace
+from momha.models.budget import Spend
+from momha.report import terminal
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    def __init__(self, shown: bool) -> None:
+        self._console = terminal.console(stderr=True)
+        self._console.quiet = not shown
+        self._animated = shown and self._console.is_terminal
+        self._title = ""
+        self._spent = Spend()
+        self._total = self._after = self._done = self._tokens = self._done_in_all = 0
+        self._score = self._seconds_before = self._began = self._last_line = 0.0
+        self._live = Live(console=self._console, get_renderable=self._panel, transient=True, refresh_per_second=4)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(terminal.plain(text), style=style, soft_wrap=True)
+
+    def begin(self, title: str, hypothesis: str, examples: int, examples_after: int) -> None:
+        self._title, self._total, self._after = title, examples, examples_after
+        self._done = self._tokens = 0
+        self._score = 0.0
+        self._began = self._last_line = time.monotonic()
+        self.say(f"{title}: {hypothesis}" if hypothesis else title, "bold" if not hypothesis else "")
+        if self._animated:
+            self._live.start()
+
+    def advance(self, trace: Trace, spent: Spend) -> None:
+        self._done += 1
+        self._done_in_all += 1
+        self._score += trace.score
+        self._tokens += trace.tokens
+        self._spent = spent
+        if not self._animated and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.say(f"  {self._so_far()} | {self._outlook()}")
+
+    def end(self, scores: Scores, is_new_best: bool) -> None:
+        line = f"  {terminal.axes(scores)}{' (best so far)' * is_new_best} | {self._outlook()}"
+        self.say(line, "green" if is_new_best else "")
+        self._seconds_before += time.monotonic() - self._began
+        self._began = time.monotonic()
+
+    def _so_far(self) -> str:
+        done = max(self._done, 1)
+        return (
+            f"{self._done}/{self._total}: right {self._score / done:.0%}, safety n/a, tokens {self._tokens / done:.0f}"
+        )
+
+    def _outlook(self) -> str:
+        spent = f"spent {terminal.spend(self._spent)}"
+        examples_left = self._total - self._done + self._after
+        if not (self._done_in_all and examples_left):
+            return spent
+        left = round((self._seconds_before + time.monotonic() - self._began) / self._done_in_all * examples_left)
+        return f"{spent} | about {left // 60}:{left % 60:02} left"
+
+    def _panel(self) -> Group:
+        bar = ProgressBar(total=max(self._total, 1), completed=self._done, width=40)
+        return Group(Text(terminal.plain(f"{self._title}  {self._so_far()}")), bar, Text(f"\n{self._outlook()}"))

@@ -1,0 +1,61 @@
+"""A finished run, in words."""
+
+from rich.console import Group
+
+from momha.evaluation.statistics import Difference
+from momha.history.result import Result, Tested
+from momha.report import terminal
+from momha.report.terminal import plain
+
+
+def summary(result: Result) -> Group:
+    tested = [result.baseline, *result.finalists]
+    metric, versus = result.best.metric, result.best.versus_baseline
+    headers = ["harness", "role", f"search {metric}", f"test {metric}", "safety", "tokens", "asks model"]
+    lines = [
+        "",
+        f"Scored {result.candidates} harnesses; {result.stopped}.",
+        f"Chosen on {result.best.search.examples} search rows, then tested on {result.best.examples} others.",
+        "",
+    ]
+    verdicts = [""]
+    if versus:
+        verdicts += [
+            "The best against the baseline, with paired 95% intervals:",
+            f"  {metric}: {_verdict(versus.accuracy, 100, ' points')}",
+            "  safety: not measured",
+            f"  tokens: {_verdict(versus.tokens, 1, ' an example')}",
+            "",
+        ]
+    verdicts += [
+        *result.notes,
+        f"Spent: {terminal.spend(result.spent)}.",
+        f"To use it: momha.load({result.run + '/best'!r}).run(example)",
+    ]
+    grid = terminal.table(2, headers, (_row(each, result) for each in tested))
+    return Group(*map(plain, lines), grid, *map(plain, verdicts))
+
+
+def _row(tested: Tested, result: Result) -> list[str]:
+    roles = {
+        "baseline": tested.id == result.baseline.id,
+        "best": tested.id == result.best.id,
+        "frontier": any(tested.id == member.id for member in result.frontier),
+    }
+    return [
+        tested.id,
+        ", ".join(role for role, holds in roles.items() if holds) or "reference",
+        f"{tested.search.accuracy:.1%}",
+        f"{tested.accuracy:.1%}",
+        terminal.safety(tested),
+        f"{tested.tokens:.0f}",
+        f"{tested.model_share:.0%}",
+    ]
+
+
+def _verdict(difference: Difference, scale: int, unit: str) -> str:
+    estimate, low, high = (scale * value for value in (difference.estimate, difference.low, difference.high))
+    line = f"{difference.verdict}, {estimate:+.1f}{unit} ({low:+.1f} to {high:+.1f})"
+    if difference.verdict == "unproven":
+        line += f"; the worst plausible loss is {scale * difference.worst_loss:.1f}{unit}"
+    return line

@@ -1,0 +1,1 @@
+"""The search loop, its budget, and the finish on the sealed split."""

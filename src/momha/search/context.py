@@ -1,0 +1,58 @@
+"""What the loop and the finish work with."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from momha.base.errors import BudgetError
+from momha.evaluation.records import Scores, Trace, summarise
+from momha.evaluation.runner import Evaluator
+from momha.history.candidates import Candidate, Traces
+from momha.history.run import Run
+from momha.models.budget import Spend
+from momha.search.allowance import Allowance
+from momha.tasks.task import Dataset, Row
+
+
+class Observer(Protocol):
+    """Is told what happens, to show progress."""
+
+    def say(self, text: str) -> None: ...
+
+    def begin(self, title: str, hypothesis: str, examples: int, examples_after: int) -> None:
+        """`examples_after` is the most that later evaluations will add."""
+
+    def advance(self, trace: Trace, spent: Spend) -> None: ...
+
+    def end(self, scores: Scores, is_new_best: bool) -> None: ...
+
+
+@dataclass(frozen=True)
+class Search:
+    run: Run
+    dataset: Dataset
+    evaluator: Evaluator
+    allowance: Allowance
+    observer: Observer
+
+    @property
+    def spent(self) -> Spend:
+        return self.evaluator.gateway.budget.ledger.spent
+
+    async def evaluate(self, candidate: Candidate, rows: list[Row], store: Traces, split: str) -> Scores:
+        """Each trace is stored as it arrives, and a stored one is not run again."""
+
+        def keep(trace: Trace) -> None:
+            store.add(trace)
+            self.observer.advance(trace, self.spent)
+
+        known = store.by_row()
+        for trace in known.values():
+            self.observer.advance(trace, self.spent)
+        source = self.run.history.source(candidate.id)
+        try:
+            evaluation = await self.evaluator.evaluate(source, rows, f"{candidate.id} {split}", keep, known)
+        except BudgetError:
+            await self.evaluator.gateway.settle()
+            raise
+        store.set_learning(evaluation.learning)
+        return summarise(evaluation.traces, self.dataset.info)

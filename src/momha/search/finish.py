@@ -1,0 +1,98 @@
+"""The finish: choose on search scores alone, and only then open the sealed split."""
+
+from momha.base.errors import BudgetError
+from momha.evaluation.openings import log_opening
+from momha.evaluation.records import Scores, Trace
+from momha.evaluation.statistics import compare
+from momha.history.candidates import History
+from momha.history.result import Result, Tested
+from momha.search.context import Search
+
+MOST_FINALISTS = 5
+_FEW_CALLS = 0.5
+
+
+def choose_finalists(history: History) -> list[str]:
+    """The best, the best that always calls the model, the best that never does, then the frontier.
+
+    The two in the middle show what the model itself adds.
+    """
+    scores, ranking, frontier = history.scores(), history.ranking(), history.frontier()
+    always = [name for name in ranking if scores[name].model_share == 1]
+    never = [name for name in ranking if scores[name].model_share == 0 and not scores[name].failed]
+    chosen = dict.fromkeys([ranking[0], *always[:1], *never[:1], *(name for name in ranking if name in frontier)])
+    return [name for name in chosen if name != history.candidates[0].id][:MOST_FINALISTS]
+
+
+async def finish(search: Search, stopped: str) -> Result:
+    history = search.run.history
+    baseline, best, finalists = history.candidates[0].id, history.best(), choose_finalists(history)
+    # A finish that was interrupted and resumed is still one opening.
+    reused = log_opening(f"{search.run.record.id} {len(history.scores())}", search.dataset.test)
+    search.allowance.open_for_test()
+    tested: dict[str, Tested] = {}
+    for position, name in enumerate([baseline, *finalists]):
+        required = name in (baseline, best)
+        try:
+            if required or search.allowance.covers_test_of(history.scores()[name]):
+                tested[name] = await _test(search, name, later=len(finalists) - position)
+        except BudgetError as error:
+            if required:
+                raise BudgetError(f"{error} The test of {name} is unfinished.") from None
+    comparison = tested[best].versus_baseline
+    untested = [name for name in dict.fromkeys([*finalists, *history.frontier()]) if name not in tested]
+    return Result(
+        run=str(search.run.path),
+        baseline=tested[baseline],
+        best=tested[best],
+        frontier=[tested[name] for name in history.frontier() if name in tested],
+        finalists=[tested[name] for name in finalists if name in tested],
+        verdict=comparison.verdicts() if comparison else dict.fromkeys(("accuracy", "safety", "tokens"), "unproven"),
+        spent=search.spent.model_copy(),
+        candidates=len(history.scores()),
+        stopped=stopped,
+        test_reused=reused,
+        notes=_notes(tested[best], best == baseline, reused, untested),
+    )
+
+
+async def _test(search: Search, name: str, later: int) -> Tested:
+    run, rows = search.run, search.dataset.test
+    search.observer.begin(f"test {name}", "", len(rows), later * len(rows))
+    scores = await search.evaluate(run.history.find(name), rows, run.test_traces(name), "test")
+    search.observer.end(scores, False)
+
+    def traces(candidate_id: str) -> list[Trace]:
+        by_row = run.test_traces(candidate_id).by_row()
+        return [by_row[row.id] for row in rows]
+
+    baseline = run.history.candidates[0].id
+    versus = None if name == baseline else compare(traces(baseline), traces(name), rows, search.dataset.info)
+    return Tested(**dict(scores), id=name, search=run.history.scores()[name], versus_baseline=versus)
+
+
+def reuse_note(times: int) -> str:
+    return (
+        f"The test split was reused: these rows were scored {times} time{'s' * (times != 1)} before. "
+        "If those scores guided any choice, this result is too hopeful."
+    )
+
+
+def _notes(best: Scores, is_baseline: bool, reused: int, untested: list[str]) -> list[str]:
+    notes = []
+    if is_baseline:
+        notes.append("No candidate beat the baseline on the search split, so the baseline is the best.")
+    if best.failed:
+        notes.append(f"The best harness failed on {best.failed} of {best.examples} test rows.")
+    if best.model_share == 0 and best.failed < best.examples:
+        notes.append("The best harness made no model calls: its score is that of plain code, not of the model.")
+    elif 0 < best.model_share < _FEW_CALLS:
+        notes.append(
+            f"The best harness makes few model calls: it asked the model on {best.model_share:.0%} of the test "
+            "rows, and plain code answered the rest."
+        )
+    if reused:
+        notes.append(reuse_note(reused))
+    if untested:
+        notes.append(f"Not tested, for lack of budget or of a place among the finalists: {', '.join(untested)}.")
+    return notes
