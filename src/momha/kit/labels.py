@@ -9,7 +9,7 @@ from rapidfuzz import fuzz, process
 from momha.kit.parsing import strip_reasoning
 
 _DECORATION = " \t\"'`*_.,:;!()[]{}<>\u201c\u201d\u3002"
-_VERDICT = re.compile(r"\b(?:answer|label|category|class)\b[\"'*]*\s*(?:is\b:?|:|=)(.*)", re.IGNORECASE)
+_VERDICT = re.compile(r"\b(?:answer|label|category|class)\b[\"'*]*\s*(?:is\b:?|:|=)\s*(\"[^\"\n]+\"|.*)", re.IGNORECASE)
 _MISSPELLING_SCORE = 90
 _LONGEST_COMPARED = 500
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from momha.evaluation.objectives import frontier
 from momha.history.candidates import Candidate, History, Proposal
@@ -11,7 +12,8 @@ from momha.proposers.playbook.moves import Move, moves
 from momha.tasks.kinds.classify.recipe import NO_MODEL, Recipe, baseline_recipe
 from momha.tasks.kinds.classify.render import render
 
-_PATIENCE = 3  # Paid moves in a row that may fail to beat their parent.
+# After this many paid moves fail in a row, only moves that add no tokens are tried; after one more, none.
+_PATIENCE = 2
 # In points of reward: what a new place on the frontier is worth, and what halving the tokens is.
 _FRONTIER_WORTH = 0.01
 _HALVING_WORTH = 0.05
@@ -42,12 +44,12 @@ class Playbook:
         return [Proposal(name=move.name, source=source, hypothesis=move.hypothesis, parents=[chosen.parent], memo=memo)]
 
     def _options(self, history: History) -> Iterator[_Option]:
-        stalled = _stalled(history)
+        failures = _failures_in_a_row(history)
         for seen in self._parents(history):
             for free in free_moves(seen):
                 yield _Option(_free_promise(free, history), free, seen.id)
             for move in moves(seen):
-                if not stalled:
+                if failures < _PATIENCE + (move.more_tokens <= 0):
                     yield _Option(_promise(move, seen, history), move, seen.id)
 
     def _parents(self, history: History) -> Iterator[Evidence]:
@@ -91,8 +93,8 @@ def _free_promise(move: FreeMove, history: History) -> float:
     return _FRONTIER_WORTH + gain if gain >= 0 else _FRONTIER_WORTH * (1 + gain) / 2
 
 
-def _stalled(history: History) -> bool:
+def _failures_in_a_row(history: History) -> int:
+    """How many of the latest paid moves did not beat their parent."""
     rewards = {candidate.id: candidate.reward for candidate in history.candidates if candidate.reward is not None}
     paid = [c for c in history.candidates if c.proposer == Playbook.name and c.memo["paid"] and c.id in rewards]
-    failed = [rewards[candidate.id] <= rewards[candidate.parents[0]] for candidate in paid[-_PATIENCE:]]
-    return len(failed) == _PATIENCE and all(failed)
+    return len(list(takewhile(lambda c: rewards[c.id] <= rewards[c.parents[0]], reversed(paid))))

@@ -54,12 +54,14 @@ class Evidence:
     train: TrainView
 
     @cached_property
-    def errors(self) -> list[Trace]:
-        return [trace for trace in self.traces if not trace.score]
+    def truncated(self) -> list[Trace]:
+        return [t for t in self.traces if not t.score and any(call.reply.truncated for call in t.calls)]
 
     @cached_property
-    def truncated(self) -> list[Trace]:
-        return [trace for trace in self.errors if any(call.reply.truncated for call in trace.calls)]
+    def errors(self) -> list[Trace]:
+        """Apart from replies that were cut off: those say nothing about what the model knows."""
+        cut_off = {trace.row for trace in self.truncated}
+        return [trace for trace in self.traces if not trace.score and trace.row not in cut_off]
 
     @cached_property
     def overflowed(self) -> list[Trace]:
@@ -68,7 +70,7 @@ class Evidence:
     @cached_property
     def not_a_label(self) -> list[Trace]:
         labels = set(map(normalise, self.train.info.labels))
-        return [trace for trace in self.errors if not trace.failure and normalise(trace.prediction) not in labels]
+        return [trace for trace in self.traces if not trace.failure and normalise(trace.prediction) not in labels]
 
     def around(self, trace: Trace) -> Neighbourhood:
         return self.train.around[trace.row]

@@ -46,10 +46,10 @@ def _reply_form(seen: Evidence) -> Iterator[Move]:
     if seen.truncated and recipe.reply_tokens is None:
         written = max(call.reply.output_tokens for trace in seen.truncated for call in trace.calls)
         cap = min(4 * max(written, 64), _LONG_REPLY)
-        why = f"{_of_errors(seen.truncated, seen)} were cut off. Allow replies of {cap} tokens."
+        why = f"{len(seen.truncated)} wrong replies were cut off. Allow replies of {cap} tokens."
         yield Move("longer-replies", recipe.but(reply_tokens=cap), why, 0.4 * len(seen.truncated), written)
     if invalid and recipe.allowed == "anything":
-        why = f"{_of_errors(invalid, seen)} are not a valid label. Constrain the reply to the labels."
+        why = f"{len(invalid)} answers are not a valid label. Constrain the reply to the labels."
         yield Move("constrained-choice", recipe.but(allowed="labels"), why, 0.6 * len(invalid))
     told = recipe.list_labels or all(label in (recipe.prompt or "") for label in seen.train.info.labels)
     if not told and recipe.examples == "none":
@@ -65,6 +65,9 @@ def _first_examples(seen: Evidence) -> Iterator[Move]:
     helped = [trace for trace in seen.errors if trace.target in seen.around(trace).nearest[:_FIRST_COUNT]]
     why = f"In {_of_errors(helped, seen)}, one of the {_FIRST_COUNT} nearest train rows has the right label. Show them."
     nearest = recipe.but(examples="nearest", count=_FIRST_COUNT)
+    right = [trace for trace in seen.traces if trace.score]
+    if not seen.not_a_label and all(trace.target in seen.around(trace).nearest[:_FIRST_COUNT] for trace in right):
+        nearest, why = nearest.but(allowed="shown"), f"{why} No right answer needed another label: allow only theirs."
     yield Move("nearest-examples", nearest, why, 0.7 * len(helped), _FIRST_COUNT * train.example_tokens)
     if labels <= _FEW_LABELS:
         why = f"{len(seen.errors)} errors come without any example of the labels. Show a typical one of each."
@@ -156,6 +159,6 @@ def _pruning(seen: Evidence) -> Iterator[Move]:
         )
     if recipe.list_labels and recipe.examples != "none":
         unaided = sum(trace.target not in shown_labels(trace) for trace in right)
-        why = f"All but {unaided} right answers were labels of the examples shown. Prune the label list."
+        why = f"{len(right) - unaided} of {len(right)} right answers were labels of the examples shown. Prune the list."
         pruned = recipe.but(list_labels=False, allowed="shown")
         yield Move("no-label-list", pruned, why, len(seen.overflowed) - 0.5 * unaided, -train.label_list_tokens)

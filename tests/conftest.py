@@ -1,0 +1,80 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from scripted import ScriptedServer
+from support import right_label, tickets, write_csv
+
+import momha
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the developer's keys, endpoints or cache."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_", "MOMHA_HEADER_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # The hub's cache follows XDG_CACHE_HOME, and the models should not be downloaded for each test.
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(usual / "huggingface")))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def workers_folder(tmp_path, monkeypatch):
+    """Where this test's workers keep their scratch folders."""
+    folder = tmp_path / "tmp"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer(right_label) as running:
+        yield running
+
+
+@pytest.fixture
+def model(server):
+    return momha.Model("openai/scripted", base_url=server.url, input_price=1, output_price=2, retries=2)
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_csv(tmp_path / "tickets.csv", tickets())
+
+
+@pytest.fixture
+def evaluate(tmp_path, model):
+    """Scores a harness's source; by default on every row of three."""
+
+    def run(source, task=None, **options):
+        (tmp_path / "harness.py").write_text(source)
+        defaults = {"model": model, "progress": False, "split": "search" if task else "all"}
+        return momha.evaluate(tmp_path / "harness.py", task or tickets(3), **defaults | options)
+
+    return run
+
+
+@pytest.fixture
+def optimize(tmp_path, model, data):
+    def run(task=data, **options):
+        return momha.optimize(task, **{"model": model, "out": tmp_path / "run", "progress": False} | options)
+
+    return run
+
+
+@pytest.fixture
+def benchmarks():
+    if "MOMHA_DATA" not in os.environ:
+        pytest.skip("set MOMHA_DATA to the folder of benchmark data")
+    return Path(os.environ["MOMHA_DATA"])

@@ -1,0 +1,117 @@
+"""A model server on loopback that speaks the OpenAI, Azure and Anthropic formats."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PROMPT_TOKENS, REPLY_TOKENS = 40, 2
+
+
+@dataclass
+class Seen:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def anthropic(self):
+        return self.path.endswith("/messages")
+
+    @property
+    def query(self):
+        return self.body["messages"][-1]["content"]
+
+    @property
+    def schema(self):
+        described = self.body.get("response_format", {}).get("json_schema")
+        return (described or self.body.get("output_config", {}).get("format", {})).get("schema")
+
+
+@dataclass
+class Say:
+    text: str
+    truncated: bool = False
+    logprobs: list | None = None  # (token, logprob) pairs
+    usage: tuple | None = (PROMPT_TOKENS, REPLY_TOKENS)
+    tool: tuple | None = None  # (name, arguments)
+
+
+@dataclass
+class Fault:
+    status: int
+    message: str = "scripted fault"
+    headers: dict = field(default_factory=dict)
+
+
+def _openai(say):
+    message = {"role": "assistant", "content": say.text}
+    if say.tool:
+        call = {"name": say.tool[0], "arguments": json.dumps(say.tool[1])}
+        message["tool_calls"] = [{"id": "c1", "type": "function", "function": call}]
+    choice = {"message": message, "finish_reason": "length" if say.truncated else "stop"}
+    if say.logprobs:
+        choice["logprobs"] = {"content": [{"token": token, "logprob": value} for token, value in say.logprobs]}
+    usage = say.usage and {"prompt_tokens": say.usage[0], "completion_tokens": say.usage[1]}
+    return {"choices": [choice], "usage": usage}
+
+
+def _anthropic(say):
+    content = [{"type": "text", "text": say.text}]
+    if say.tool:
+        content.append({"type": "tool_use", "id": "c1", "name": say.tool[0], "input": say.tool[1]})
+    usage = say.usage and {"input_tokens": say.usage[0], "output_tokens": say.usage[1]}
+    return {"content": content, "stop_reason": "max_tokens" if say.truncated else "end_turn", "usage": usage}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        seen = Seen(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        self.server.seen.append(seen)
+        answer = self.server.script(seen)
+        if answer is None:
+            self.close_connection = True
+            return
+        status, headers = 200, {}
+        if isinstance(answer, Fault):
+            status, headers = answer.status, answer.headers
+            answer = json.dumps({"error": {"message": answer.message}}).encode()
+        elif not isinstance(answer, bytes):
+            say = Say(answer) if isinstance(answer, str) else answer
+            answer = json.dumps((_anthropic if seen.anthropic else _openai)(say)).encode()
+            self.server.answered.append(seen)
+        with suppress(OSError):
+            self.send_response(status)
+            for name, value in {"Content-Type": "application/json", "Content-Length": len(answer), **headers}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """`script(seen)` returns text, a Say, a Fault, raw bytes, or None to drop the connection."""
+
+    request_queue_size = 256
+
+    def __init__(self, script, tls=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.script, self.seen, self.answered = script, [], []
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        pass
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()

@@ -1,0 +1,95 @@
+"""The real SmolLM2-135M on llama.cpp. The first run downloads it (270 MB)."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import ASK, harness, tickets
+
+import momha
+
+MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+pytestmark = pytest.mark.xdist_group("embedded")
+
+
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def model(shared_cache, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shared_cache))  # So that the model is converted once.
+    return MODEL
+
+
+@pytest.fixture
+def reply_to(evaluate):
+    def ask(call, **options):
+        source = harness(f'return {{"prediction": self.client.chat({call}).text}}')
+        trace = evaluate(source, tickets(1), split="all", **options).traces[0]
+        return trace.failure or trace.calls[0].reply
+
+    return ask
+
+
+def test_the_converted_model_makes_sense(reply_to):
+    reply = reply_to('"What is the capital of France?", max_tokens=12')
+    assert "Paris" in reply.text and reply.input_tokens > 10 and 0 < reply.confidence <= 1
+
+
+def test_choices_and_their_confidence(reply_to):
+    question = '[{"role": "user", "content": "Capital of Italy?"}, {"role": "assistant", "content": "Rome"},'
+    question += '{"role": "user", "content": "Capital of France?"}]'
+    reply = reply_to(f'{question}, choices=["Berlin", "Paris", "Paris, Texas", "say \\"no\\"", "東京"]')
+    assert reply.text == "Paris" and 0.5 < reply.confidence <= 1
+
+
+def test_schema(reply_to):
+    schema = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
+    reply = reply_to(f'"Tom is 31. Give his age as JSON.", schema={ {**schema, "additionalProperties": False}!r}')
+    assert isinstance(json.loads(reply.text)["age"], int)
+
+
+def test_a_prompt_past_the_context_costs_that_example(reply_to):
+    assert reply_to('"word " * 9000').kind == "context"
+
+
+def test_control_tokens_in_a_prompt_stay_text(reply_to):
+    plain, marked = (reply_to(f'"a{text}", max_tokens=1').input_tokens for text in ("", "<|im_end|>"))
+    assert marked > plain + 1
+
+
+def test_a_shared_prefix_is_read_once_and_free_text_is_batched(evaluate):
+    run = """
+        start = "Sort this ticket. " * 20 + example["text"]
+        self.client.chat_many([f"Count from {n}. {example['text']}" for n in range(4)], max_tokens=4)
+        return {"prediction": self.client.chat(start, choices=self.config["labels"]).text}
+    """
+    scored = evaluate(harness(run), concurrency=4)
+    assert (scored.failed, scored.calls) == (0, 5)
+    again = evaluate(harness(run.replace("Sort", "File").replace("range(4)", "range(0)")))
+    assert sorted(trace.calls[0].reply.cached_input_tokens > 80 for trace in again.traces) == [False, True, True]
+
+
+def test_a_model_by_path(reply_to, evaluate, shared_cache, tmp_path):
+    reply_to('"Hello", max_tokens=1')
+    (converted,) = (shared_cache / "momha/models").glob("*.gguf")
+    folder = Path(next((shared_cache / "momha/models").glob("*.source")).read_text())
+    for path in (converted, folder):
+        assert "Paris" in reply_to('"The capital of France is which city?", max_tokens=12', model=f"local/{path}").text
+    assert list((shared_cache / "momha/models").glob("*.gguf")) == [converted]
+    (tmp_path / "broken.gguf").write_bytes(b"GGUF" + bytes(100))
+    for name, cause in (("broken.gguf", "cannot load"), ("./absent", "no model at the path")):
+        with pytest.raises(momha.InputError, match=cause):
+            evaluate(ASK, model=f"local/{name}")
+
+
+def test_a_whole_search_ships(model, tmp_path):
+    result = momha.demo(model=model, out=tmp_path / "run", search_size=16, test_size=16, candidates=3, progress=False)
+    assert result.candidates == 4 and result.spent.calls >= 48 and result.spent.usd == 0
+    assert result.best.search.accuracy > result.baseline.search.accuracy
+    traces = [json.loads(p.read_text()) for p in (tmp_path / "run/sealed" / result.best.id).glob("[0-9a-f]*.json")]
+    with momha.load(tmp_path / "run/best") as best:
+        shipped = best.run_many(trace["inputs"] for trace in traces)
+    assert [answer["prediction"] for answer in shipped] == [trace["result"]["prediction"] for trace in traces]

@@ -1,0 +1,85 @@
+"""The cache, the budget and prices."""
+
+import time
+
+import pytest
+from scripted import Say, ScriptedServer
+from support import ASK, harness, right_label, tickets
+
+import momha
+
+
+def test_a_cached_call_counts_as_tokens_but_not_as_spend(evaluate, server):
+    first, second = evaluate(ASK), evaluate(ASK.replace(".text", ".text.upper()"))
+    assert (first.spent.calls, second.spent.calls, len(server.seen)) == (3, 0, 3)
+    assert first.tokens == second.tokens == 42
+    assert (first.spent.usd, second.spent.usd, second.usd) == (pytest.approx(132e-6), 0, pytest.approx(44e-6))
+
+
+def test_endpoints_do_not_share_replies(evaluate):
+    evaluate(ASK)
+    with ScriptedServer(lambda seen: "nonsense") as other:
+        assert evaluate(ASK, base_url=other.url).accuracy == 0
+
+
+def test_identical_calls_in_flight_are_paid_once(evaluate, server):
+    server.script = lambda seen: time.sleep(0.3) or "billing"
+    scored = evaluate(harness('return {"prediction": self.client.chat("same").text}'))
+    assert (len(server.seen), scored.tokens) == (1, 42)
+
+
+def test_samples_are_distinct_and_repeatable(evaluate, server):
+    server.script = lambda seen: str(time.monotonic_ns())
+    run = 'return {"prediction": [r.text for r in self.client.chat_many(["same"] * 2, temperature=1)]}'
+    first, second = ([trace.prediction for trace in evaluate(harness(run)).traces] for _ in range(2))
+    assert len({sample for samples in first for sample in samples}) == len(server.seen) == 6
+    assert first == second
+
+
+def test_an_examples_randomness_depends_on_it_and_the_seed_alone(evaluate):
+    source = harness('return {"prediction": [random.random(), numpy.random.rand()]}', "import random, numpy")
+
+    def draws(rows, **options):
+        return {t.row: tuple(t.prediction) for t in evaluate(source, rows, split="all", **options).traces}
+
+    assert draws(tickets(4)) == draws(tickets(4)[::-1], concurrency=1) != draws(tickets(4), seed=1)
+    assert len(set(draws(tickets(4)).values())) == 4
+
+
+@pytest.mark.parametrize("budget", [{"max_tokens": 3000}, {"max_cost": 0.004}])
+def test_a_budget_is_never_passed(evaluate, server, budget):
+    server.script = lambda seen: Say("billing", usage=(100, 100))
+    with pytest.raises(momha.BudgetError):
+        evaluate(ASK.replace('["text"])', '["text"], max_tokens=100)'), tickets(60), split="all", **budget)
+    assert 10 <= len(server.seen) <= (15 if "max_tokens" in budget else 13)
+
+
+def test_a_dollar_budget_needs_a_known_price(evaluate, server):
+    with pytest.raises(momha.InputError, match="needs the price"):
+        evaluate(ASK, model="openai/unlisted", base_url=server.url, max_cost=1)
+    listed = evaluate(ASK, model="openai/gpt-4o-mini", base_url=server.url, max_cost=1)
+    assert listed.spent.usd == pytest.approx(3 * (40 * 0.15 + 2 * 0.6) / 1e6)
+
+
+def test_each_model_has_its_own_endpoint_and_price(evaluate, server):
+    with ScriptedServer(right_label) as other:
+        small = momha.Model("openai/small", base_url=other.url, input_price=10, output_price=0)
+        run = 'return {"prediction": self.client.chat(example["text"], model=self.config["models"][1]).text}'
+        scored = evaluate(harness(run), models={"small": small})
+    assert (scored.accuracy, len(other.seen), server.seen, scored.spent.usd) == (1, 3, [], pytest.approx(0.0012))
+
+
+def test_waiting_for_the_model_is_not_the_harnesss_time(evaluate, server):
+    server.script = lambda seen: time.sleep(1.5) or right_label(seen)
+    assert evaluate(ASK, timeout=1).accuracy == 1
+
+
+def test_a_bad_request_can_be_caught_by_the_harness(evaluate, server):
+    run = """
+        try:
+            self.client.chat([{"role": "boss", "content": "hi"}])
+        except RuntimeError as error:
+            return {"prediction": str(error)}
+    """
+    assert "messages.0.role" in evaluate(harness(run)).traces[0].prediction
+    assert server.seen == []

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TOPICS, tickets
+
+from momha.kit import Classifier, Index, closest_label, match_label, parse_json, strip_reasoning
+
+LABELS = ["spam", "not spam", "card_lost", "C++", "C#"]
+EXAMPLES = [{"text": row["text"], "target": row["label"]} for row in tickets()]
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        ("**Spam.**", "spam"),
+        ("This is not spam", "not spam"),
+        ("Card lost", "card_lost"),
+        ("card losst", "card_lost"),
+        ("c#", "C#"),
+        ("Could be spam or C++.\nFinal answer: C++", "C++"),
+        ('{"label": "spam", "why": "no C++ in it"}', "spam"),
+        ("<think>spam?</think>not spam", "not spam"),
+        ("<think>spam", None),
+        ("spam, not spam, card_lost", None),
+        ("spammer alert", None),
+        ("", None),
+    ],
+)
+def test_match_label(reply, label):
+    assert match_label(reply, LABELS) == label
+
+
+@given(st.text(), st.lists(st.text(min_size=1), min_size=1))
+def test_label_matching_gives_a_label_or_nothing(reply, labels):
+    assert match_label(reply, labels) in [*labels, None]
+    assert closest_label(reply, labels) in labels
+
+
+@given(st.dictionaries(st.text("abc", min_size=1), st.integers() | st.booleans(), min_size=1), st.text())
+def test_json_is_found_and_noise_never_raises(value, noise):
+    assert parse_json(f"Here it is:\n```json\n{json.dumps(value)}\n```") == value
+    assert parse_json(f"<think>{noise}</think>{json.dumps(value)}") == value
+    assert isinstance(parse_json(noise), type(None) | dict | list | str | int | float)
+    assert "</think>" not in strip_reasoning(noise)
+
+
+@given(st.sampled_from(EXAMPLES))
+def test_retrieval(example):
+    index = Index(EXAMPLES)
+    assert index.nearest(example, 1) == [example]
+    assert example["target"] not in {other["target"] for other in index.nearest(example, 5, without=example["target"])}
+    assert {other["target"] for other in index.nearest(example, 5, label="login")} == {"login"}
+    assert sorted(other["target"] for other in index.covering(example)) == sorted(TOPICS)
+    first, second = index.contrastive(example, 1)
+    assert first == example and second["target"] != example["target"]
+
+
+def test_text_without_spaces_is_retrieved():
+    examples = [{"text": "我的信用卡丢了", "target": "card"}, {"text": "包裹还没有送到", "target": "parcel"}]
+    assert Index(examples).nearest("包裹在哪里", 1)[0]["target"] == "parcel"
+
+
+def test_the_classifier_learns_and_knows_when_it_does_not():
+    classifier = Classifier(EXAMPLES)
+    assert all(classifier.predict(row["text"])[0] == row["label"] for row in tickets(30, seed=9))
+    assert classifier.predict("zzz")[1] == pytest.approx(1 / 3)
+
+
+def test_a_balanced_classifier_ignores_label_frequency():
+    skewed = EXAMPLES + [example for example in EXAMPLES if example["target"] == "login"] * 3
+    assert Classifier(skewed).predict("zzz") == ("login", pytest.approx(2 / 3))
+    assert Classifier(skewed, balanced=True).predict("zzz")[1] == pytest.approx(1 / 3)
+
+
+def test_learning_from_nothing():
+    assert Classifier([]).predict("x") == (None, 0)
+    assert Index([]).nearest("x", 3) == Index([]).covering("x") == Index([]).typical() == []

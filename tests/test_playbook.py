@@ -1,0 +1,142 @@
+"""Each scripted model has one weakness, which the playbook must find in the traces."""
+
+import math
+import random
+
+import pytest
+from scripted import Fault, Say
+from support import TOPICS, Listed, harness, opaque_tickets, right_label, tickets
+
+import momha
+from momha.tasks.kinds.classify.recipe import Recipe
+from momha.tasks.kinds.classify.render import render
+from momha.tasks.prepare import prepare
+
+
+@pytest.fixture
+def search(optimize, tmp_path):
+    """Returns the result, and the candidates by their move's name."""
+
+    def run(rows=None, prompt=None, **options):
+        if prompt:
+            options["prompt"] = tmp_path / "prompt.txt"
+            options["prompt"].write_text(prompt)
+        result = optimize(rows or opaque_tickets(), **options)
+        candidates = momha.list_candidates(tmp_path / "run").candidates
+        assert [candidate.reason for candidate in candidates if candidate.gate] == []
+        return result, {candidate.id[5:]: candidate for candidate in candidates}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("prompt", "messages"),
+    [
+        ('Be "brief".\nReply as {"a": 1}', [("system", 'Be "brief".\nReply as {"a": 1}'), ("user", "TEXT")]),
+        ("Pick from {labels}: {text}", [("user", "Pick from billing, login, shipping: TEXT")]),
+        ("'''\\ {{ ticket }} {}", [("user", "'''\\ TEXT {}")]),
+    ],
+)
+def test_the_users_prompt_is_sent_as_it_is(search, tmp_path, prompt, messages):
+    search(prompt=prompt, candidates=0)
+    trace = momha.show(tmp_path / "run", "baseline").traces[0]
+    sent = [(m.role, m.content.replace(trace.inputs["text"], "TEXT")) for m in trace.calls[0].request.messages]
+    assert (sent, trace.calls[0].request.choices) == (messages, None)
+
+
+def test_a_placeholder_for_the_answer_is_refused(search):
+    with pytest.raises(momha.InputError, match=r"placeholder \{label\}"):
+        search(prompt="{text} is {label}")
+
+
+def test_invalid_labels_lead_to_constrained_choice(search, server):
+    server.script = lambda seen: right_label(seen) if seen.schema else "How can I help?"
+    result, moves = search(prompt="Sort this: {text}", candidates=3)
+    assert result.best.accuracy == 1
+    assert "22 answers are not a valid label" in moves["constrained-choice"].hypothesis
+
+
+def test_a_prompt_without_labels_leads_to_a_label_list(search, server):
+    server.script = lambda seen: right_label(seen) if "billing, login" in str(seen.body["messages"]) else "login"
+    result, _ = search(prompt="Sort this: {text}", candidates=6)
+    assert (result.best.accuracy, momha.show(result.run).memo["recipe"].get("list_labels", True)) == (1, True)
+
+
+def test_cut_off_replies_lead_to_longer_ones(search, server):
+    def thinker(seen):
+        if seen.body["max_tokens"] > 2048:
+            return f"<think>hmm</think>{right_label(seen)}"
+        return Say("<think>hmm", truncated=True, usage=(40, 2048))
+
+    server.script = thinker
+    result, _ = search(candidates=5)
+    assert result.best.id.endswith("longer-replies") and result.best.accuracy == 1
+
+
+def test_the_users_harness_gets_better_parsing_for_free(search, server, tmp_path):
+    server.script = lambda seen: f"I would say {right_label(seen)}."
+    own = harness('return {"prediction": self.client.chat(Harness.start + example["text"]).text}')
+    (tmp_path / "own.py").write_text(own + '    start = "Sort: "\n')
+    result, _ = search(harness=tmp_path / "own.py", candidates=2)
+    assert (result.baseline.accuracy, result.best.accuracy) == (0, 1)
+    assert result.best.id.endswith("better-parsing")
+    assert result.spent.calls == 22 + 31
+
+
+def test_the_model_is_skipped_where_the_classifier_is_sure(search):
+    result, _ = search(tickets(200) + opaque_tickets(40), candidates=3)
+    assert result.best.id.endswith("skip-when-sure")
+    assert 0 < result.best.model_share < 0.5 and "few model calls" in result.notes[0]
+
+
+def test_low_confidence_leads_to_a_gated_second_look(search, server):
+    def unsure_when_wrong(seen):
+        shown = [message["content"] for message in seen.body["messages"] if message["role"] == "assistant"]
+        mistake = next(name for name in TOPICS if name != right_label(seen))
+        verifying = shown[1::2] == [mistake, mistake]
+        wrong = not verifying and random.Random(seen.query).random() < (0.4 if shown else 0.8)
+        label = mistake if wrong else right_label(seen)
+        return Say(label, logprobs=[(label, math.log(0.2 if wrong else 0.99))])
+
+    server.script = unsure_when_wrong
+    _, moves = search(candidates=10)
+    verified = moves["draft-verification"]
+    assert verified.scores.accuracy > moves["nearest-examples"].scores.accuracy and 1 < verified.scores.calls < 2
+    assert "confidence under 0.3" in verified.hypothesis or "confidence under 0.2" in verified.hypothesis
+
+
+def test_overflowing_prompts_are_pruned(search, server):
+    def small_context(seen):
+        turns = len(seen.body["messages"])
+        if turns > 4 and random.Random(seen.query).random() < 0.3:
+            return Fault(400, "maximum context length exceeded")
+        return right_label(seen) if turns > 2 else "billing"
+
+    server.script = small_context
+    result, moves = search(candidates=6)
+    assert "prompts were too long" in moves["fewer-examples"].hypothesis
+    assert result.best.accuracy == 1
+
+
+def test_moves_compose_into_harnesses_that_pass_every_gate(optimize, tmp_path):
+    rows = [{"the text": row["text"], 'a "b"': n % 2, "label": row["label"]} for n, row in enumerate(tickets(45))]
+    task = momha.Task(rows, description='Ends with """ and \\')
+    chance, recipes = random.Random(0), set()
+    for examples in ("none", "typical", "nearest", "covering", "contrastive", "primed"):
+        for second_look in ("none", "verify", "vote"):
+            options = {
+                "prompt": [None, "Plain {}", "Sort {the text}"],
+                "list_labels": [True, False],
+                "allowed": ["anything", "labels", "shown"],
+                "force_label": [True, False],
+                "second_look_below": [1.0, 0.6],
+                "defer": [True, False],
+                "skip_from": [None, 0.9],
+            }
+            picked = {name: chance.choice(values) for name, values in options.items()}
+            recipes.add(Recipe(examples=examples, count=2, second_look=second_look, **picked))
+    sources = [render(recipe, prepare(task).info) for recipe in recipes]
+    optimize(task, proposer=Listed(*sources), candidates=len(sources))
+    candidates = momha.list_candidates(tmp_path / "run").candidates
+    assert [(c.reason, c.scores and c.scores.failed) for c in candidates] == [(None, 0)] * (len(sources) + 1)
+    assert max(source.count("\n") for source in sources) < 60

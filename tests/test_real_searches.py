@@ -1,0 +1,27 @@
+"""Whole searches on the real default model."""
+
+import json
+import subprocess
+
+import pytest
+from support import cli, command
+
+import momha
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_demo():
+    done = subprocess.run(command("demo", "--json"), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert result["verdict"]["accuracy"] == "better"
+    assert len(json.loads(cli("list", result["run"], "--json").stdout)["frontier"]) >= 2
+
+
+def test_symptom2disease_on_its_search_rows(benchmarks, tmp_path):
+    """The published test split stays shut: a few train rows take its place."""
+    folder = benchmarks / "symptom2disease"
+    momha.optimize(folder / "train.jsonl", search=folder / "val.jsonl", test_size=5, candidates=4, out=tmp_path / "run")
+    scores = [candidate.scores for candidate in momha.list_candidates(tmp_path / "run").candidates]
+    assert max(each.accuracy for each in scores if each.model_share == 1) >= scores[0].accuracy + 0.4

@@ -1,0 +1,152 @@
+"""Reading files, and splitting them."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import harness, tickets, write_csv
+
+import momha
+from momha.tasks.prepare import prepare
+
+
+def splits(source, **settings):
+    dataset = prepare(momha.Task(source, **settings))
+    return [
+        [(*row.inputs.values(), row.target) for row in rows] for rows in (dataset.train, dataset.search, dataset.test)
+    ]
+
+
+def labelled(counts):
+    return [
+        {"text": f"row {label} {n}", "label": f"class {label}"}
+        for label, count in enumerate(counts)
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", " , "),
+        lambda text: text.replace("\n", ",,\n"),
+        lambda text: text.replace("\n", "\n,\n\n"),
+        lambda text: "Tickets of March\n\n" + text,
+        lambda text: text.replace("text,label", "Text ,LABEL"),
+        lambda text: text.replace(",billing", ", Billing ", 3),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_splits(data, tmp_path, resave):
+    (tmp_path / "saved.csv").write_bytes(resave(data.read_text()).encode())
+    assert splits(tmp_path / "saved.csv") == splits(data)
+
+
+def test_json_lines_and_lists_give_the_same_splits(data, tmp_path):
+    (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in tickets()))
+    assert splits(tmp_path / "rows.jsonl") == splits(tickets()) == splits(data)
+
+
+def test_cells_stay_what_they_are(tmp_path):
+    labels = ["NA", "007", "1.0", "None"]
+    rows = [{"text": f'say "{n}",\nthen; stop', "label": labels[n % 4]} for n in range(40)]
+    found = [row for split in splits(write_csv(tmp_path / "odd.csv", rows)) for row in split]
+    assert sorted(found) == sorted((row["text"], row["label"]) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", b"", "no rows"),
+        ("a.csv", "text,label\ncaf\xe9,a\n".encode("cp1252"), r"not UTF-8 text \(line 2\)"),
+        ("a.csv", "text,label\n".encode("utf-16"), "not UTF-8"),
+        ("a.csv", b"text,label\nfine,a\nhello, there,a\nfine too,b\n", "line 3: 3 cells under 2"),
+        ("a.csv", b'text,label\n"open,a\nfine,b\n', "line 2.*quotes"),
+        ("a.csv", b"text,label,Label\nx,a,b\n", "2 columns named 'label'"),
+        ("a.csv", b"text,label\n" + b"x" * 2**21 + b",a\n", "line 2.*limit"),
+        ("a.jsonl", b'{"text": "x", "label": "a"}\n{"text": \n', "line 2"),
+        ("a.jsonl", b'{"text": "x", "label": ["a", "b"]}\n', "one label"),
+        ("a.xlsx", b"PK", r"must be a \.csv"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_gives_its_cause(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(momha.InputError, match=cause):
+        splits(tmp_path / name)
+
+
+def test_ids_and_columns_that_give_the_answer_away_are_no_inputs():
+    rows = [
+        {"id": n, **row, "label_code": len(row["label"]), "why": f"{n} goes to {row['label']}", "channel": n % 2}
+        for n, row in enumerate(tickets())
+    ]
+    assert prepare(momha.Task(rows)).info.inputs == ["text", "channel"]
+
+
+@given(st.lists(st.integers(3, 60), min_size=4, max_size=9), st.randoms())
+def test_splits_are_disjoint_cover_every_label_and_ignore_order(counts, chance):
+    rows = labelled(counts)
+    train, search, test = found = splits(rows)
+    assert sorted(train + search + test) == sorted((row["text"], row["label"]) for row in rows)
+    assert [len({label for _, label in split}) for split in found] == [len(counts)] * 3
+    assert splits(chance.sample(rows, len(rows))) == found
+
+
+def test_splits_are_proportional_capped_and_settable():
+    _, search, test = splits(labelled([4000, 900, 100]))
+    assert Counter(label for _, label in test) == {"class 0": 240, "class 1": 54, "class 2": 6}
+    assert len(search) == 100
+    assert list(map(len, splits(tickets(), train_size=7, search_size=8, test_size=9))) == [7, 8, 9]
+    with pytest.raises(momha.InputError, match="test split needs 89"):
+        splits(tickets(), test_size=89)
+
+
+def test_duplicates_count_once_and_conflicts_are_reported():
+    rows = tickets(30)
+    extra = [{**rows[0], "text": rows[0]["text"].upper()}, {**rows[1], "label": "billing"}, {"text": "x", "label": ""}]
+    dataset = prepare(momha.Task(rows + extra))
+    assert len(dataset.train + dataset.search + dataset.test) == 29
+    notes = " ".join(dataset.notes)
+    assert "repeat another row (1)" in notes and "another answer (2)" in notes and "or an answer (1)" in notes
+
+
+def test_groups_stay_on_one_side():
+    rows = [{**row, "customer": random.Random(n).randrange(25)} for n, row in enumerate(tickets())]
+    dataset = prepare(momha.Task(rows, group="customer"))
+    train, search, test = ({row.group for row in split} for split in (dataset.train, dataset.search, dataset.test))
+    assert train and search and test and not (train & search or train & test or search & test)
+
+
+def test_the_users_own_splits_are_kept_and_kept_apart():
+    rows = tickets()
+    train, search, test = splits(rows[:41], search=rows[40:61], test=rows[60:])
+    assert (len(train), len(search), len(test)) == (40, 20, 30)
+    assert {text for text, _ in test} == {row["text"] for row in rows[60:]}
+
+
+def test_the_scorer_is_strict(evaluate):
+    answers = [" Card  LOST ", "card lost, billing", "card", "card lost.", ["card lost"], None]
+    rows = [{"text": str(n), "label": "card lost"} for n in range(len(answers))] + [{"text": "5", "label": "None"}]
+    scored = evaluate(harness(f'return {{"prediction": {answers!r}[int(example["text"])]}}'), rows, split="all")
+    assert [trace.score for trace in scored.traces] == [1, 0, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("metric", "value"), [("accuracy", 0.8), ("balanced-accuracy", 1 / 3), ("macro-F1", 8 / 27)])
+def test_metrics_of_always_giving_the_commonest_label(evaluate, metric, value):
+    scored = evaluate(harness('return {"prediction": "class 0"}'), labelled([16, 3, 1]), split="all", metric=metric)
+    assert scored.accuracy == pytest.approx(value)
+
+
+def test_real_benchmarks_load(benchmarks):
+    banking = prepare(momha.Task(benchmarks / "banking77/train.csv", test=benchmarks / "banking77/test.csv"))
+    assert [len({row.target for row in rows}) for rows in (banking.train, banking.search, banking.test)] == [77] * 3
+    train, val, test = (benchmarks / f"symptom2disease/{name}.jsonl" for name in ("train", "val", "test"))
+    assert list(map(len, splits(train, search=val, test=test))) == [200, 49, 212]
