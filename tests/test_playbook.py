@@ -102,7 +102,7 @@ def test_low_confidence_leads_to_a_gated_second_look(search, server):
     _, moves = search(candidates=10)
     verified = moves["draft-verification"]
     assert verified.scores.accuracy > moves["nearest-examples"].scores.accuracy and 1 < verified.scores.calls < 2
-    assert "confidence under 0.3" in verified.hypothesis or "confidence under 0.2" in verified.hypothesis
+    assert "confidence under 0.3" in verified.hypothesis
 
 
 def test_overflowing_prompts_are_pruned(search, server):

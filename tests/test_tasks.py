@@ -42,6 +42,8 @@ def labelled(counts):
         lambda text: "Tickets of March\n\n" + text,
         lambda text: text.replace("text,label", "Text ,LABEL"),
         lambda text: text.replace(",billing", ", Billing ", 3),
+        lambda text: text.replace(",billing", ",billing.", 3),
+        lambda text: text.replace(",label", ",queue,Remarks").replace(",billing", ",billing,ask Sam", 2),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_splits(data, tmp_path, resave):
@@ -69,6 +71,7 @@ def test_cells_stay_what_they_are(tmp_path):
         ("a.csv", "text,label\n".encode("utf-16"), "not UTF-8"),
         ("a.csv", b"text,label\nfine,a\nhello, there,a\nfine too,b\n", "line 3: 3 cells under 2"),
         ("a.csv", b'text,label\n"open,a\nfine,b\n', "line 2.*quotes"),
+        ("a.csv", b"one,a\ntwo,a\nthree,b\nfour,b\nfive,a\n", "no header"),
         ("a.csv", b"text,label,Label\nx,a,b\n", "2 columns named 'label'"),
         ("a.csv", b"text,label\n" + b"x" * 2**21 + b",a\n", "line 2.*limit"),
         ("a.jsonl", b'{"text": "x", "label": "a"}\n{"text": \n', "line 2"),

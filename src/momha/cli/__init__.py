@@ -1,5 +1,6 @@
 """The `momha` command. Commands import the library only when they run, so that `--help` is quick."""
 
+import io
 import json
 import sys
 
@@ -26,6 +27,8 @@ app.command("show")(reading.show)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="momha", standalone_mode=False)
     except typer.TyperException as error:

@@ -15,7 +15,7 @@ def list_candidates(run: o.RunPath, as_json: o.Json = False) -> None:
 
     listing = momha.list_candidates(run)
     if as_json:
-        print(listing.model_dump_json())
+        print(listing.model_dump_json(ensure_ascii=True))
     else:
         terminal.console().print(candidate_table(listing.candidates, listing.best, listing.frontier))
 
@@ -29,4 +29,8 @@ def show(
     from momha.report.candidates import describe
 
     shown = momha.show(run, candidate)
-    print(shown.model_dump_json() if as_json else describe(shown, shown.source, shown.traces, shown.trace_folder))
+    print(
+        shown.model_dump_json(ensure_ascii=True)
+        if as_json
+        else describe(shown, shown.source, shown.traces, shown.trace_folder)
+    )

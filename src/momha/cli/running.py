@@ -124,7 +124,7 @@ def evaluate(
         *scored.notes,
         f"Spent: {terminal.spend(scored.spent)}.",
     ]
-    print(scored.model_dump_json() if as_json else terminal.plain("\n".join(lines)))
+    print(scored.model_dump_json(ensure_ascii=True) if as_json else terminal.plain("\n".join(lines)))
 
 
 def _print_result(result: "Result", as_json: bool) -> None:
@@ -132,6 +132,6 @@ def _print_result(result: "Result", as_json: bool) -> None:
     from momha.report.summary import summary
 
     if as_json:
-        print(result.model_dump_json())
+        print(result.model_dump_json(ensure_ascii=True))
     else:
         terminal.console().print(summary(result))

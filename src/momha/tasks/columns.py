@@ -12,6 +12,7 @@ _ANSWER_NAMES = {"target", "label", "answer", "category", "class", "intent", "ou
 _ID_NAME = re.compile(r"(.*[ _-])?(id|uuid)|idx|index|row|unnamed: \d+|#|")
 _SAMPLE_ROWS = 2000
 _NEARLY_ALWAYS = 0.9
+_MOSTLY_EMPTY = 0.25
 
 
 def as_answer(value: object) -> str:
@@ -35,17 +36,21 @@ def find(wanted: str, columns: list[str], source: str) -> str:
 
 
 def infer_target(records: list[Record], taken: list[str], source: str) -> str:
+    """The one column that is named like an answer, or else the one whose values repeat as labels do."""
     free = [name for name in _with_content(records) if name not in taken]
-    named = [name for name in free if normalise(name) in _ANSWER_NAMES]
-    if len(named) == 1:
-        return named[0]
-    if len(free) == 1 and taken:
-        return free[0]
-    if len(free) == 2 and not named:
-        fewer, more = sorted(free, key=lambda name: _distinct(records, name))
-        if 2 * _distinct(records, fewer) <= _distinct(records, more):
-            return fewer
-    raise InputError(f"Name the answer column of {source} with --target. Its columns: {_listed(names(records))}.")
+    named = [name for name in names(records) if normalise(name) in _ANSWER_NAMES and name not in taken]
+    most = max((_distinct(records, name) for name in free), default=0)
+    repeating = [name for name in free if taken or 2 <= _distinct(records, name) <= most / 2]
+    found = named or repeating
+    if len(found) != 1:
+        empty = [name for name in names(records) if not _filled_share(records, name)]
+        raise InputError(
+            f"Name the answer column of {source} with --target. Its columns: {_listed(names(records))}."
+            + f" Empty: {_listed(empty)}." * bool(empty)
+        )
+    if not named and any(normalise(record.get(found[0])) == normalise(found[0]) for record in records):
+        raise InputError(f"{source} seems to have no header: {found[0]!r} is also a label. Name its columns in line 1.")
+    return found[0]
 
 
 def infer_inputs(records: list[Record], target: str, group: str | None, source: str) -> tuple[list[str], list[str]]:
@@ -63,12 +68,14 @@ def _listed(columns: list[str]) -> str:
     return ", ".join(f"{name!r:.60}" for name in columns[:30])
 
 
+def _filled_share(records: list[Record], name: str) -> float:
+    return sum(record.get(name) not in (None, "") for record in records) / len(records)
+
+
 def _with_content(records: list[Record]) -> list[str]:
-    return [
-        name
-        for name in names(records)
-        if not _ID_NAME.fullmatch(normalise(name)) and any(as_answer(record.get(name)) for record in records)
-    ]
+    """Not ids, and not columns of occasional remarks."""
+    shares = {name: _filled_share(records, name) for name in names(records) if not _ID_NAME.fullmatch(normalise(name))}
+    return [name for name, share in shares.items() if share > _MOSTLY_EMPTY]
 
 
 def _distinct(records: list[Record], name: str) -> int:

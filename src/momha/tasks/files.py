@@ -30,7 +30,7 @@ def read_records(path: Path) -> list[Record]:
         raise InputError(f"{path} is over the limit of 1 GB. A sample of it will do.")
     text = read_text(path)
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.")
+        raise InputError(f"{path} holds NUL bytes, as UTF-16 and binary files do. Save it as UTF-8 text.")
     records = list(readers[path.suffix.lower()](text.removesuffix("\x1a"), path))
     if not records:
         raise InputError(f"{path} has no rows.")

@@ -1,5 +1,6 @@
 """From a task's records to clean rows: columns chosen, labels spelled one way, nothing dropped unsaid."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +39,7 @@ class RowReader:
             self.notes.append(f"Inferred: input {', '.join(map(repr, inputs))}; answer {self.target!r}.")
         self.inputs = inputs
         self._given_labels = task.labels
-        self._spelling = {normalise(label): label for label in task.labels or ()}
+        self._spelling = {_label_key(label): label for label in task.labels or ()}
         self.data = self._rows(records, source)
 
     def read(self, source: Source) -> list[Row]:
@@ -90,10 +91,15 @@ class RowReader:
         counts = Counter(row.target for row in rows)
         usual = {}
         for label in sorted(counts, key=lambda label: (-counts[label], label)):
-            if self._given_labels and normalise(label) not in self._spelling:
+            if self._given_labels and _label_key(label) not in self._spelling:
                 raise InputError(f"{source} has the answer {label!r:.80}, which is not among the given labels.")
-            usual[label] = self._spelling.setdefault(normalise(label), label)
+            usual[label] = self._spelling.setdefault(_label_key(label), label)
         return [row if usual[row.target] == row.target else replace(row, target=usual[row.target]) for row in rows]
+
+
+def _label_key(label: str) -> str:
+    """Letter case, spacing and a full stop after a word make no new label."""
+    return re.sub(r"(?<=\w)\.$", "", normalise(label))
 
 
 def _records(source: Source) -> list[Record]:

@@ -15,6 +15,7 @@ _FIRST_COUNT = 3
 _MOST_EXAMPLES = 12
 _FEW_LABELS = 12
 _LONG_REPLY = 8192
+_DOUBT_STEPS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.99, 0.999)
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,6 @@ def _first_examples(seen: Evidence) -> Iterator[Move]:
     helped = [trace for trace in seen.errors if trace.target in seen.around(trace).nearest[:_FIRST_COUNT]]
     why = f"In {_of_errors(helped, seen)}, one of the {_FIRST_COUNT} nearest train rows has the right label. Show them."
     nearest = recipe.but(examples="nearest", count=_FIRST_COUNT)
-    right = [trace for trace in seen.traces if trace.score]
-    if not seen.not_a_label and all(trace.target in seen.around(trace).nearest[:_FIRST_COUNT] for trace in right):
-        nearest, why = nearest.but(allowed="shown"), f"{why} No right answer needed another label: allow only theirs."
     yield Move("nearest-examples", nearest, why, 0.7 * len(helped), _FIRST_COUNT * train.example_tokens)
     if labels <= _FEW_LABELS:
         why = f"{len(seen.errors)} errors come without any example of the labels. Show a typical one of each."
@@ -127,7 +125,7 @@ def _second_looks(seen: Evidence) -> Iterator[Move]:
         return
     below, doubted, where = ALWAYS, seen.traces, f"{len(seen.errors)} errors remain after one call."
     of_errors = [value for trace in seen.errors if (value := confidence(trace)) is not None]
-    if of_errors and (threshold := round(median(of_errors) + 0.05, 1)) < ALWAYS:
+    if threshold := next((step for step in _DOUBT_STEPS if of_errors and step > median(of_errors)), None):
         below, doubted = threshold, [trace for trace in seen.traces if (confidence(trace) or 0) < threshold]
         wrong = sum(not trace.score for trace in doubted)
         where = f"The {len(doubted)} answers with confidence under {below} hold {wrong} of {len(seen.errors)} errors."
