@@ -1,7 +1,6 @@
 """`RUN/history`: every candidate's source, scores and raw traces. It is all that a proposer may read."""
 
 import re
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,7 +42,7 @@ class Candidate(BaseModel):
 
 
 def write_rows(path: Path, rows: list[Row]) -> None:
-    write_jsonl(path, map(asdict, rows))
+    write_jsonl(path, map(vars, rows))
 
 
 def read_rows(path: Path) -> list[Row]:

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import astuple
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -42,7 +41,7 @@ def check_free(path: Path) -> None:
 
 
 def _splits_digest(*splits: list[Row]) -> str:
-    return digest([[astuple(row) for row in rows] for rows in splits])
+    return digest([[vars(row) for row in rows] for rows in splits])
 
 
 class Run:

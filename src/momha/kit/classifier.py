@@ -1,5 +1,6 @@
 """A text classifier that needs no language model."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 
@@ -54,11 +55,11 @@ class Classifier:
         return odds
 
     def _fit(self, answers: list[int]) -> None:
-        shuffler = np.random.default_rng(0)
+        shuffler, rows = random.Random(0), range(len(answers))
         epochs = int(np.clip(_STEPS // len(answers), *_EPOCHS))
-        order = np.concatenate([shuffler.permutation(len(answers)) for _ in range(epochs)])
+        order = [row for _ in range(epochs) for row in shuffler.sample(rows, len(rows))]
         step_sizes = np.linspace(_FIRST_STEP_SIZE, 0, len(order), endpoint=False, dtype=np.float32)
-        for row, step_size in zip(order.tolist(), step_sizes, strict=True):
+        for row, step_size in zip(order, step_sizes, strict=True):
             terms, values = self._tfidf.vectors[row]
             weights = self._weights[terms]
             error = self._chances(values, weights)

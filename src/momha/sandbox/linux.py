@@ -74,7 +74,7 @@ class WarmWorker:
         with _scratch(self._root) as folder, talk, orders:
             Path(folder, "learn").mkdir()
             with their_talk, their_orders:
-                leader = self._order(folder, their_talk.fileno(), their_orders.fileno())
+                leader = self._order([folder, "momha" in program.source], their_talk.fileno(), their_orders.fileno())
             try:
                 harness = _HarnessProcess(leader, orders, Path(folder), self._limits)
                 await harness.learn(talk, program, chat)

@@ -61,7 +61,7 @@ class TaskInfo(BaseModel):
         return {**self.model_dump(include={"kind", "description", "labels", "inputs"}), "models": models}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Row:
     id: str  # A hash of the inputs, so that it means the same in every split and file.
     inputs: dict[str, Any]

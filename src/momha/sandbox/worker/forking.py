@@ -13,9 +13,9 @@ import socket
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
-import momha.kit  # noqa: F401 - loaded once, for every child
 from momha.sandbox.worker import landlock, libc, resources, seccomp
 from momha.sandbox.worker.channel import Channel
 from momha.sandbox.worker.harness import LoadedHarness
@@ -37,7 +37,10 @@ def main(control_descriptor: int, settings: dict[str, Any]) -> None:
             if not order:
                 break
             if descriptors:
-                pid = _fork(_harness_process, settings, json.loads(order), *descriptors)
+                folder, needs_kit = json.loads(order)
+                if needs_kit:  # Once, for all later children; but only when needed, as it slows every fork.
+                    import_module("momha.kit")
+                pid = _fork(_harness_process, settings, folder, *descriptors)
                 os.setpgid(pid, pid)
                 running.add(pid)
                 for descriptor in descriptors:

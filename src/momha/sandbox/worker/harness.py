@@ -7,9 +7,8 @@ import sys
 import traceback
 import types
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
-
-import numpy.random
 
 from momha.sandbox.worker.channel import Channel, Printed
 from momha.sandbox.worker.client import CallError, Client
@@ -38,7 +37,8 @@ class LoadedHarness:
         self._client._channel = channel
         sys.stdout = sys.stderr = Printed(channel)
         random.seed(job["seed"])
-        numpy.random.seed(job["seed"])
+        if "numpy" in job.get("source", "") or "numpy.random" in sys.modules:  # Loaded, it slows every fork.
+            import_module("numpy.random").seed(job["seed"])
         try:
             channel.send("done", result=step(job))
         except BaseException as error:  # noqa: BLE001 - sys.exit() and the like are the harness's failures too
