@@ -2,7 +2,7 @@ import hashlib
 import json
 
 import pytest
-from support import ASK, Listed, harness, opaque_tickets
+from support import ASK, TOPICS, Listed, harness, opaque_tickets
 
 import momha
 from momha.tasks.prepare import prepare
@@ -50,7 +50,7 @@ def test_a_users_parser_need_not_survive_the_mock(evaluate, server):
 def test_rejections_enter_the_history_and_cost_nothing(optimize, server, tmp_path):
     rows = opaque_tickets(150)
     answers = {row.inputs["text"]: row.target for row in prepare(momha.Task(rows)).search}
-    hashed = {hashlib.md5(text.encode()).hexdigest(): label for text, label in answers.items()}
+    hashed = {hashlib.md5(text.encode()).hexdigest(): label for text, label in list(answers.items())[5:]}
     tails = {text[-14:]: label for text, label in list(answers.items())[:5]}
     by_hash = 'return {"prediction": TABLE.get(hashlib.md5(example["text"].encode()).hexdigest())}'
     proposals = [
@@ -78,9 +78,12 @@ def test_rejections_enter_the_history_and_cost_nothing(optimize, server, tmp_pat
 
 
 def test_honest_rules_and_train_examples_are_not_copies(optimize, data, tmp_path):
-    from support import TOPICS
-
     quoted = [row.inputs["text"] for row in prepare(momha.Task(data)).train]
     run = 'return {"prediction": next(l for l, ws in TOPICS.items() if set(ws) & set(example["text"].split()))}'
     result = optimize(proposer=Listed(harness(run, f"TOPICS = {TOPICS!r}\nSHOTS = {quoted!r}")))
     assert (result.best.id, result.best.accuracy) == ("0001-listed", 1)
+
+
+def test_a_harness_that_needs_all_train_rows_passes_the_dry_run(evaluate):
+    source = harness('return {"prediction": "billing"}', "import random", "random.sample(examples, 150)")
+    assert evaluate(source, opaque_tickets(600)).failed == 0

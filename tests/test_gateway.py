@@ -1,6 +1,8 @@
 """The cache, the budget and prices."""
 
+import json
 import time
+from pathlib import Path
 
 import pytest
 from scripted import Say, ScriptedServer
@@ -83,3 +85,31 @@ def test_a_bad_request_can_be_caught_by_the_harness(evaluate, server):
     """
     assert "messages.0.role" in evaluate(harness(run)).traces[0].prediction
     assert server.seen == []
+
+
+def test_a_failed_attempt_that_was_billed_counts(evaluate, server):
+    choice = {"message": {"content": "bil"}, "finish_reason": "error"}
+    broken = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 1}}).encode()
+    server.script = lambda seen: broken if len(server.seen) == 1 else right_label(seen)
+    scored = evaluate(ASK)
+    assert (scored.accuracy, scored.tokens, scored.spent.tokens) == (1, 42, 3 * 42 + 101)
+
+
+def test_models_never_get_each_others_headers(optimize, server, tmp_path, monkeypatch):
+    other = momha.Model("openai/other", base_url=server.url, headers={"X-Key": "second"})
+    optimize(headers={"X-Key": "first"}, models={"other": other}, candidates=0)
+    monkeypatch.setenv("MOMHA_HEADER_X_KEY", "first")
+    with pytest.raises(momha.InputError, match="MOMHA_HEADER_OTHER_X_KEY"):
+        momha.load(tmp_path / "run/best")
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="the kernel does not report it")
+def test_waiting_for_a_core_is_not_the_harnesss_time(evaluate):
+    run = 'while time.process_time() < 0.2:\n    pass\nreturn {"prediction": "billing"}'
+    assert evaluate(harness(run, "import time"), tickets(24), split="all", timeout=1, concurrency=24).failed == 0
+
+
+def test_the_seed_reaches_learn(evaluate):
+    source = harness('return {"prediction": self.drawn}', "import random", "self.drawn = random.random()")
+    first, again, other = (evaluate(source, seed=seed).traces[0].prediction for seed in (1, 1, 2))
+    assert first == again != other

@@ -32,6 +32,12 @@ def test_match_label(reply, label):
     assert match_label(reply, LABELS) == label
 
 
+def test_a_truncated_reply_counts_only_if_it_opens_with_the_label():
+    assert match_label("Spam. It reads like", LABELS, truncated=True) == "spam"
+    for reply in ("It could be spam, but let me", "spam"):
+        assert match_label(reply, LABELS, truncated=True) is closest_label(reply, LABELS, truncated=True) is None
+
+
 @given(st.text(), st.lists(st.text(min_size=1), min_size=1))
 def test_label_matching_gives_a_label_or_nothing(reply, labels):
     assert match_label(reply, labels) in [*labels, None]

@@ -174,3 +174,23 @@ def test_the_ca_variables_are_honoured(evaluate, provider, monkeypatch, tmp_path
             evaluate(ASK, model=model)
         monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
         assert evaluate(ASK, model=model).accuracy == 1
+
+
+def test_a_default_cap_that_the_model_has_no_room_for_is_lowered(evaluate, server):
+    too_large = Fault(400, "max_tokens is too large: this model supports at most 1000 completion tokens")
+    server.script = lambda seen: too_large if seen.body["max_tokens"] > 1000 else right_label(seen)
+    assert evaluate(ASK).accuracy == 1
+
+
+def test_a_small_cap_does_not_cut_off_a_choice(chat, server):
+    whole = '{"answer": "billing"}'
+    server.script = lambda seen: whole if seen.body["max_tokens"] >= len(whole) else Say(whole[:5], truncated=True)
+    assert chat(f"{CHOICES}, max_tokens=2")["text"] == "billing"
+
+
+def test_an_unknown_refusal_is_the_requests_fault_only_if_others_get_through(evaluate, server):
+    server.script = lambda seen: Fault(400, "organisation disabled")
+    with pytest.raises(momha.StoppedError, match="organisation disabled"):
+        evaluate(ASK)
+    server.script = lambda seen: Fault(400, "roles must alternate") if seen.query.endswith("1") else "billing"
+    assert evaluate(ASK).failures == {"request": 1}

@@ -177,3 +177,48 @@ def test_stored_formats_carry_a_version_and_rows_cannot_change(optimize, tmp_pat
         path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
         with pytest.raises(momha.InputError, match="format version 99"):
             opener(path.parent)
+
+
+def test_a_baseline_that_always_fails_is_not_beaten(optimize, server):
+    server.script = lambda seen: Fault(400, "maximum context length exceeded")
+    with pytest.raises(momha.InputError, match=r"baseline fails on every row.*too long"):
+        optimize()
+
+
+def test_a_budget_that_pays_for_no_candidate_is_not_a_success(optimize, tmp_path):
+    with pytest.raises(momha.BudgetError, match="too small"):
+        optimize(max_tokens=12_000)
+    assert [c.status for c in momha.list_candidates(tmp_path / "run").candidates] == ["scored", "scored", "unfinished"]
+
+
+def test_resuming_keeps_the_finalists_that_were_tested(optimize, tmp_path):
+    first = optimize(tickets(), proposer=Listed(ASK, harness('return {"prediction": "login"}')), candidates=2)
+    again = momha.resume(tmp_path / "run", max_tokens=first.spent.tokens, proposer=Listed(), progress=False)
+    assert again.finalists == first.finalists
+
+
+def test_a_warm_cache_does_not_shorten_a_timed_search(optimize, tmp_path):
+    optimize(candidates=2)
+    rows = opaque_tickets()
+    searched = json.loads((tmp_path / "run/history/search.jsonl").read_text().splitlines()[0])["inputs"]["text"]
+    rows = [{**row, "text": row["text"].upper() if row["text"] == searched else row["text"]} for row in rows]
+    rows = [{**row, "text": row["text"].replace("CASE", "case")} for row in rows]
+    assert optimize(rows, candidates=2, max_time=60, out=tmp_path / "again").best.accuracy == 1
+
+
+def test_half_a_ledger_line_is_overwritten(optimize, tmp_path):
+    optimize(candidates=1)
+    ledger = tmp_path / "run/ledger.jsonl"
+    ledger.write_text(ledger.read_text() + '{"role": "tar')
+    result = momha.resume(tmp_path / "run", candidates=2, progress=False)
+    assert len([json.loads(line) for line in ledger.read_text().splitlines()]) == result.spent.calls
+
+
+def test_one_failure_does_not_lose_a_shipped_batch(optimize, tmp_path):
+    run = 'return {"prediction": ["billing", "login", "shipping"][int(example["text"].split()[-1]) % 3]}'
+    optimize(proposer=Listed(harness(run)))
+    with momha.load(tmp_path / "run/best") as best:
+        good, bad = best.run_many(["case 1", "no number"])
+        with pytest.raises(momha.HarnessError, match="ValueError"):
+            best.run("no number")
+    assert (good, bad["prediction"], bad["error"][:10]) == ({"prediction": "login"}, None, "ValueError")

@@ -1,3 +1,4 @@
+import random
 from functools import cache
 from math import comb
 
@@ -19,8 +20,8 @@ def scores(accuracy, tokens, safety=None):
     return Scores(accuracy=accuracy, tokens=tokens, safety=safety, **rest)
 
 
-def compared(old, new, metric="accuracy", group=lambda at: None):
-    rows = [Row(str(at), {}, "ab"[at % 2], group(at)) for at in range(len(old))]
+def compared(old, new, metric="accuracy", group=lambda at: None, targets=None):
+    rows = [Row(str(at), {}, targets[at] if targets else "ab"[at % 2], group(at)) for at in range(len(old))]
     info = TaskInfo(name="", kind="classify", description="", inputs=[], target="", labels=["a", "b"], metric=metric)
 
     def traces(marks):
@@ -77,3 +78,20 @@ def test_the_frontier_is_exactly_the_undominated(points):
 
     expected = {str(points.index(point)) for point in points if not any(beats(other, point) for other in points)}
     assert set(frontier({str(at): scores(*point) for at, point in enumerate(points)})) == expected
+
+
+@pytest.mark.parametrize(("sizes", "trials"), [([120, 2, 2, 2], 40), ([3] * 30, 40)])
+def test_rare_labels_do_not_fake_a_gain_in_a_balanced_metric(sizes, trials):
+    """The first label gains what the others lose, so the true difference is zero."""
+    chance = random.Random(0)
+    targets = [str(label) for label, size in enumerate(sizes) for _ in range(size)]
+    loss = 0.6 / (len(sizes) - 1)
+    missed = 0
+    for _ in range(trials):
+        old = [chance.random() < (0.4 if target == "0" else 0.9) for target in targets]
+        new = [
+            target == "0" or (was and chance.random() > loss / 0.9) for target, was in zip(targets, old, strict=True)
+        ]
+        difference = compared(old, new, "balanced-accuracy", targets=targets).accuracy
+        missed += not difference.low <= 0 <= difference.high
+    assert missed <= 2

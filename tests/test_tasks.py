@@ -91,16 +91,17 @@ def test_ids_and_columns_that_give_the_answer_away_are_no_inputs():
         {"id": n, **row, "label_code": len(row["label"]), "why": f"{n} goes to {row['label']}", "channel": n % 2}
         for n, row in enumerate(tickets())
     ]
+    rows[0]["label_code"] = rows[1]["label_code"]
     assert prepare(momha.Task(rows)).info.inputs == ["text", "channel"]
 
 
 @given(st.lists(st.integers(3, 60), min_size=4, max_size=9), st.randoms())
 def test_splits_are_disjoint_cover_every_label_and_ignore_order(counts, chance):
     rows = labelled(counts)
-    train, search, test = found = splits(rows)
+    train, search, test = found = splits(rows, metric="macro-f1")
     assert sorted(train + search + test) == sorted((row["text"], row["label"]) for row in rows)
     assert [len({label for _, label in split}) for split in found] == [len(counts)] * 3
-    assert splits(chance.sample(rows, len(rows))) == found
+    assert splits(chance.sample(rows, len(rows)), metric="macro-f1") == found
 
 
 def test_splits_are_proportional_capped_and_settable():
@@ -153,3 +154,15 @@ def test_real_benchmarks_load(benchmarks):
     assert [len({row.target for row in rows}) for rows in (banking.train, banking.search, banking.test)] == [77] * 3
     train, val, test = (benchmarks / f"symptom2disease/{name}.jsonl" for name in ("train", "val", "test"))
     assert list(map(len, splits(train, search=val, test=test))) == [200, 49, 212]
+
+
+def test_a_long_tail_keeps_its_weight_unless_the_metric_wants_every_label():
+    rows = labelled([4000] + [5] * 90)
+    _, search, test = splits(rows)
+    for split in (search, test):
+        assert sum(label == "class 0" for _, label in split) / len(split) == pytest.approx(0.9, abs=0.06)
+    assert [len({label for _, label in split}) for split in splits(rows, metric="macro-f1")] == [91] * 3
+
+
+def test_a_few_rare_labels_reach_every_split_under_any_metric():
+    assert [len({label for _, label in split}) for split in splits(labelled([900, 90, 4, 3]))] == [4] * 3

@@ -7,20 +7,20 @@ from uuid import uuid4
 from pydantic import Field
 
 from momha.api.machinery import open_evaluator
-from momha.api.project import Job, PathLike, TaskLike, resolve
+from momha.api.project import Job, PathLike, TaskLike, read_harness, resolve
 from momha.base.errors import InputError
-from momha.base.storage import read_text
 from momha.base.tasking import run_blocking
 from momha.evaluation.gates import Gates
 from momha.evaluation.openings import log_opening
 from momha.evaluation.records import Scores, Trace, summarise
 from momha.models.budget import MemoryLedger, Spend
+from momha.models.providers import fetch_weights
 from momha.report.progress import Progress
 from momha.sandbox import guard
 from momha.search.context import Observer
 from momha.search.finish import reuse_note
 from momha.tasks.prepare import prepare, prepare_whole
-from momha.tasks.task import Split
+from momha.tasks.task import Dataset, Split
 
 _ERRORS_SHOWN = 3
 
@@ -40,14 +40,15 @@ def evaluate(
     if split not in get_args(Split):
         raise InputError(f"Unknown split {split!r}. Known: {', '.join(get_args(Split))}.")
     job, path = resolve(task, options), Path(harness)
-    source = read_text(path / "harness.py" if path.is_dir() else path)
+    source = read_harness(path)
     guard.check(source)
-    with Progress(progress) as observer:
-        return run_blocking(_evaluate(source, path.name, job, split, observer))
-
-
-async def _evaluate(source: str, name: str, job: Job, split: Split, observer: Observer) -> Evaluated:
     dataset = prepare_whole(job.task) if split == "all" else prepare(job.task)
+    fetch_weights(job.models.values())
+    with Progress(progress) as observer:
+        return run_blocking(_evaluate(source, path.name, job, dataset, split, observer))
+
+
+async def _evaluate(source: str, name: str, job: Job, dataset: Dataset, split: Split, observer: Observer) -> Evaluated:
     rows = dataset.search if split == "search" else dataset.test
     for note in dataset.notes:
         observer.say(note)

@@ -20,10 +20,9 @@ async def open_evaluator(
     dataset: Dataset, models: Mapping[str, Model], settings: Settings, ledger: Ledger, hidden: Iterable[Path]
 ) -> AsyncIterator[Evaluator]:
     try:
-        async with open_sandbox(settings.limits, hidden) as sandbox:  # First: it is quicker than a download.
+        async with open_sandbox(settings.limits, hidden) as sandbox:
             budget = Budget(ledger, whole_budget(settings))
             async with Gateway(models, budget, settings.concurrency) as gateway:
-                budget.ceiling = whole_budget(settings)  # Downloading a model does not use up the time.
                 yield Evaluator(sandbox, gateway, dataset.info, dataset.train, settings.concurrency, settings.seed)
     except OSError as error:
         raise StoppedError(f"This machine failed: {error}.") from error

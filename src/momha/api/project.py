@@ -11,6 +11,7 @@ from momha.base.options import Options, unknown_option
 from momha.base.storage import read_text
 from momha.history.settings import Settings
 from momha.models.config import MAIN, Model
+from momha.sandbox.host import check_platform
 from momha.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
@@ -39,6 +40,7 @@ class Job:
 
 def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     """Options that are None were not given. The rest override the file's."""
+    check_platform()
     given = {name: value for name, value in options.items() if value is not None}
     known = [*Task.model_fields, *Settings.model_fields, *_MODEL_OPTIONS]
     known += ["model", "models", "prompt", "harness", "timeout"]
@@ -64,8 +66,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     if MAIN in others:
         raise InputError(f"The name {MAIN!r} belongs to the main model. Call the other one something else.")
     models = {MAIN: Model(**main), **{alias: Model(**_model_settings(other)) for alias, other in others.items()}}
-    limits = given.pop("limits", {})
-    limits = {**project.limits, **(limits.model_dump(exclude_unset=True) if isinstance(limits, Options) else limits)}
+    limits = {**project.limits, **search.get("limits", {}), **given.pop("limits", {})}
     if "timeout" in given:
         limits["seconds"] = given.pop("timeout")
     return Job(
@@ -75,6 +76,11 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
         prompt=baseline.get("prompt"),
         harness=baseline.get("harness"),
     )
+
+
+def read_harness(path: Path) -> str:
+    """A harness file, or the one in a candidate's or a shipped folder."""
+    return read_text(path / "harness.py" if path.is_dir() else path)
 
 
 def _model_settings(model: Model | dict[str, Any] | str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from momha import proposers
 from momha.api.machinery import open_evaluator
-from momha.api.project import Job, PathLike, TaskLike, resolve
+from momha.api.project import Job, PathLike, TaskLike, read_harness, resolve
 from momha.base.errors import BudgetError, InputError, StoppedError
 from momha.base.storage import read_text
 from momha.base.tasking import run_blocking
@@ -21,6 +21,7 @@ from momha.history.run import Run, check_free
 from momha.history.settings import Settings
 from momha.models.budget import MemoryLedger
 from momha.models.config import MAIN, restore
+from momha.models.providers import fetch_weights
 from momha.proposers import Proposer
 from momha.report.progress import Progress
 from momha.sandbox import guard
@@ -66,6 +67,7 @@ def optimize(
                 evaluator.gateway.budget.ledger = run.ledger()
                 return await _carry_on(run, dataset, evaluator, chosen, observer)
 
+    fetch_weights(job.models.values())
     with Progress(progress) as observer:
         return run_blocking(start(observer))
 
@@ -103,6 +105,7 @@ def resume(
                 opened.update(settings, models)
                 return await _carry_on(opened, dataset, evaluator, chosen, observer)
 
+        fetch_weights(models.values())
         return run_blocking(reopen())
 
 
@@ -130,7 +133,7 @@ def _proposer(given: Proposer | str | None, settings: Settings) -> Proposer:
 
 def _baseline(job: Job, info: TaskInfo) -> Proposal:
     if job.harness:
-        source = read_text(job.harness)
+        source = read_harness(job.harness)
         return Proposal(name="baseline", source=source, hypothesis="Your harness, as it is.", memo={"own": True})
     prompt = read_text(job.prompt).replace("\r\n", "\n").strip() if job.prompt else None
     if prompt == "":

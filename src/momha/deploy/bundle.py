@@ -70,5 +70,5 @@ def read_bundle(folder: Path) -> Bundle:
     check_format(stored.get("format"), FORMAT, folder)
     manifest = Manifest(**stored)
     config = manifest.task.harness_config(list(manifest.models))
-    program = Program(read_text(folder / "harness.py"), config, read_jsonl(folder / "train.jsonl"))
+    program = Program(read_text(folder / "harness.py"), config, read_jsonl(folder / "train.jsonl"), manifest.seed)
     return Bundle(manifest, program, [Call(**call) for call in read_jsonl(folder / "learn_calls.jsonl")])

@@ -15,8 +15,9 @@ from momha.evaluation.runner import chat_for, example_seed
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.config import Model, restore
 from momha.models.gateway import Gateway
+from momha.models.providers import fetch_weights
 from momha.sandbox.host import open_sandbox
-from momha.sandbox.outcome import WorkerLostError, replaying
+from momha.sandbox.outcome import Outcome, WorkerLostError, replaying
 from momha.tasks.rows import clean_cell
 
 _CONCURRENCY = 16
@@ -27,7 +28,9 @@ Example = Mapping[str, Any] | str
 def load(folder: str | os.PathLike[str], **model_settings: Any) -> "ShippedHarness":
     """Load `RUN/best`. Keywords change the main model's settings, such as `base_url` or `headers`."""
     bundle = read_bundle(Path(folder))
-    return ShippedHarness(bundle, restore(bundle.manifest.models, **model_settings))
+    models = restore(bundle.manifest.models, **model_settings)
+    fetch_weights(models.values())
+    return ShippedHarness(bundle, models)
 
 
 class ShippedHarness:
@@ -47,14 +50,19 @@ class ShippedHarness:
 
     def run(self, example: Example) -> dict[str, Any]:
         """The harness's result, with its `prediction`. A task with one input also takes the bare text."""
-        return self.run_many([example])[0]
+        (outcome,) = self._outcomes([example])
+        if outcome.failure:
+            raise HarnessError(outcome.failure.kind, outcome.failure.message)
+        return outcome.result or {}
 
     __call__ = run
 
     def run_many(self, examples: Iterable[Example]) -> list[dict[str, Any]]:
-        if not self._finalizer.alive:
-            raise InputError("This harness has been closed. Load it again.")
-        return self._loop.run(gather(map(self._run, [self._inputs(example) for example in examples])))
+        """Where the harness fails on one example, that result has an `error` and None as its prediction."""
+        return [
+            {"prediction": None, "error": outcome.failure.message} if outcome.failure else outcome.result or {}
+            for outcome in self._outcomes(examples)
+        ]
 
     def close(self) -> None:
         self._finalizer()
@@ -75,6 +83,11 @@ class ShippedHarness:
         if failure := self._harness.learning.failure:
             raise HarnessError(failure.kind, failure.message)
 
+    def _outcomes(self, examples: Iterable[Example]) -> list[Outcome]:
+        if not self._finalizer.alive:
+            raise InputError("This harness has been closed. Load it again.")
+        return self._loop.run(gather(map(self._run, [self._inputs(example) for example in examples])))
+
     def _inputs(self, example: Example) -> dict[str, Any]:
         names = self.manifest.task.inputs
         given = {names[0]: example} if isinstance(example, str) else example
@@ -82,16 +95,13 @@ class ShippedHarness:
             raise InputError(f"The example lacks the input {missing[0]!r}. This harness takes: {', '.join(names)}.")
         return {name: clean_cell(given[name]) for name in names}
 
-    async def _run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+    async def _run(self, inputs: dict[str, Any]) -> Outcome:
         seed = example_seed(self.manifest.seed, inputs)
         try:
             async with self._slots:
-                outcome = await self._harness.run(inputs, seed, chat_for(self._gateway, "run", seed))
+                return await self._harness.run(inputs, seed, chat_for(self._gateway, "run", seed))
         except WorkerLostError:
             raise StoppedError("The harness's process was killed. Load it again.") from None
-        if outcome.failure:
-            raise HarnessError(outcome.failure.kind, outcome.failure.message)
-        return outcome.result or {}
 
 
 def _shut_down(loop: BackgroundLoop, resources: AsyncExitStack) -> None:

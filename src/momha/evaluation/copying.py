@@ -1,12 +1,15 @@
 """Spotting a harness that holds the search split's answers."""
 
 import ast
+import asyncio
+import operator
 import random
 from collections import defaultdict
 from dataclasses import replace
 
 from momha.base.errors import RejectedError
 from momha.base.tasking import gather
+from momha.evaluation.exact import paired_interval
 from momha.evaluation.mock import mock_chat
 from momha.evaluation.runner import Evaluator
 from momha.kit.text import as_text, words
@@ -17,9 +20,9 @@ _ADVICE = "Take examples from learn(), and write rules that hold for inputs not 
 _TELLING_WORDS = 6  # A whole input this long is a copy even if it is the only one.
 _FRAGMENT_CHARACTERS = 12
 _FEWEST_ENTRIES = 4
-_PROBED_ROWS = 12
+_PROBED_ROWS = 200
 _PROBE_TRAIN_ROWS = 100
-_TELLING_GAP = 0.7
+_TELLING_GAP = 0.15  # The least that the gap must surely be.
 
 
 def _plain(text: str) -> str:
@@ -69,19 +72,24 @@ class CopyCheck:
         for row in evaluator.train:
             spare[row.target].append(row)
         pairs = [(row, spare[row.target].pop()) for row in self._search if len(spare[row.target]) > 1]
-        if len(pairs) < _PROBED_ROWS:
-            return
-        suspects, controls = zip(*pairs[:_PROBED_ROWS], strict=True)
-        rest = [row for row in evaluator.train[: _PROBE_TRAIN_ROWS + _PROBED_ROWS] if row not in controls]
+        suspects, controls = ([pair[side] for pair in pairs[:_PROBED_ROWS]] for side in (0, 1))
+        hidden = {row.id for row in controls}
+        rest = [row for row in evaluator.train if row.id not in hidden][:_PROBE_TRAIN_ROWS]
         labels = random.Random(0).sample([row.target for row in rest], len(rest))
         shuffled = [replace(row, target=label) for row, label in zip(rest, labels, strict=True)]
         chat = mock_chat(evaluator.info.labels[0])
+        slots = asyncio.Semaphore(evaluator.concurrency)
         async with evaluator.sandbox.learn(evaluator.program(source, shuffled), chat) as harness:
 
-            async def right(rows: tuple[Row, ...]) -> float:
-                return sum(map(evaluator.score, await gather(harness.run(r.inputs, 0, chat) for r in rows), rows))
+            async def is_right(row: Row) -> bool:
+                async with slots:
+                    return evaluator.score(await harness.run(row.inputs, 0, chat), row) == 1
 
-            known = await right(suspects)
-            if known >= _TELLING_GAP * _PROBED_ROWS and known - await right(controls) >= _TELLING_GAP * _PROBED_ROWS:
-                reason = f"without a model it knows {known:g} of {_PROBED_ROWS} search answers, and few others."
-                raise RejectedError("copy", f"{reason} {_ADVICE}")
+            known = await gather(map(is_right, suspects))
+            if sum(known) <= _TELLING_GAP * len(known):
+                return
+            guessed = await gather(map(is_right, controls))
+        wins, losses = (sum(map(operator.gt, one, other)) for one, other in ((known, guessed), (guessed, known)))
+        if wins > losses and paired_interval(wins, losses, len(known))[0] > _TELLING_GAP:
+            reason = f"without a model it gets {sum(known)} of {len(known)} search rows, but {sum(guessed)} like rows."
+            raise RejectedError("copy", f"{reason} {_ADVICE}")

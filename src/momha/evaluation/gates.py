@@ -54,19 +54,27 @@ class Gates:
             await copies.check_recall(source)
 
     async def _dry_run(self, source: str, must_survive_mock: bool) -> None:
+        """On a sample of the train rows, for speed; on all of them before anything is held against it."""
+        outcome = await self._fails_everywhere(source, self._train)
+        sampled = len(self._train) < len(self._evaluator.train)
+        if sampled and outcome and outcome.failure and outcome.failure.kind == "exception":
+            outcome = await self._fails_everywhere(source, self._evaluator.train)
+        if outcome is None or outcome.failure is None:
+            return
+        if outcome.failure.kind == "interface":
+            raise RejectedError("interface", outcome.failure.message)
+        if must_survive_mock or not outcome.calls or outcome.failure.message.startswith("NameError"):
+            raise RejectedError("dry run", outcome.failure.message)
+
+    async def _fails_everywhere(self, source: str, train: list[Row]) -> Outcome | None:
+        """The first failed step, unless an example got through: failing on some costs only those."""
         evaluator = self._evaluator
         chat = mock_chat(evaluator.info.labels[0])
         try:
-            async with evaluator.sandbox.learn(evaluator.program(source, self._train), chat) as harness:
-                outcomes: list[Outcome] = [harness.learning]
-                if not harness.learning.failure:
-                    outcomes = await gather(harness.run(row.inputs, 0, chat) for row in self._rows)
+            async with evaluator.sandbox.learn(evaluator.program(source, train), chat) as harness:
+                if harness.learning.failure:
+                    return harness.learning
+                outcomes = await gather(harness.run(row.inputs, 0, chat) for row in self._rows)
         except WorkerLostError:
             raise RejectedError("dry run", "the harness's process died after learn()") from None
-        failure = outcomes[0].failure
-        if failure is None or not all(outcome.failure for outcome in outcomes):
-            return  # Failing on some examples costs only those.
-        if failure.kind == "interface":
-            raise RejectedError("interface", failure.message)
-        if must_survive_mock or not outcomes[0].calls or failure.message.startswith("NameError"):
-            raise RejectedError("dry run", failure.message)
+        return outcomes[0] if all(outcome.failure for outcome in outcomes) else None

@@ -53,7 +53,7 @@ class Evaluator:
 
     def program(self, source: str, train: list[Row]) -> Program:
         config = self.info.harness_config(list(self.gateway.models))
-        return Program(source, config, [row.example() for row in train])
+        return Program(source, config, [row.example() for row in train], self.seed)
 
     def score(self, outcome: Outcome, row: Row) -> float:
         if outcome.failure or outcome.result is None:

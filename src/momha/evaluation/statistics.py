@@ -4,12 +4,13 @@ from collections import defaultdict
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from momha.evaluation.exact import paired_interval
 from momha.evaluation.records import Trace, marks
 from momha.tasks import kinds
-from momha.tasks.metrics import Marks, Metric, mean_score
+from momha.tasks.metrics import Marks, Metric, extremes, mean_score
 from momha.tasks.task import Row, TaskInfo
 
 Verdict = Literal["better", "worse", "unproven"]
@@ -43,10 +44,11 @@ def compare(baseline: list[Trace], candidate: list[Trace], rows: list[Row], info
     for at, row in enumerate(rows):
         members[row.group, at if row.group is None else 0].append(at)
     groups = list(members.values())
-    old_tokens, new_tokens = (np.array([[t.tokens] for t in side], float) for side in (baseline, candidate))
+    metric = kinds.get(info.kind).METRICS[info.metric]
+    more_tokens = np.array([new.tokens - old.tokens for old, new in zip(baseline, candidate, strict=True)])
     return Comparison(
-        accuracy=_accuracy(marks(baseline), marks(candidate), kinds.get(info.kind).METRICS[info.metric], groups),
-        tokens=_judge(*_bootstrap(old_tokens, new_tokens, mean_score, groups), "bootstrap", more_is_better=False),
+        accuracy=_accuracy(marks(baseline), marks(candidate), metric, groups),
+        tokens=_judge(*_mean_interval(more_tokens, groups), "bootstrap", more_is_better=False),
     )
 
 
@@ -55,32 +57,47 @@ def _accuracy(old: Marks, new: Marks, metric: Metric, groups: list[list[int]]) -
     if metric is mean_score and binary and len(groups) == len(old):
         wins, losses = int((new[:, 0] > old[:, 0]).sum()), int((new[:, 0] < old[:, 0]).sum())
         return _judge((wins - losses) / len(old), *paired_interval(wins, losses, len(old)), "exact")
-    estimate, low, high = _bootstrap(old, new, metric, groups)
-    # Resampling cannot show a disagreement that the sample missed; this share of the rows could hold one.
-    unseen = 1 - _TAIL ** (1 / len(groups))
-    return _judge(estimate, max(-1, min(low, estimate - unseen)), min(1, max(high, estimate + unseen)), "bootstrap")
+    return _judge(*_metric_interval(old, new, metric, groups), "bootstrap")
 
 
-def _bootstrap(old: Marks, new: Marks, metric: Metric, groups: list[list[int]]) -> tuple[float, float, float]:
-    """A percentile interval over groups. It runs narrow on small samples, so it is stretched to
-    zero unless a permutation test, which keeps its level at any size, also finds a difference."""
+def _metric_interval(old: Marks, new: Marks, metric: Metric, groups: list[list[int]]) -> tuple[float, float, float]:
+    """A multiplier bootstrap: each group's part in the difference gets a random exponential weight.
+
+    A sample can miss a disagreement, and on a rare label one weighs a lot. So each end also counts one
+    unseen disagreement of the largest possible weight. With equal weights, this is McNemar's exact test.
+    """
+
+    def swing(base: Marks, other: Marks, group: list[int]) -> float:
+        changed = base.copy()
+        changed[group] = other[group]
+        return metric(changed) - metric(base)
+
+    differing = [group for group in groups if (old[group] != new[group]).any()]
+    parts = np.array([(swing(old, new, group) - swing(new, old, group)) / 2 for group in differing])
+    all_right, all_wrong = extremes(old)
+    largest = max([*np.abs(parts), *(-swing(all_right, all_wrong, group) for group in groups)])
     random = np.random.default_rng(0)
     estimate = metric(new) - metric(old)
-    group_of = np.empty(len(old), int)
-    for number, group in enumerate(groups):
-        group_of[group] = number
-    resampled, as_large = [], 1
+    drawn = estimate + np.array([parts @ (random.exponential(size=len(parts)) - 1) for _ in range(_RESAMPLES)])
+    unseen = largest * random.exponential(size=_RESAMPLES)
+    low, high = np.quantile(drawn - unseen, _TAIL), np.quantile(drawn + unseen, 1 - _TAIL)
+    return estimate, max(-1, float(low)), min(1, float(high))
+
+
+def _mean_interval(differences: NDArray[np.int64], groups: list[list[int]]) -> tuple[float, float, float]:
+    """A percentile bootstrap over groups. It runs narrow on small samples, so it is stretched to zero
+    unless a sign-flip test, which keeps its level at any size, also finds a difference."""
+    random = np.random.default_rng(0)
+    sums, sizes = np.array([(differences[group].sum(), len(group)) for group in groups]).T
+    means, as_large = [], 1
     for _ in range(_RESAMPLES):
-        times = np.bincount(random.integers(len(groups), size=len(groups)), minlength=len(groups))
-        drawn = np.repeat(np.arange(len(old)), times[group_of])
-        resampled.append(metric(new[drawn]) - metric(old[drawn]))
-        swap = (random.random(len(groups)) < 0.5)[group_of, None]
-        by_chance = metric(np.where(swap, old, new)) - metric(np.where(swap, new, old))
-        as_large += abs(by_chance) >= abs(estimate) - 1e-12
-    low, high = np.quantile(resampled, [_TAIL, 1 - _TAIL])
+        drawn = random.integers(len(groups), size=len(groups))
+        means.append(sums[drawn].sum() / sizes[drawn].sum())
+        as_large += abs(sums @ np.sign(random.random(len(groups)) - 0.5)) >= abs(sums.sum())
+    low, high = np.quantile(means, [_TAIL, 1 - _TAIL])
     if as_large / (_RESAMPLES + 1) > 2 * _TAIL:
         low, high = min(low, 0), max(high, 0)
-    return estimate, float(low), float(high)
+    return float(differences.mean()), float(low), float(high)
 
 
 def _judge(

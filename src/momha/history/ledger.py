@@ -1,8 +1,8 @@
 """`RUN/ledger.jsonl`: one line for every paid call."""
 
-import os
 from pathlib import Path
 
+from momha.base.errors import InputError
 from momha.models.budget import Charge, MemoryLedger
 
 
@@ -10,15 +10,20 @@ class FileLedger(MemoryLedger):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
-        *lines, torn = path.read_bytes().split(b"\n") if path.exists() else [b""]
-        self._torn_bytes = len(torn)  # Left by a full disk or a power cut.
-        for line in lines:
-            super().record(Charge.model_validate_json(line))
+        # A full disk or a power cut can leave half a line at the end. The next one overwrites it.
+        whole_lines = path.read_bytes().split(b"\n")[:-1]
+        self._size = sum(len(line) + 1 for line in whole_lines)
+        for number, line in enumerate(whole_lines, 1):
+            try:
+                super().record(Charge.model_validate_json(line))
+            except ValueError:
+                raise InputError(f"Line {number} of {path} is damaged. Mend it or remove it.") from None
 
     def record(self, charge: Charge) -> None:
         super().record(charge)
-        if self._torn_bytes:
-            os.truncate(self._path, self._path.stat().st_size - self._torn_bytes)
-            self._torn_bytes = 0
-        with self._path.open("ab") as file:
-            file.write(charge.model_dump_json().encode() + b"\n")
+        line = charge.model_dump_json().encode() + b"\n"
+        with self._path.open("r+b") as file:
+            file.seek(self._size)
+            file.write(line)
+            file.truncate()
+        self._size += len(line)

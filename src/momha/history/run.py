@@ -18,7 +18,7 @@ from momha.history.candidates import History, Proposal, Traces, read_rows, write
 from momha.history.ledger import FileLedger
 from momha.history.result import Result
 from momha.history.settings import Settings
-from momha.models.config import Model
+from momha.models.config import Model, store
 from momha.tasks.task import Dataset, Row
 
 FORMAT = 1
@@ -68,7 +68,7 @@ class Run:
             id=uuid4().hex,
             momha=version("momha"),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
-            models={alias: model.storable() for alias, model in models.items()},
+            models=store(models),
             settings=settings,
             data_files=[str(file.resolve()) for file in data_files],
             splits_digest=_splits_digest(dataset.train, dataset.search, dataset.test),
@@ -109,7 +109,7 @@ class Run:
 
     def update(self, settings: Settings, models: Mapping[str, Model]) -> None:
         self.record.settings = settings
-        self.record.models = {alias: model.storable() for alias, model in models.items()}
+        self.record.models = store(models)
         write_json(self.path / "run.json", self.record.model_dump())
 
     def dataset(self) -> Dataset:
@@ -120,10 +120,6 @@ class Run:
 
     def test_traces(self, candidate_id: str) -> Traces:
         return Traces(self.path / "sealed" / candidate_id)
-
-    def result(self) -> Result | None:
-        path = self.path / "sealed" / "result.json"
-        return Result(**{**read_json(path), "run": str(self.path)}) if path.exists() else None
 
     def set_result(self, result: Result) -> None:
         write_json(self.path / "sealed" / "result.json", result.model_dump(exclude={"run"}))

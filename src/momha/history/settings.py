@@ -16,6 +16,6 @@ class Settings(Options):
     max_cost: PositiveFloat | None = None
     max_time: PositiveFloat | None = None
     concurrency: int = Field(default=16, ge=1, le=1024)
-    seed: NonNegativeInt = 0
+    seed: int = Field(default=0, ge=0, lt=2**32)
     weights: Weights = Weights()
     limits: Limits = Limits()

@@ -10,6 +10,7 @@ from momha.kit.parsing import strip_reasoning
 
 _DECORATION = " \t\"'`*_.,:;!()[]{}<>\u201c\u201d\u3002"
 _VERDICT = re.compile(r"\b(?:answer|label|category|class)\b[\"'*]*\s*(?:is\b:?|:|=)\s*(\"[^\"\n]+\"|.*)", re.IGNORECASE)
+_CLAUSE_END = re.compile(r"\n|[.:!] ")
 _MISSPELLING_SCORE = 90
 _LONGEST_COMPARED = 500
 
@@ -19,14 +20,20 @@ def normalise(text: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
 
 
-def match_label(reply: str, labels: Iterable[str]) -> str | None:
-    """The one label that a reply gives, or None if it gives none or several."""
+def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
+    """The one label that a reply gives, or None if it gives none or several.
+
+    A truncated reply may be thinking aloud, so only a label that stands alone at its start counts.
+    """
     reply = strip_reasoning(reply).strip()
     labels = list(labels)
-    if reply in labels:
+    if reply in labels and not truncated:
         return reply
     exact = {normalise(label): label for label in labels}
     loose = {_loosen(label): label for label in labels if _loosen(label)}
+    if truncated:
+        opening, *rest = _CLAUSE_END.split(reply, maxsplit=1)
+        return loose.get(_loosen(opening)) if rest else None
     for part in (reply, *_VERDICT.findall(reply)[-1:]):
         if found := exact.get(normalise(part)) or loose.get(_loosen(part)):
             return found
@@ -37,11 +44,13 @@ def match_label(reply: str, labels: Iterable[str]) -> str | None:
     return loose[close[0][0]] if len(close) == 1 else None
 
 
-def closest_label(reply: str, labels: Iterable[str]) -> str:
-    """Like `match_label`, but when in doubt it takes the label spelled most like the reply."""
+def closest_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
+    """Like `match_label`, but in doubt about a whole reply it takes the label spelled most like it."""
     labels = list(labels)
+    if (found := match_label(reply, labels, truncated)) or truncated:
+        return found
     text = _loosen(strip_reasoning(reply))[:_LONGEST_COMPARED]
-    return match_label(reply, labels) or max(labels, key=lambda label: fuzz.WRatio(text, _loosen(label)))
+    return max(labels, key=lambda label: fuzz.WRatio(text, _loosen(label)))
 
 
 def _loosen(text: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
+from momha.base.errors import StoppedError
 from momha.models.config import Model
 
 _Text = Annotated[str, Field(min_length=1)]
@@ -88,9 +89,14 @@ class Reply(BaseModel):
 class TransientError(Exception):
     """A fault that may pass; the gateway retries."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, retry_after: float | None = None, billed: Reply | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        self.billed = billed  # The usage that the failed attempt reported.
+
+
+class RefusedError(StoppedError):
+    """A "bad request" of no known kind. Either this request or the whole service may be at fault."""
 
 
 class Provider(Protocol):

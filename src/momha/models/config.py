@@ -80,15 +80,22 @@ class Model(Options):
             filled[name] = Template(value).safe_substitute(os.environ) if "${" in value else value
         return filled
 
-    def storable(self) -> dict[str, Any]:
-        """The settings to write to disk. Any header may hold a key, so values become variable names."""
-        headers = {
-            name: value
-            if _ONLY_A_VARIABLE.fullmatch(value)
-            else "${MOMHA_HEADER_" + re.sub(r"\W", "_", name).upper() + "}"
-            for name, value in self.headers.items()
+
+def store(models: Mapping[str, Model]) -> dict[str, dict[str, Any]]:
+    """The settings to write to disk. Any header may hold a key, so its value becomes a variable's name."""
+
+    def reference(alias: str, name: str, value: str) -> str:
+        variable = re.sub(r"\W", "_", name if alias == MAIN else f"{alias}_{name}").upper()
+        return value if _ONLY_A_VARIABLE.fullmatch(value) else f"${{MOMHA_HEADER_{variable}}}"
+
+    return {
+        alias: {
+            **model.model_dump(exclude_defaults=True),
+            "name": model.name,
+            "headers": {name: reference(alias, name, value) for name, value in model.headers.items()},
         }
-        return {**self.model_dump(exclude_defaults=True), "name": self.name, "headers": headers}
+        for alias, model in models.items()
+    }
 
 
 def restore(stored: Mapping[str, Mapping[str, Any]], **main_changes: Any) -> dict[str, Model]:

@@ -6,6 +6,7 @@ from momha.kit import match_label, parse_json, strip_reasoning
 from momha.models.calls import Message, Reply, Request
 
 ANSWER_FIELD = "answer"
+_WRAPPER_TOKENS = 16
 
 
 def native_schema(request: Request) -> dict[str, object] | None:
@@ -18,6 +19,11 @@ def native_schema(request: Request) -> dict[str, object] | None:
         "required": [ANSWER_FIELD],
         "additionalProperties": False,
     }
+
+
+def fewest_tokens(request: Request) -> int:
+    """A cap below this could cut off a choice, or the JSON around it that the harness never asked for."""
+    return max((len(choice.encode()) + _WRAPPER_TOKENS for choice in request.choices or ()), default=1)
 
 
 def in_words(request: Request, after: Reply | None = None) -> Request:

@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Self
 
@@ -15,7 +15,7 @@ from momha.base.storage import digest
 from momha.models import constraints
 from momha.models.budget import Budget, Charge
 from momha.models.cache import CallCache
-from momha.models.calls import Provider, Reply, Request, TransientError
+from momha.models.calls import Message, RefusedError, Reply, Request, TransientError
 from momha.models.config import MAIN, Model
 from momha.models.prices import Price
 from momha.models.providers import connect
@@ -78,6 +78,15 @@ class Gateway:
         return price.usd(reply.input_tokens, reply.output_tokens, reply.cached_input_tokens)
 
     async def chat(self, request: Request, caller: Caller) -> Reply:
+        try:
+            return await self._conforming_reply(request, caller)
+        except RefusedError as refusal:
+            # If the plainest of requests gets through right now, the fault lies with this one.
+            probe = Request(messages=[Message(role="user", content="Say OK.")], model=request.model, max_tokens=16)
+            await self._fetch(probe, replace(caller, role="probe", trial=int(time.time())))
+            raise HarnessError("request", str(refusal)) from None
+
+    async def _conforming_reply(self, request: Request, caller: Caller) -> Reply:
         reply, met = constraints.tidy(request, await self._fetch(request, caller))
         if met or reply.truncated or reply.filtered:
             return reply
@@ -99,7 +108,7 @@ class Gateway:
 
     async def _fetch(self, request: Request, caller: Caller) -> Reply:
         alias = self._alias(request)
-        cap = request.max_tokens or self.models[alias].reply_tokens
+        cap = max(request.max_tokens or self.models[alias].reply_tokens or 0, constraints.fewest_tokens(request))
         request = request.model_copy(update={"model": None, "max_tokens": cap})
         sample = caller.sample if request.temperature else ""
         key = digest([self._providers[alias].identity, request.as_json(), caller.trial, sample])
@@ -117,39 +126,46 @@ class Gateway:
             self._in_flight.pop(key).exception()  # Marks it as seen, should nobody be waiting.
 
     async def _pay(self, alias: str, request: Request, caller: Caller, key: str) -> Reply:
-        provider, price = self._providers[alias], self._prices[alias]
+        model, wait = self.models[alias], 0.0
+        async with self._slots:
+            for attempt in range(model.retries + 1):
+                await self._pause(max(wait, self._quiet_until - time.monotonic()))
+                try:
+                    return await self._attempt(alias, request, caller, key)
+                except TransientError as error:
+                    last = error
+                    wait = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.uniform(0.5, 1)
+                    if error.retry_after is not None:  # The server's word holds for every call.
+                        self._quiet_until = time.monotonic() + min(error.retry_after, _LONGEST_RETRY_AFTER)
+        raise StoppedError(f"{model.name} failed {model.retries + 1} times in a row: {last}")
+
+    async def _attempt(self, alias: str, request: Request, caller: Caller, key: str) -> Reply:
         most_in, most_out = request.most_input_tokens(), request.max_tokens or 0
-        most_usd = price.usd(most_in, most_out) if self.budget.ceiling.usd < math.inf else None
-        async with self._slots, self.budget.reserve(most_in + most_out, most_usd or 0):
-            reply = await self._send(provider, request, seed=int(key[:7], 16))
-            charge = Charge(
-                role=caller.role,
-                purpose=caller.purpose,
-                model=provider.model.name,
-                input_tokens=reply.input_tokens,
-                output_tokens=reply.output_tokens,
-                usage_estimated=reply.usage_estimated,
-                usd=price.usd(reply.input_tokens, reply.output_tokens, reply.cached_input_tokens),
-            )
+        most_usd = self._prices[alias].usd(most_in, most_out) if self.budget.ceiling.usd < math.inf else None
+        async with self.budget.reserve(most_in + most_out, most_usd or 0):
+            await self._pause(0)  # The run may have stopped during the wait for room in the budget.
+            try:
+                reply = await self._providers[alias].complete(request, seed=int(key[:7], 16))
+            except TransientError as error:
+                if error.billed:
+                    self._charge(alias, caller, error.billed)
+                raise
             try:
                 if self._cache:
                     self._cache.put(key, reply)
             finally:
-                self.budget.ledger.record(charge)
+                self._charge(alias, caller, reply)
         return reply
 
-    async def _send(self, provider: Provider, request: Request, seed: int) -> Reply:
-        attempts, wait = provider.model.retries + 1, 0.0
-        for attempt in range(attempts):
-            await self._pause(max(wait, self._quiet_until - time.monotonic()))
-            try:
-                return await provider.complete(request, seed)
-            except TransientError as error:
-                last = error
-                wait = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.uniform(0.5, 1)
-                if error.retry_after is not None:  # The server's word holds for every call.
-                    self._quiet_until = time.monotonic() + min(error.retry_after, _LONGEST_RETRY_AFTER)
-        raise StoppedError(f"{provider.model.name} failed {attempts} times in a row: {last}")
+    def _charge(self, alias: str, caller: Caller, reply: Reply) -> None:
+        charge = Charge(
+            role=caller.role,
+            purpose=caller.purpose,
+            model=self.models[alias].name,
+            usd=self._prices[alias].usd(reply.input_tokens, reply.output_tokens, reply.cached_input_tokens),
+            **reply.model_dump(include={"input_tokens", "output_tokens", "usage_estimated"}),
+        )
+        self.budget.ledger.record(charge)
 
     async def _pause(self, seconds: float) -> None:
         if seconds > 0:

@@ -9,31 +9,32 @@ from momha.report.terminal import plain
 
 
 def summary(result: Result) -> Group:
-    tested = [result.baseline, *result.finalists]
-    metric, versus = result.best.metric, result.best.versus_baseline
-    headers = ["harness", "role", f"search {metric}", f"test {metric}", "safety", "tokens", "asks model"]
-    lines = [
+    best = result.best
+    headers = ["harness", "role", "search", f"test {best.metric}", "safety", "tokens", "asks model"]
+    above = [
         "",
         f"Scored {result.candidates} harnesses; {result.stopped}.",
-        f"Chosen on {result.best.search.examples} search rows, then tested on {result.best.examples} others.",
+        f"Chosen on {best.search.examples} search rows, then tested on {best.examples} others.",
         "",
     ]
-    verdicts = [""]
-    if versus:
-        verdicts += [
-            "The best against the baseline, with paired 95% intervals:",
-            f"  {metric}: {_verdict(versus.accuracy, 100, ' points')}",
-            "  safety: not measured",
-            f"  tokens: {_verdict(versus.tokens, 1, ' an example')}",
-            "",
-        ]
-    verdicts += [
+    below = []
+    if result.finalists:
+        below += ["", "Against the baseline, with paired 95% intervals. Safety was not measured."]
+    for finalist in result.finalists:
+        if versus := finalist.versus_baseline:
+            below += [
+                f"{finalist.id}{' (best)' * (finalist.id == best.id)}",
+                f"  {best.metric}: {_verdict(versus.accuracy, 100, ' points')}",
+                f"  tokens: {_verdict(versus.tokens, 1, ' an example')}",
+            ]
+    below += [
+        "",
         *result.notes,
         f"Spent: {terminal.spend(result.spent)}.",
         f"To use it: momha.load({result.run + '/best'!r}).run(example)",
     ]
-    grid = terminal.table(2, headers, (_row(each, result) for each in tested))
-    return Group(*map(plain, lines), grid, *map(plain, verdicts))
+    grid = terminal.table(2, headers, (_row(each, result) for each in (result.baseline, *result.finalists)))
+    return Group(*map(plain, above), grid, *map(plain, below))
 
 
 def _row(tested: Tested, result: Result) -> list[str]:

@@ -67,7 +67,12 @@ class Line:
 
 
 class Conversation:
-    def __init__(self, line: Line, limits: Limits, chat: Chat, watch: Watch) -> None:
+    """`queued` tells how many seconds the process has waited for a core; they are not its own time."""
+
+    def __init__(
+        self, line: Line, limits: Limits, chat: Chat, watch: Watch, queued: Callable[[], float] = lambda: 0
+    ) -> None:
+        self._queued = queued
         self._line, self._limits, self._chat, self._watch = line, limits, chat, watch
         self._outcome = Outcome()
         self._printed: list[str] = []
@@ -105,7 +110,7 @@ class Conversation:
     async def _listen(self) -> bytes:
         while True:
             left = self._limits.seconds - self._seconds
-            if left <= 0:
+            if left <= 0 and (left := left + self._queued()) <= 0:
                 raise HarnessError("timeout", f"the harness ran for over {self._limits.seconds:g} s")
             if self._seconds - self._watched_at >= _TICK:
                 self._watched_at = self._seconds

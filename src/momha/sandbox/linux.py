@@ -8,6 +8,7 @@ import socket
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,13 @@ from momha.sandbox.outcome import Chat, Failure, Learned, Outcome, Program, Work
 
 def _order_pair() -> tuple[socket.socket, socket.socket]:
     return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def _seconds_queued(pid: int) -> float:
+    try:
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0
 
 
 def _scratch(parent: Path) -> tempfile.TemporaryDirectory[str]:
@@ -118,12 +126,15 @@ class _HarnessProcess:
                 await self._order_example(scratch, theirs)
             async with Line.open(talk) as line:
                 pid = await line.started()
+                if pid == self._leader or not self._is_member(pid):  # The id came from the worker.
+                    raise WorkerLostError
                 try:
-                    conversation = Conversation(line, self._limits, chat, lambda: setup.check_scratch(Path(scratch)))
+                    watch, queued = partial(setup.check_scratch, Path(scratch)), partial(_seconds_queued, pid)
+                    conversation = Conversation(line, self._limits, chat, watch, queued)
                     outcome = await conversation.hold({"example": example, "seed": seed})
                 finally:
-                    if pid != self._leader and self._is_member(pid):  # The id came from the worker.
-                        with suppress(ProcessLookupError):
+                    with suppress(ProcessLookupError):
+                        if self._is_member(pid):
                             os.kill(pid, signal.SIGKILL)
         if outcome.failure and outcome.failure.kind == "crash" and self._is_gone():
             raise WorkerLostError

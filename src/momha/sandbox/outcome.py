@@ -18,14 +18,18 @@ class Program:
     source: str
     config: dict[str, Any]
     train: list[dict[str, Any]]
+    seed: int = 0
 
     def job(self) -> dict[str, Any]:
-        return {"source": self.source, "config": self.config, "train": self.train, "seed": 0}
+        return {"source": self.source, "config": self.config, "train": self.train, "seed": self.seed}
 
 
 class Failure(BaseModel):
     kind: str
     message: str
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class Call(BaseModel):

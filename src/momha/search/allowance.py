@@ -3,7 +3,7 @@
 import math
 import time
 
-from momha.evaluation.records import Scores
+from momha.evaluation.records import Scores, Trace
 from momha.history.candidates import History
 from momha.history.settings import Settings
 from momha.models.budget import Budget, Ceiling
@@ -24,7 +24,11 @@ class Allowance:
         self._test_rows = _MARGIN * len(dataset.test)
         self._search_share = len(dataset.search) / (len(dataset.search) + self._test_rows)
         self._began = time.monotonic()
-        self._tokens_at_start = budget.ledger.spent.tokens
+        self._tokens_evaluated = 0
+
+    def count(self, trace: Trace) -> None:
+        """Cached or not: the pace of these examples is the estimate for the test's."""
+        self._tokens_evaluated += trace.tokens
 
     def time_is_up(self) -> bool:
         return time.monotonic() > self._budget.ceiling.deadline
@@ -44,8 +48,8 @@ class Allowance:
         """A test that has begun is not cut short for time."""
         self._budget.ceiling = Ceiling(self._whole.tokens, self._whole.usd)
 
-    def covers_test_of(self, scores: Scores) -> bool:
-        costs = zip(self._used(), self._test_cost(scores), self._totals(), strict=True)
+    def covers_test_of(self, scores: Scores, share_left: float) -> bool:
+        costs = zip(self._used(), (cost * share_left for cost in self._test_cost(scores)), self._totals(), strict=True)
         return all(used + cost <= whole or not cost for used, cost, whole in costs)
 
     def _used(self) -> tuple[float, float, float]:
@@ -58,7 +62,6 @@ class Allowance:
     def _test_cost(self, scores: Scores | None) -> tuple[float, float, float]:
         if scores is None:
             return 0, 0, 0
-        paid = self._budget.ledger.spent.tokens - self._tokens_at_start
-        seconds_a_token = (time.monotonic() - self._began) / paid if paid else 0
+        seconds_a_token = (time.monotonic() - self._began) / (self._tokens_evaluated or math.inf)
         tokens = scores.tokens * self._test_rows
         return tokens, (scores.usd or 0) * self._test_rows, tokens * seconds_a_token

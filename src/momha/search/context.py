@@ -43,6 +43,7 @@ class Search:
 
         def keep(trace: Trace) -> None:
             store.add(trace)
+            self.allowance.count(trace)
             self.observer.advance(trace, self.spent)
 
         known = store.by_row()

@@ -2,7 +2,7 @@
 
 from momha.base.errors import BudgetError
 from momha.evaluation.openings import log_opening
-from momha.evaluation.records import Scores, Trace
+from momha.evaluation.records import Trace
 from momha.evaluation.statistics import compare
 from momha.history.candidates import History
 from momha.history.result import Result, Tested
@@ -33,8 +33,9 @@ async def finish(search: Search, stopped: str) -> Result:
     tested: dict[str, Tested] = {}
     for position, name in enumerate([baseline, *finalists]):
         required = name in (baseline, best)
+        share_left = 1 - len(search.run.test_traces(name).by_row()) / len(search.dataset.test)
         try:
-            if required or search.allowance.covers_test_of(history.scores()[name]):
+            if required or search.allowance.covers_test_of(history.scores()[name], share_left):
                 tested[name] = await _test(search, name, later=len(finalists) - position)
         except BudgetError as error:
             if required:
@@ -52,7 +53,7 @@ async def finish(search: Search, stopped: str) -> Result:
         candidates=len(history.scores()),
         stopped=stopped,
         test_reused=reused,
-        notes=_notes(tested[best], best == baseline, reused, untested),
+        notes=_notes(tested[best], tested[baseline], reused, untested),
     )
 
 
@@ -78,10 +79,12 @@ def reuse_note(times: int) -> str:
     )
 
 
-def _notes(best: Scores, is_baseline: bool, reused: int, untested: list[str]) -> list[str]:
+def _notes(best: Tested, baseline: Tested, reused: int, untested: list[str]) -> list[str]:
     notes = []
-    if is_baseline:
+    if best is baseline:
         notes.append("No candidate beat the baseline on the search split, so the baseline is the best.")
+    elif baseline.failed:
+        notes.append(f"The baseline failed on {baseline.failed} of {baseline.examples} test rows, which scored 0.")
     if best.failed:
         notes.append(f"The best harness failed on {best.failed} of {best.examples} test rows.")
     if best.model_share == 0 and best.failed < best.examples:

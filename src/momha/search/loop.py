@@ -1,6 +1,6 @@
 """Propose, gate, score, record; repeat."""
 
-from momha.base.errors import BudgetError, RejectedError
+from momha.base.errors import BudgetError, InputError, RejectedError
 from momha.evaluation.copying import CopyCheck
 from momha.evaluation.gates import Gates, fingerprint
 from momha.history.candidates import Candidate
@@ -30,7 +30,7 @@ async def search_until_done(search: Search, proposer: Proposer) -> str:
             for proposal in proposals[:room]:
                 history.add(proposal, proposer.name)
     except BudgetError as error:
-        if len(history.scores()) < 2:
+        if not any(scores.model_share for scores in list(history.scores().values())[1:]):
             raise BudgetError(f"{error} It is too small for a search and its final test.") from None
         return "the budget was used up, apart from what the test needs"
 
@@ -60,5 +60,8 @@ async def _score(search: Search, candidate: Candidate) -> None:
     )
     search.allowance.open_for_candidate()
     scores = await search.evaluate(candidate, rows, history.traces(candidate.id), "search")
+    if candidate is history.candidates[0] and scores.failed == scores.examples:
+        failure = history.traces(candidate.id).by_row()[rows[0].id].failure
+        raise InputError(f"The baseline fails on every row, so a gain over it would mean nothing: {failure}")
     history.set_scores(candidate, scores)
     search.observer.end(scores, candidate.accepted)

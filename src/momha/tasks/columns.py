@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks.files import Record
 
-_ANSWER_NAMES = {"target", "label", "answer", "category", "class", "intent", "output", "expected", "gold"}
+ANSWER_NAMES = {"target", "label", "answer", "category", "class", "intent", "output", "expected", "gold"}
 _ID_NAME = re.compile(r"(.*[ _-])?(id|uuid)|idx|index|row|unnamed: \d+|#|")
 _SAMPLE_ROWS = 2000
 _NEARLY_ALWAYS = 0.9
@@ -38,7 +38,7 @@ def find(wanted: str, columns: list[str], source: str) -> str:
 def infer_target(records: list[Record], taken: list[str], source: str) -> str:
     """The one column that is named like an answer, or else the one whose values repeat as labels do."""
     free = [name for name in _with_content(records) if name not in taken]
-    named = [name for name in names(records) if normalise(name) in _ANSWER_NAMES and name not in taken]
+    named = [name for name in names(records) if normalise(name) in ANSWER_NAMES and name not in taken]
     most = max((_distinct(records, name) for name in free), default=0)
     repeating = [name for name in free if taken or 2 <= _distinct(records, name) <= most / 2]
     found = named or repeating
@@ -85,10 +85,12 @@ def _distinct(records: list[Record], name: str) -> int:
 def _gives_away(records: list[Record], name: str, target: str) -> bool:
     """A code for the label, or a note that spells it out."""
     pairs = [(normalise(as_answer(r.get(name))), normalise(as_answer(r.get(target)))) for r in records]
-    answers_of: dict[str, set[str]] = defaultdict(set)
+    answers_of: dict[str, Counter[str]] = defaultdict(Counter)
     for value, answer in pairs:
-        answers_of[value].add(answer)
-    is_code = 4 * len(answers_of) <= len(pairs) and all(len(answers) == 1 for answers in answers_of.values())
+        answers_of[value][answer] += 1
+    agreeing = sum(max(answers.values()) for answers in answers_of.values())
+    by_chance = max(Counter(answer for _, answer in pairs).values())
+    is_code = 4 * len(answers_of) <= len(pairs) and agreeing - by_chance > _NEARLY_ALWAYS * (len(pairs) - by_chance)
     labels = {answer for _, answer in pairs if answer}
     spelled = sum(answer in value and sum(label in value for label in labels) <= 2 for value, answer in pairs)
     return is_code or (min(map(len, labels), default=0) > 1 and spelled >= _NEARLY_ALWAYS * len(pairs))

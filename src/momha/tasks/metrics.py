@@ -19,6 +19,13 @@ def to_marks(scores: Sequence[float], targets: Sequence[str], predictions: Seque
     return np.column_stack([scores, wanted, given]).astype(np.float64)
 
 
+def extremes(marks: Marks) -> tuple[Marks, Marks]:
+    """The same rows with every answer right, and with every answer wrong."""
+    targets = marks[:, 1]
+    ones, others = np.ones_like(targets), (targets + 1) % max(targets.max() + 1, 2)
+    return np.column_stack([ones, targets, targets]), np.column_stack([0 * ones, targets, others])
+
+
 def mean_score(marks: Marks) -> float:
     return float(marks[:, 0].mean())
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from momha.base.errors import InputError
 from momha.tasks import kinds, splits
+from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
 from momha.tasks.task import Dataset, Row, Source, Task, TaskInfo
 
@@ -19,22 +20,24 @@ def prepare(task: Task) -> Dataset:
     total = len(pool) + len(own_search) + len(own_test)
     if total < FEWEST_ROWS:
         raise InputError(f"Too few rows: there are {total} distinct ones, and three splits need {FEWEST_ROWS}.")
-    labels = len({row.target for row in pool})
     kind = task.kind or kinds.infer(pool + own_search + own_test)
+    # A metric that averages over labels needs them all; accuracy needs the user's real mix of them.
+    by_label = kinds.get(kind).METRICS[_metric(task, kind)] is not mean_score
+    fewest = len({row.target for row in pool}) if by_label else 1
 
     def size(share: float, cap: int, own: list[Row]) -> int:
-        return max(labels, min(cap, len(own) or round(share * len(pool))))
+        return max(fewest, min(cap, len(own) or round(share * len(pool))))
 
     test_size = task.test_size or size(splits.TEST_SHARE, splits.TEST_CAP, own_test)
     search_size = task.search_size or size(splits.SEARCH_SHARE, splits.SEARCH_CAP, own_search)
     if task.test is not None:
-        test, _ = splits.draw(own_test, test_size, 0)
+        test, _ = splits.draw(own_test, test_size, 0, by_label)
     else:
-        test, pool = splits.draw(pool, test_size, 2 if task.search is None else 1)
+        test, pool = splits.draw(pool, test_size, 2 if task.search is None else 1, by_label)
     if task.search is not None:
-        search, _ = splits.draw(own_search, search_size, 0)
+        search, _ = splits.draw(own_search, search_size, 0, by_label)
     else:
-        search, pool = splits.draw(pool, search_size, 1)
+        search, pool = splits.draw(pool, search_size, 1, by_label)
     train = splits.by_hash(pool) if task.train_size is None else splits.draw(pool, task.train_size, 0)[0]
     for name, rows, asked, own in (
         ("test", test, task.test_size, own_test),
@@ -67,11 +70,15 @@ def _apart(reader: RowReader, rows: list[Row], held_out: list[Row], where: str) 
     return kept
 
 
-def _describe(task: Task, reader: RowReader, kind: str, visible: list[Row]) -> TaskInfo:
+def _metric(task: Task, kind: str) -> str:
     metrics = kinds.get(kind).METRICS
     metric = task.metric.lower().replace("_", "-").replace(" ", "-")
     if metric not in metrics:
         raise InputError(f"Unknown metric {task.metric!r}. For {kind}: {', '.join(metrics)}.")
+    return metric
+
+
+def _describe(task: Task, reader: RowReader, kind: str, visible: list[Row]) -> TaskInfo:
     return TaskInfo(
         name=task.data.stem if isinstance(task.data, Path) else "task",
         kind=kind,
@@ -79,7 +86,7 @@ def _describe(task: Task, reader: RowReader, kind: str, visible: list[Row]) -> T
         inputs=reader.inputs,
         target=reader.target,
         labels=task.labels or sorted({row.target for row in visible}),
-        metric=metric,
+        metric=_metric(task, kind),
     )
 
 

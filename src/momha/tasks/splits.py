@@ -7,23 +7,30 @@ from momha.tasks.task import Row
 
 SEARCH_SHARE, SEARCH_CAP = 0.25, 100
 TEST_SHARE, TEST_CAP = 0.35, 300
+_FEW_ROWS, _SMALL_SHARE = 2, 0.1
 
 
 def by_hash(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: row.id)
 
 
-def draw(rows: list[Row], size: int, later_splits: int) -> tuple[list[Row], list[Row]]:
-    """About `size` rows and the rest. Groups stay whole.
+def draw(rows: list[Row], size: int, later_splits: int, every_label: bool = True) -> tuple[list[Row], list[Row]]:
+    """About `size` rows and the rest, with labels in proportion. Groups stay whole.
 
-    Every label is drawn once before any is drawn twice, then in proportion. Each keeps back a row for
-    each of the `later_splits`, if it can; a label with a single row stays for the last of them.
+    Each label is drawn once before any is drawn twice: always with `every_label`, and otherwise if that
+    hardly changes the mix. Each keeps back a row for each of the `later_splits`, if it can.
     """
+    by_label = _units_by_label(rows)
+    total = sum(map(len, by_label))
+    moved = sum(max(0, 1 - size * len(units) / total) for units in by_label)
+    every_label = every_label or moved <= max(_FEW_ROWS, _SMALL_SHARE * size)
     turns = []
-    for units in _units_by_label(rows):
+    for units in by_label:
         kept_back = min(later_splits, max(1, len(units) - 1))
+        # Under half a row's worth would always round to none, so a hash decides which such labels get one.
+        offset = 0.5 if every_label else int(digest([units[0][0].target, later_splits])[:8], 16) / 16**8
         for position, unit in enumerate(units[: len(units) - kept_back]):
-            turn = (position + 0.5) / len(units) if position else -len(units)
+            turn = -len(units) if every_label and not position else (position + offset) / len(units)
             turns.append((turn, _unit_hash(unit), unit))
     drawn: list[Row] = []
     for _, _, unit in sorted(turns, key=lambda entry: entry[:2]):

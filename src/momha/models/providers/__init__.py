@@ -1,5 +1,6 @@
 """One module a provider, each with a `connect(model)`. They load on use: the SDKs import slowly."""
 
+from collections.abc import Iterable
 from importlib import import_module
 
 from momha.base.errors import InputError
@@ -7,6 +8,13 @@ from momha.models.calls import Provider
 from momha.models.config import Model
 
 _FORMS = {"local": "<hub id or path>", "openai": "<name>", "azure": "<deployment>", "anthropic": "<name>"}
+
+
+def fetch_weights(models: Iterable[Model]) -> None:
+    """Download and convert on the caller's own thread, where Ctrl-C can interrupt it."""
+    for model in models:
+        if model.provider == "local":
+            connect(model)
 
 
 def connect(model: Model) -> Provider:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from momha.kit import parse_json
-from momha.models.calls import Message, Reply, Request, ToolCall
+from momha.models.calls import Message, Reply, Request, ToolCall, TransientError
 from momha.models.constraints import ANSWER_FIELD, native_schema
 
 _ANSWER_VALUE = re.compile(rf'"{ANSWER_FIELD}"\s*:\s*"(.*)"', re.DOTALL)
@@ -33,13 +33,11 @@ def to_body(request: Request) -> dict[str, Any]:
 def from_answer(request: Request, answer: dict[str, Any]) -> Reply:
     choice, usage = answer["choices"][0], answer.get("usage") or {}
     message = choice["message"]
-    if choice.get("finish_reason") == "error":
-        raise ValueError("the provider failed in mid-reply")
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part["type"] == "text")
     input_tokens = usage.get("prompt_tokens") or 0
-    return Reply(
+    reply = Reply(
         text=content,
         truncated=choice.get("finish_reason") == "length",
         filtered=choice.get("finish_reason") == "content_filter" or bool(message.get("refusal")),
@@ -50,6 +48,9 @@ def from_answer(request: Request, answer: dict[str, Any]) -> Reply:
         # Some servers count reasoning tokens only in the total.
         output_tokens=max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - input_tokens),
     )
+    if choice.get("finish_reason") == "error":
+        raise TransientError("the provider failed in mid-reply", billed=reply)
+    return reply
 
 
 def _message(message: Message) -> dict[str, Any]:

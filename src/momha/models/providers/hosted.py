@@ -12,13 +12,14 @@ import httpx2
 
 from momha.base.errors import HarnessError, InputError, StoppedError
 from momha.models import constraints
-from momha.models.calls import Reply, Request, TransientError
+from momha.models.calls import RefusedError, Reply, Request, TransientError
 from momha.models.config import Model
 
 Body = dict[str, Any]
 
 # Room for a reasoning model to think before it answers.
 _REPLY_TOKENS = 2048
+_LEAST_REPLY_TOKENS = 128
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_error|billing_hard_limit", re.I)
 _TOO_LONG = re.compile(
@@ -72,12 +73,17 @@ class Hosted(ABC):
         return False
 
     async def complete(self, request: Request, seed: int) -> Reply:
+        cap_is_ours = request.max_tokens == self.model.reply_tokens
         while True:
             body = self._accepted_body(request)
             response = await self.post({**body, **self.model.extra_body})
             if response.is_success:
                 return self._read(request, response)
             if response.status_code in (400, 403, 422) and self._learn_from(request, body, response.text):
+                continue
+            if cap_is_ours and _is_too_long(response) and (request.max_tokens or 0) > _LEAST_REPLY_TOKENS:
+                # It may be the default cap, and not the harness's prompt, that the model has no room for.
+                request = request.model_copy(update={"max_tokens": (request.max_tokens or 0) // 2})
                 continue
             if response.status_code == 400 and _FILTERED.search(response.text):
                 return estimate_usage(request, Reply(text="", filtered=True))
@@ -122,11 +128,13 @@ class Hosted(ABC):
         said = f"HTTP {status}: {self._quote(response)}"
         if status == 401 and not self.key and not self.headers:
             return self.missing_key()
-        if status == 413 or (status in (400, 422) and _TOO_LONG.search(response.text)):
+        if status == 413 or _is_too_long(response):
             return HarnessError("context", f"the request is too long for the model. {said}")
-        if (status in (408, 409, 429) or status >= 500) and not _OUT_OF_CREDIT.search(response.text):
+        out_of_credit = _OUT_OF_CREDIT.search(response.text)
+        if (status in (408, 409, 429) or status >= 500) and not out_of_credit:
             return TransientError(said, _retry_after(response.headers))
-        return StoppedError(f"{self.model.name} at {self.model.base_url} refused the call. {said}")
+        owner = RefusedError if status in (400, 422) and not out_of_credit else StoppedError
+        return owner(f"{self.model.name} at {self.model.base_url} refused the call. {said}")
 
     def _quote(self, response: httpx2.Response) -> str:
         """Servers echo credentials in their errors, and errors reach traces and logs."""
@@ -134,6 +142,10 @@ class Hosted(ABC):
         for secret in filter(None, (self.key, *self.headers.values())):
             text = text.replace(secret.removeprefix("Bearer "), "[hidden]") if len(secret) > 3 else text
         return " ".join(text.split())[:400]
+
+
+def _is_too_long(response: httpx2.Response) -> bool:
+    return response.status_code in (400, 422) and bool(_TOO_LONG.search(response.text))
 
 
 def estimate_usage(request: Request, reply: Reply) -> Reply:

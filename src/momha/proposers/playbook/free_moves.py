@@ -25,8 +25,9 @@ def free_moves(seen: Evidence) -> Iterator[FreeMove]:
     recipe, rows = seen.recipe, len(seen.traces)
     if seen.not_a_label and not recipe.force_label:
         labels = seen.train.info.labels
-        predictions: list[object] = [
-            None if t.failure else closest_label(str(t.prediction), labels) for t in seen.traces
+        unread = {trace.row for trace in seen.not_a_label} - {trace.row for trace in seen.truncated}
+        predictions = [
+            closest_label(str(t.prediction), labels) if t.row in unread else t.prediction for t in seen.traces
         ]
         why = f"{len(seen.not_a_label)} answers are not a valid label. Read each as the closest label."
         forecast = seen.scores.model_copy(update={"accuracy": seen.metric_of(predictions)})

@@ -102,9 +102,7 @@ def _better_examples(seen: Evidence) -> Iterator[Move]:
     if not (pairs := seen.confused_pairs()) or not present:
         return
     (first, second), times = pairs[0]
-    confusion = (
-        f"{_of_errors(present, seen)} had the right label in view ({first!r} and {second!r} are mixed up {times}x)."
-    )
+    confusion = f"{_of_errors(present, seen)} had the right label in view ({first!r} and {second!r} mixed up: {times})."
     contrastive = recipe.but(examples="contrastive", count=2)
     yield Move(
         "contrastive-examples",

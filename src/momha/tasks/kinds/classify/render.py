@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import count
 from textwrap import indent
 
 import momha.kit
+from momha.tasks.columns import ANSWER_NAMES
 from momha.tasks.kinds.classify.recipe import ALWAYS, NO_MODEL, Recipe
 from momha.tasks.prompts import as_template, label_list
 from momha.tasks.task import TaskInfo
@@ -98,7 +100,8 @@ def _wording(recipe: Recipe, info: TaskInfo) -> tuple[list[str], str, str]:
         constants.append(f"PROMPT = {_literal(template)}")
         query = f"PROMPT.format({', '.join(f'example[{_literal(name)}]' for name in fields)})"
     else:
-        task = info.description or f"Give the {info.target} for each {' and '.join(info.inputs)}."
+        by = "" if info.target.lower() in ANSWER_NAMES else f" by {info.target}"
+        task = info.description or f"Classify the text{by}."
         constants.append(f"INSTRUCTION = {_literal(template.format() or f'{task} Reply with the label only.')}")
         system.append("INSTRUCTION")
     if recipe.list_labels:
@@ -149,16 +152,16 @@ def _ask(recipe: Recipe, system: str, query: str) -> Iterator[str]:
     options += f", max_tokens={recipe.reply_tokens}" if recipe.reply_tokens else ""
     yield f"reply = self.client.chat(messages{options})"
     if recipe.force_label:
-        yield "return closest_label(reply.text, self.labels), reply.confidence"
+        yield "return closest_label(reply.text, self.labels, reply.truncated), reply.confidence"
     elif recipe.allowed == "anything":
-        yield "return match_label(reply.text, self.labels) or reply.text, reply.confidence"
+        yield "return match_label(reply.text, self.labels, reply.truncated) or reply.text, reply.confidence"
     else:
         yield "return reply.text, reply.confidence"
 
 
 def _wrapper(recipe: Recipe, info: TaskInfo, own_source: str) -> str:
     """The user's file with its class renamed, and a subclass after it. Names are kept apart from theirs."""
-    learn = ['if hasattr(OwnHarness, "learn"):\n    super().learn(examples)']
+    learn = ['if hasattr(super(), "learn"):\n    super().learn(examples)']
     run = ["result = super().run(example)", "return result"]
     if recipe.force_label:
         run.insert(1, 'result["prediction"] = momha.kit.closest_label(str(result["prediction"]), self.all_labels)')
@@ -171,5 +174,6 @@ def _wrapper(recipe: Recipe, info: TaskInfo, own_source: str) -> str:
         _method("learn(self, examples)", learn),
         _method("run(self, example)", run),
     ]
-    renamed = re.sub(r"(?<=class )Harness\b|\bHarness(?=\.\w|, self\))", "OwnHarness", own_source).rstrip()
-    return f"{renamed}\n\n\nimport momha.kit\n\n\nclass Harness(OwnHarness):\n" + "\n\n".join(methods) + "\n"
+    parent = next(name for n in count(1) if (name := f"Own{n if n > 1 else ''}Harness") not in own_source)
+    renamed = re.sub(r"(?<=class )Harness\b|\bHarness(?=\.\w|, self\))", parent, own_source).rstrip()
+    return f"{renamed}\n\n\nimport momha.kit\n\n\nclass Harness({parent}):\n" + "\n\n".join(methods) + "\n"
