@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 from support import ASK, harness, tickets
 
@@ -83,6 +84,17 @@ def test_a_model_by_path(reply_to, evaluate, shared_cache, tmp_path):
     for name, cause in (("broken.gguf", "cannot load"), ("./absent", "no model at the path")):
         with pytest.raises(momha.InputError, match=cause):
             evaluate(ASK, model=f"local/{name}")
+
+
+def test_a_gguf_repository_gives_its_best_file(reply_to, shared_cache, monkeypatch):
+    reply_to('"Hello", max_tokens=1')
+    (converted,) = (shared_cache / "momha/models").glob("*.gguf")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("other cache").resolve()))
+    listing = ["README.md", "tiny-Q4_K_M.gguf", "tiny-Q8_0.gguf", "mmproj-Q8_0.gguf"]
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda repository: listing)
+    files = {("owner/tiny", "tiny-Q8_0.gguf"): converted}
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *wanted: files[wanted])
+    assert "Paris" in reply_to('"What is the capital of France?", max_tokens=12', model="local/owner/tiny").text
 
 
 def test_a_whole_search_ships(model, tmp_path):

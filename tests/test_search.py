@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -222,3 +223,22 @@ def test_one_failure_does_not_lose_a_shipped_batch(optimize, tmp_path):
         with pytest.raises(momha.HarnessError, match="ValueError"):
             best.run("no number")
     assert (good, bad["prediction"], bad["error"][:10]) == ({"prediction": "login"}, None, "ValueError")
+
+
+def test_a_loaded_harness_ends_with_its_program_and_refuses_a_fork(optimize, workers_folder):
+    optimize(candidates=2)
+    program = """
+import momha, os
+best = momha.load("run/best")
+if os.fork() == 0:
+    try:
+        best("case 1")
+    except momha.InputError as error:
+        print(error, flush=True)
+        os._exit(0)
+os.wait()
+print(best("case 1")["prediction"])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    assert done.stdout.endswith("Load it in each worker process.\nlogin\n") and "Traceback" not in done.stderr
+    assert processes_in(workers_folder) == []

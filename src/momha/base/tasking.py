@@ -1,9 +1,12 @@
 """Running coroutines: several at once, and from code that is not async."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
+
+from momha.base.errors import InputError
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 10
@@ -25,18 +28,24 @@ class BackgroundLoop:
     """An event loop on its own thread, so that blocking calls also work in a notebook's loop."""
 
     def __init__(self) -> None:
+        self._process = os.getpid()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="momha", daemon=True)
         self._thread.start()
 
     def run(self, job: Coroutine[Any, Any, T]) -> T:
+        if os.getpid() != self._process:  # The loop's thread did not come along, so this would hang.
+            job.close()
+            raise InputError("A loaded harness does not survive a fork. Load it in each worker process.")
         future = asyncio.run_coroutine_threadsafe(job, self._loop)
         try:
             return future.result()
         finally:
             future.cancel()  # Reaches the job when Ctrl-C ended the wait.
 
-    def close(self, after: Awaitable[object] | None = None) -> None:
+    def close(self, after: Callable[[], Awaitable[object]] | None = None) -> None:
+        if os.getpid() != self._process:
+            return
         asyncio.run_coroutine_threadsafe(self._wind_down(after), self._loop)
         if threading.current_thread() is not self._thread:  # A finalizer can run on any thread.
             self._thread.join()
@@ -45,10 +54,10 @@ class BackgroundLoop:
         self._loop.run_forever()
         self._loop.close()
 
-    async def _wind_down(self, last_job: Awaitable[object] | None) -> None:
+    async def _wind_down(self, last_job: Callable[[], Awaitable[object]] | None) -> None:
         try:
             if last_job:
-                await last_job
+                await last_job()
             if others := asyncio.all_tasks() - {asyncio.current_task()}:
                 await asyncio.wait(others, timeout=_CLEAN_UP_SECONDS)
             await self._loop.shutdown_asyncgens()

@@ -41,7 +41,7 @@ class ShippedHarness:
         self._loop = BackgroundLoop()
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         resources = AsyncExitStack()
-        self._finalizer = weakref.finalize(self, _shut_down, self._loop, resources)
+        self._finalizer = weakref.finalize(self, self._loop.close, resources.aclose)
         try:
             self._loop.run(self._start(bundle, models, resources))
         except BaseException:
@@ -102,7 +102,3 @@ class ShippedHarness:
                 return await self._harness.run(inputs, seed, chat_for(self._gateway, "run", seed))
         except WorkerLostError:
             raise StoppedError("The harness's process was killed. Load it again.") from None
-
-
-def _shut_down(loop: BackgroundLoop, resources: AsyncExitStack) -> None:
-    loop.close(after=resources.aclose())

@@ -68,7 +68,8 @@ async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator
         control.setblocking(True)
         yield WarmWorker(control, root, limits)
     finally:
-        control.close()
+        with control:
+            control.shutdown(socket.SHUT_RDWR)  # Closing alone would wait for any fork that holds a copy.
         await process.wait()
 
 
