@@ -33,7 +33,7 @@ class Progress:
         self._live.stop()
 
     def say(self, text: str, style: str = "") -> None:
-        self._console.print(terminal.plain(text), style=style, soft_wrap=True)
+        self._console.print(terminal.plain(text), style=style, soft_wrap=not self._animated)
 
     def begin(self, title: str, hypothesis: str, examples: int, examples_after: int) -> None:
         self._title, self._total, self._after = title, examples, examples_after

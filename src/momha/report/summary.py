@@ -10,11 +10,11 @@ from momha.report.terminal import plain
 
 def summary(result: Result) -> Group:
     best = result.best
-    headers = ["harness", "role", "search", f"test {best.metric}", "safety", "tokens", "asks model"]
+    headers = ["harness", "role", "search", "test", "safety", "tokens", "asks model"]
     above = [
         "",
         f"Scored {result.candidates} harnesses; {result.stopped}.",
-        f"Chosen on {best.search.examples} search rows, then tested on {best.examples} others.",
+        f"Chosen on {best.search.examples} search rows, then tested on {best.examples} others, by {best.metric}.",
         "",
     ]
     below = []
@@ -39,13 +39,13 @@ def summary(result: Result) -> Group:
 
 def _row(tested: Tested, result: Result) -> list[str]:
     roles = {
-        "baseline": tested.id == result.baseline.id,
         "best": tested.id == result.best.id,
+        "baseline": tested.id == result.baseline.id,
         "frontier": any(tested.id == member.id for member in result.frontier),
     }
     return [
         tested.id,
-        ", ".join(role for role, holds in roles.items() if holds) or "reference",
+        next((role for role, holds in roles.items() if holds), "reference"),
         f"{tested.search.accuracy:.1%}",
         f"{tested.accuracy:.1%}",
         terminal.safety(tested),

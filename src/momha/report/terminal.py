@@ -28,7 +28,7 @@ def console(stderr: bool = False) -> Console:
 def table(text_columns: int, headers: list[str], rows: Iterable[list[str]]) -> Table:
     """The first columns are text and the others numbers, apart from a last one without a header."""
     columns = [
-        Column(header, justify="right" if at >= text_columns and header else "left", overflow="fold")
+        Column(header, justify="right" if at >= text_columns and header else "left", overflow="fold", no_wrap=not at)
         for at, header in enumerate(headers)
     ]
     grid = Table(*columns, box=None, pad_edge=False)

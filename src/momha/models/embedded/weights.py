@@ -92,7 +92,7 @@ def _converted(folder: Path, fingerprint: str) -> Path:
         if not target.exists():
             from momha.models.embedded.convert import convert
 
-            print("Converting the model to 8-bit GGUF. This happens once.", file=sys.stderr)
+            print("\nConverting the model to 8-bit GGUF. This happens once.", file=sys.stderr)
             draft = target.with_suffix(".part")
             try:
                 convert(folder, draft)

@@ -35,10 +35,7 @@ class Anthropic(Hosted):
             api_key=None if token else self.key,
             auth_token=token,
             base_url=url.rstrip("/").removesuffix("/v1"),
-            default_headers=self.headers,
-            timeout=model.timeout,
-            max_retries=0,
-            http_client=self.http_client(),
+            **self.sdk_options(),
         )
 
     def body(self, request: Request) -> Body:

@@ -27,9 +27,6 @@ def connect(model: Model) -> OpenAICompatible:
         api_version=model.api_version or os.environ.get("OPENAI_API_VERSION") or _API_VERSION,
         api_key=None if token else provider.key,
         azure_ad_token=token,
-        default_headers=provider.headers,
-        timeout=model.timeout,
-        max_retries=0,
-        http_client=provider.http_client(),
+        **provider.sdk_options(),
     )
     return provider

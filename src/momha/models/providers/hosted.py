@@ -48,15 +48,16 @@ class Hosted(ABC):
     def missing_key(self) -> InputError:
         return InputError(f"{self.model.name} needs a key. Set the variable {self.key_variable}.")
 
-    def http_client(self) -> httpx2.AsyncClient:
-        """It follows the proxy variables by itself. Redirects are not followed: they would carry the key."""
+    def sdk_options(self) -> dict[str, Any]:
+        """The HTTP client follows the proxy variables by itself, but no redirect: that would carry the key."""
         variable = next((name for name in _CA_VARIABLES if os.environ.get(name)), None)
         try:
             verify = ssl.create_default_context(cafile=os.environ[variable]) if variable else True
         except OSError as error:
             raise InputError(f"{variable} does not name a readable certificate file: {error}.") from None
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-        return httpx2.AsyncClient(verify=verify, limits=limits, timeout=self.model.timeout)
+        http = httpx2.AsyncClient(verify=verify, limits=limits)
+        return {"http_client": http, "default_headers": self.headers, "timeout": self.model.timeout, "max_retries": 0}
 
     @abstractmethod
     def body(self, request: Request) -> Body: ...

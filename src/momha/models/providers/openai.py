@@ -59,9 +59,6 @@ def connect(model: Model) -> OpenAICompatible:
     provider.client = openai.AsyncOpenAI(
         api_key=provider.key or "none",
         base_url=url,
-        default_headers=provider.headers,
-        timeout=model.timeout,
-        max_retries=0,
-        http_client=provider.http_client(),
+        **provider.sdk_options(),
     )
     return provider
