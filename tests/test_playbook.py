@@ -33,6 +33,7 @@ def search(optimize, tmp_path):
     ("prompt", "messages"),
     [
         ('Be "brief".\nReply as {"a": 1}', [("system", 'Be "brief".\nReply as {"a": 1}'), ("user", "TEXT")]),
+        ("One\r\ntwo\r{text}", [("user", "One\ntwo\nTEXT")]),
         ("Pick from {labels}: {text}", [("user", "Pick from billing, login, shipping: TEXT")]),
         ("'''\\ {{ ticket }} {}", [("user", "'''\\ TEXT {}")]),
     ],

@@ -135,7 +135,7 @@ def _baseline(job: Job, info: TaskInfo) -> Proposal:
     if job.harness:
         source = read_harness(job.harness)
         return Proposal(name="baseline", source=source, hypothesis="Your harness, as it is.", memo={"own": True})
-    prompt = read_text(job.prompt).replace("\r\n", "\n").strip() if job.prompt else None
+    prompt = read_text(job.prompt).replace("\r\n", "\n").replace("\r", "\n").strip() if job.prompt else None
     if prompt == "":
         raise InputError(f"{job.prompt} is empty.")
     return Proposal(
