@@ -194,3 +194,18 @@ def test_an_unknown_refusal_is_the_requests_fault_only_if_others_get_through(eva
         evaluate(ASK)
     server.script = lambda seen: Fault(400, "roles must alternate") if seen.query.endswith("1") else "billing"
     assert evaluate(ASK).failures == {"request": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"), [("azure", "AZURE_OPENAI_AD_TOKEN"), ("anthropic", "ANTHROPIC_AUTH_TOKEN")]
+)
+def test_a_token_is_read_and_checked_like_a_key(server, tmp_path, monkeypatch, name, variable):
+    (tmp_path / "ask.py").write_text(ASK)
+    options = {"split": "all", "progress": False, "model": momha.Model(f"{name}/m", base_url=server.url, retries=0)}
+    monkeypatch.setenv(variable, f"{KEY}\n")
+    momha.evaluate("ask.py", tickets(3), **options)
+    assert {seen.headers["authorization"] for seen in server.seen} == {f"Bearer {KEY}"}
+    monkeypatch.setenv(variable, f"{KEY}\nmore")
+    with pytest.raises(momha.InputError, match=variable) as refusal:
+        momha.evaluate("ask.py", tickets(3), **options)
+    assert KEY not in str(refusal.value)

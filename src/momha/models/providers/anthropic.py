@@ -25,15 +25,12 @@ class Anthropic(Hosted):
 
     def __init__(self, model: Model) -> None:
         url = model.base_url or os.environ.get("ANTHROPIC_BASE_URL") or _OFFICIAL_URL
-        super().__init__(model, url, "ANTHROPIC_API_KEY")
-        token = None
+        super().__init__(model, url, "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
         if not self.key:
-            token = self.key = os.environ.get("ANTHROPIC_AUTH_TOKEN", "")
-            if not token:
-                raise self.missing_key()
+            raise self.missing_key()
         self._client = anthropic.AsyncAnthropic(
-            api_key=None if token else self.key,
-            auth_token=token,
+            api_key=None if self.is_token else self.key,
+            auth_token=self.key if self.is_token else None,
             base_url=url.rstrip("/").removesuffix("/v1"),
             **self.sdk_options(),
         )

@@ -15,18 +15,15 @@ def connect(model: Model) -> OpenAICompatible:
     endpoint = model.base_url or os.environ.get("AZURE_OPENAI_ENDPOINT")
     if not endpoint:
         raise InputError(f"{model.name} needs an endpoint. Set AZURE_OPENAI_ENDPOINT or give a base URL.")
-    provider = OpenAICompatible(model, endpoint, "AZURE_OPENAI_API_KEY")
-    token = None
+    provider = OpenAICompatible(model, endpoint, "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
     if not provider.key:
-        token = provider.key = os.environ.get("AZURE_OPENAI_AD_TOKEN", "")
-        if not token:
-            raise provider.missing_key()
+        raise provider.missing_key()
     resource = endpoint.rstrip("/").removesuffix("/openai/v1").removesuffix("/openai")
     provider.client = openai.AsyncAzureOpenAI(
         azure_endpoint=resource,
         api_version=model.api_version or os.environ.get("OPENAI_API_VERSION") or _API_VERSION,
-        api_key=None if token else provider.key,
-        azure_ad_token=token,
+        api_key=None if provider.is_token else provider.key,
+        azure_ad_token=provider.key if provider.is_token else None,
         **provider.sdk_options(),
     )
     return provider

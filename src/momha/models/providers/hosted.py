@@ -33,14 +33,16 @@ class Hosted(ABC):
     optional: dict[str, str]
     constraint_parameter: str
 
-    def __init__(self, model: Model, base_url: str, key_variable: str) -> None:
+    def __init__(self, model: Model, base_url: str, key_variable: str, token_variable: str = "") -> None:
+        """`token_variable` names a bearer token, which serves when there is no key."""
         filled = {"base_url": base_url, "reply_tokens": model.reply_tokens or _REPLY_TOKENS}
         self.model = Model(**{**model.model_dump(), **filled})
         self.identity: object = [model.name, self.model.base_url, model.extra_body]
         self.key_variable = model.api_key_env or key_variable
-        self.key = os.environ.get(self.key_variable, "").strip()
+        key, token = (os.environ.get(name, "").strip() for name in (self.key_variable, token_variable))
+        self.key, self.is_token = key or token, bool(token and not key)
         self.headers = model.header_values()
-        for name, value in {self.key_variable: self.key, **self.headers}.items():
+        for name, value in {token_variable if self.is_token else self.key_variable: self.key, **self.headers}.items():
             if not (f"{name}{value}".isascii() and f"{name}{value}".isprintable()):
                 raise InputError(f"{name} holds a character that cannot go into an HTTP header.")
         self._rejected: set[tuple[str, str]] = set()
