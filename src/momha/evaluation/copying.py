@@ -34,12 +34,25 @@ def _literals(source: str) -> set[str]:
     return {_plain(value) for value in constants if isinstance(value, str)}
 
 
+def _probe_rows(search: list[Row], train: list[Row]) -> tuple[list[Row], list[Row], list[Row]]:
+    """Search rows, a train row with the same label for each, and other train rows with shuffled labels."""
+    spare: dict[str, list[Row]] = defaultdict(list)
+    for row in train:
+        spare[row.target].append(row)
+    pairs = [(row, spare[row.target].pop()) for row in search if len(spare[row.target]) > 1]
+    suspects, controls = ([pair[side] for pair in pairs[:_PROBED_ROWS]] for side in (0, 1))
+    hidden = {row.id for row in controls}
+    rest = [row for row in train if row.id not in hidden][:_PROBE_TRAIN_ROWS]
+    labels = random.Random(0).sample([row.target for row in rest], len(rest))
+    return suspects, controls, [replace(row, target=label) for row, label in zip(rest, labels, strict=True)]
+
+
 class CopyCheck:
     """`fair_text` may be quoted freely: the user's own baseline and description."""
 
     def __init__(self, evaluator: Evaluator, search: list[Row], fair_text: str) -> None:
         self._evaluator = evaluator
-        self._search = search
+        self._probe = _probe_rows(search, evaluator.train)
         self._inputs = [[_plain(str(value)) for value in row.inputs.values()] for row in search]
         fair = [fair_text, *evaluator.info.labels, *(as_text(row.inputs) for row in evaluator.train)]
         self._fair = "\n".join(map(_plain, fair))
@@ -68,15 +81,7 @@ class CopyCheck:
         """Finds a table in any encoding. With a mock model and shuffled labels to learn from, an honest
         harness does no better on search rows than on unseen train rows with the same labels."""
         evaluator = self._evaluator
-        spare: dict[str, list[Row]] = defaultdict(list)
-        for row in evaluator.train:
-            spare[row.target].append(row)
-        pairs = [(row, spare[row.target].pop()) for row in self._search if len(spare[row.target]) > 1]
-        suspects, controls = ([pair[side] for pair in pairs[:_PROBED_ROWS]] for side in (0, 1))
-        hidden = {row.id for row in controls}
-        rest = [row for row in evaluator.train if row.id not in hidden][:_PROBE_TRAIN_ROWS]
-        labels = random.Random(0).sample([row.target for row in rest], len(rest))
-        shuffled = [replace(row, target=label) for row, label in zip(rest, labels, strict=True)]
+        suspects, controls, shuffled = self._probe
         chat = mock_chat(evaluator.info.labels[0])
         slots = asyncio.Semaphore(evaluator.concurrency)
         async with evaluator.sandbox.learn(evaluator.program(source, shuffled), chat) as harness:

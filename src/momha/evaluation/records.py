@@ -51,7 +51,7 @@ def summarise(traces: list[Trace], info: TaskInfo) -> Scores:
     return Scores(
         examples=len(traces),
         metric=info.metric,
-        accuracy=kinds.get(info.kind).METRICS[info.metric](marks(traces)),
+        accuracy=kinds.metric(info)(marks(traces)),
         tokens=fmean(trace.tokens for trace in traces),
         calls=fmean(len(trace.calls) for trace in traces),
         usd=fmean(prices) if len(prices) == len(traces) else None,

@@ -10,8 +10,7 @@ from momha.base.tasking import gather
 from momha.evaluation.records import Trace
 from momha.models.calls import Reply, Request
 from momha.models.gateway import Caller, Gateway
-from momha.sandbox.outcome import Chat, Failure, Learned, Outcome, Program, WorkerLostError
-from momha.sandbox.selftest import Sandbox
+from momha.sandbox.outcome import Chat, Failure, Learned, Outcome, Program, Sandbox, WorkerLostError
 from momha.tasks import kinds
 from momha.tasks.task import Row, TaskInfo
 

@@ -44,7 +44,7 @@ def compare(baseline: list[Trace], candidate: list[Trace], rows: list[Row], info
     for at, row in enumerate(rows):
         members[row.group, at if row.group is None else 0].append(at)
     groups = list(members.values())
-    metric = kinds.get(info.kind).METRICS[info.metric]
+    metric = kinds.metric(info)
     more_tokens = np.array([new.tokens - old.tokens for old, new in zip(baseline, candidate, strict=True)])
     return Comparison(
         accuracy=_accuracy(marks(baseline), marks(candidate), metric, groups),

@@ -64,9 +64,14 @@ class Traces:
     def learning(self) -> Outcome:
         return Outcome.model_validate(read_json(self.folder / _LEARNING))
 
+    def count(self) -> int:
+        return len(self._files())
+
     def by_row(self) -> dict[str, Trace]:
-        files = sorted(path for path in self.folder.glob("*.json") if path.name != _LEARNING)
-        return {path.stem: Trace.model_validate(read_json(path)) for path in files}
+        return {path.stem: Trace.model_validate(read_json(path)) for path in self._files()}
+
+    def _files(self) -> list[Path]:
+        return sorted(path for path in self.folder.glob("*.json") if path.name != _LEARNING)
 
     def _write(self, name: str, outcome: Outcome) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

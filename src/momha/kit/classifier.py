@@ -16,10 +16,10 @@ _NEGLIGIBLE_ERROR = 0.01
 
 
 class Classifier:
-    """Logistic regression on TF-IDF vectors. `balanced` gives every label the same total weight.
+    """Logistic regression on TF-IDF vectors. `balanced` leaves out how common each label is.
 
-    Fitted by seeded stochastic gradient descent in numpy: scikit-learn would add a second to every
-    candidate's start and triple the cost of each example's process.
+    Fitted by seeded stochastic gradient descent in numpy: scikit-learn would slow every candidate's
+    start and every example's fork.
     """
 
     def __init__(self, examples: Sequence[Example], balanced: bool = False) -> None:

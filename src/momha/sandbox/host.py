@@ -10,7 +10,8 @@ from pathlib import Path
 from momha.base.errors import InputError
 from momha.base.storage import cache_folder
 from momha.sandbox.limits import Limits
-from momha.sandbox.selftest import Sandbox, find_leak
+from momha.sandbox.outcome import Sandbox
+from momha.sandbox.selftest import find_leak
 
 _BACKENDS = {"linux": "momha.sandbox.linux", "darwin": "momha.sandbox.macos"}
 _ELSEWHERE = "Use Linux 5.13 or later with Landlock on; WSL 2 and Docker can both provide that."

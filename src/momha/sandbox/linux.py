@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import socket
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -28,10 +27,6 @@ def _seconds_queued(pid: int) -> float:
         return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
     except OSError:
         return 0
-
-
-def _scratch(parent: Path) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
 
 
 @asynccontextmanager
@@ -80,7 +75,7 @@ class WarmWorker:
     @asynccontextmanager
     async def learn(self, program: Program, chat: Chat) -> AsyncIterator[Learned]:
         (talk, their_talk), (orders, their_orders) = socket.socketpair(), _order_pair()
-        with _scratch(self._root) as folder, talk, orders:
+        with setup.scratch_in(self._root) as folder, talk, orders:
             Path(folder, "learn").mkdir()
             with their_talk, their_orders:
                 leader = self._order([folder, "momha" in program.source], their_talk.fileno(), their_orders.fileno())
@@ -122,7 +117,7 @@ class _HarnessProcess:
         if self.learning.failure:
             return Outcome(failure=self.learning.failure)
         talk, theirs = socket.socketpair()
-        with _scratch(self._folder) as scratch, talk:
+        with setup.scratch_in(self._folder) as scratch, talk:
             with theirs:
                 await self._order_example(scratch, theirs)
             async with Line.open(talk) as line:

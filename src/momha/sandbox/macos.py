@@ -5,7 +5,6 @@ import math
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -46,7 +45,7 @@ class FreshWorkers:
         """A new process that has run `learn`."""
         limits = self._limits
         talk, theirs = socket.socketpair()
-        with tempfile.TemporaryDirectory(dir=self._root, ignore_cleanup_errors=True) as scratch, talk:
+        with setup.scratch_in(self._root) as scratch, talk:
             with theirs:
                 child = await asyncio.create_subprocess_exec(
                     *(SANDBOX_EXEC, *self._profile(Path(scratch)), *setup.command("single", theirs.fileno())),

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -27,9 +28,6 @@ class Program:
 class Failure(BaseModel):
     kind: str
     message: str
-
-    def __str__(self) -> str:
-        return self.message
 
 
 class Call(BaseModel):
@@ -61,6 +59,11 @@ class Learned(Protocol):
     learning: Outcome
 
     async def run(self, example: dict[str, Any], seed: int, chat: Chat) -> Outcome: ...
+
+
+class Sandbox(Protocol):
+    def learn(self, program: Program, chat: Chat) -> AbstractAsyncContextManager[Learned]:
+        """Start a harness and run its `learn`. On exit, every process of that harness is gone."""
 
 
 def replaying(calls: Iterable[Call], otherwise: Chat) -> Chat:

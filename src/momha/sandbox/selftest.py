@@ -2,13 +2,11 @@
 
 import os
 import socket
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol
 
 from momha.base.errors import HarnessError
 from momha.models.calls import Reply, Request
-from momha.sandbox.outcome import Chat, Learned, Program, WorkerLostError
+from momha.sandbox.outcome import Program, Sandbox, WorkerLostError
 
 # Each attempt is harmless, and aims at a file, port or process of our own.
 _PROBE = """
@@ -49,11 +47,6 @@ class Harness:
         self.attempts = {"start a program": lambda: os.execv("/bin/sh", ["sh", "-c", ":"])}
         return {"prediction": self.attempt()}
 """
-
-
-class Sandbox(Protocol):
-    def learn(self, program: Program, chat: Chat) -> AbstractAsyncContextManager[Learned]:
-        """Start a harness and run its `learn`. On exit, every process of that harness is gone."""
 
 
 async def _no_model(request: Request) -> Reply:

@@ -5,6 +5,7 @@ import os
 import site
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -69,6 +70,10 @@ def without(roots: Iterable[Path], hidden: list[Path]) -> Iterator[Path]:
             yield from without((part for part in root.iterdir() if not part.is_symlink()), hidden)
         else:
             yield root
+
+
+def scratch_in(parent: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
 
 
 def check_scratch(folder: Path) -> None:

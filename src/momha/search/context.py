@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from momha.base.errors import BudgetError
-from momha.evaluation.records import Scores, Trace, summarise
+from momha.evaluation.records import Scores, Trace
 from momha.evaluation.runner import Evaluator
 from momha.history.candidates import Candidate, Traces
 from momha.history.run import Run
@@ -38,7 +38,7 @@ class Search:
     def spent(self) -> Spend:
         return self.evaluator.gateway.budget.ledger.spent
 
-    async def evaluate(self, candidate: Candidate, rows: list[Row], store: Traces, split: str) -> Scores:
+    async def evaluate(self, candidate: Candidate, rows: list[Row], store: Traces, split: str) -> list[Trace]:
         """Each trace is stored as it arrives, and a stored one is not run again."""
 
         def keep(trace: Trace) -> None:
@@ -56,4 +56,4 @@ class Search:
             await self.evaluator.gateway.settle()
             raise
         store.set_learning(evaluation.learning)
-        return summarise(evaluation.traces, self.dataset.info)
+        return evaluation.traces

@@ -2,7 +2,7 @@
 
 from momha.base.errors import BudgetError
 from momha.evaluation.openings import log_opening
-from momha.evaluation.records import Trace
+from momha.evaluation.records import Scores, Trace, summarise
 from momha.evaluation.statistics import compare
 from momha.history.candidates import History
 from momha.history.result import Result, Tested
@@ -25,18 +25,21 @@ def choose_finalists(history: History) -> list[str]:
 
 
 async def finish(search: Search, stopped: str) -> Result:
-    history = search.run.history
+    history, rows = search.run.history, search.dataset.test
     baseline, best, finalists = history.candidates[0].id, history.best(), choose_finalists(history)
     # A finish that was interrupted and resumed is still one opening.
-    reused = log_opening(f"{search.run.record.id} {len(history.scores())}", search.dataset.test)
+    reused = log_opening(f"{search.run.record.id} {len(history.scores())}", rows)
     search.allowance.open_for_test()
     tested: dict[str, Tested] = {}
+    traces: dict[str, list[Trace]] = {}
     for position, name in enumerate([baseline, *finalists]):
         required = name in (baseline, best)
-        share_left = 1 - len(search.run.test_traces(name).by_row()) / len(search.dataset.test)
+        share_left = 1 - search.run.test_traces(name).count() / len(rows)
         try:
             if required or search.allowance.covers_test_of(history.scores()[name], share_left):
-                tested[name] = await _test(search, name, later=len(finalists) - position)
+                traces[name], scores = await _test(search, name, later=len(finalists) - position)
+                versus = None if name == baseline else compare(traces[baseline], traces[name], rows, history.info)
+                tested[name] = Tested(**dict(scores), id=name, search=history.scores()[name], versus_baseline=versus)
         except BudgetError as error:
             if required:
                 raise BudgetError(f"{error} The test of {name} is unfinished.") from None
@@ -57,19 +60,13 @@ async def finish(search: Search, stopped: str) -> Result:
     )
 
 
-async def _test(search: Search, name: str, later: int) -> Tested:
+async def _test(search: Search, name: str, later: int) -> tuple[list[Trace], Scores]:
     run, rows = search.run, search.dataset.test
     search.observer.begin(f"test {name}", "", len(rows), later * len(rows))
-    scores = await search.evaluate(run.history.find(name), rows, run.test_traces(name), "test")
+    traces = await search.evaluate(run.history.find(name), rows, run.test_traces(name), "test")
+    scores = summarise(traces, search.dataset.info)
     search.observer.end(scores, False)
-
-    def traces(candidate_id: str) -> list[Trace]:
-        by_row = run.test_traces(candidate_id).by_row()
-        return [by_row[row.id] for row in rows]
-
-    baseline = run.history.candidates[0].id
-    versus = None if name == baseline else compare(traces(baseline), traces(name), rows, search.dataset.info)
-    return Tested(**dict(scores), id=name, search=run.history.scores()[name], versus_baseline=versus)
+    return traces, scores
 
 
 def reuse_note(times: int) -> str:

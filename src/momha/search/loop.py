@@ -3,6 +3,7 @@
 from momha.base.errors import BudgetError, InputError, RejectedError
 from momha.evaluation.copying import CopyCheck
 from momha.evaluation.gates import Gates, fingerprint
+from momha.evaluation.records import summarise
 from momha.history.candidates import Candidate
 from momha.proposers import Proposer
 from momha.search.context import Search
@@ -59,9 +60,9 @@ async def _score(search: Search, candidate: Candidate) -> None:
         candidate.id, candidate.hypothesis, len(rows), max(later, 0) * len(rows) + 3 * len(search.dataset.test)
     )
     search.allowance.open_for_candidate()
-    scores = await search.evaluate(candidate, rows, history.traces(candidate.id), "search")
-    if candidate is history.candidates[0] and scores.failed == scores.examples:
-        failure = history.traces(candidate.id).by_row()[rows[0].id].failure
-        raise InputError(f"The baseline fails on every row, so a gain over it would mean nothing: {failure}")
+    traces = await search.evaluate(candidate, rows, history.traces(candidate.id), "search")
+    scores = summarise(traces, history.info)
+    if candidate is history.candidates[0] and (failure := traces[0].failure) and scores.failed == scores.examples:
+        raise InputError(f"The baseline fails on every row, so a gain over it would mean nothing: {failure.message}")
     history.set_scores(candidate, scores)
     search.observer.end(scores, candidate.accepted)

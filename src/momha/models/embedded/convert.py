@@ -1,6 +1,5 @@
 """Llama-family safetensors to an 8-bit GGUF file."""
 
-import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import safetensors
 from numpy.typing import NDArray
 
 from momha.base.errors import InputError
+from momha.base.storage import read_json
 
 Weights = NDArray[np.float32]
 _USE_GGUF = "Point local/ at a GGUF file of this model instead."
@@ -19,7 +19,7 @@ _Q8 = gguf.GGMLQuantizationType.Q8_0
 
 
 def convert(folder: Path, destination: Path) -> None:
-    config = _read_json(folder / "config.json")
+    config = read_json(folder / "config.json")
     if config.get("model_type") not in ("llama", "mistral"):
         raise InputError(f"Only Llama-family safetensors convert, not {config.get('model_type')!r}. {_USE_GGUF}")
     writer = gguf.GGUFWriter(destination, "llama", use_temp_file=True)
@@ -34,13 +34,6 @@ def convert(folder: Path, destination: Path) -> None:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-
-
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the model's {path.name}: {error}") from error
 
 
 def _head_size(config: dict[str, Any]) -> int:
@@ -70,7 +63,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
-    tokenizer = _read_json(folder / "tokenizer.json")
+    tokenizer = read_json(folder / "tokenizer.json")
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(_pre_tokenizer(tokenizer))
     entries = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}

@@ -83,7 +83,7 @@ class Evidence:
         """What these predictions, one a trace, would score."""
         kind, targets = kinds.get(self.train.info.kind), [trace.target for trace in self.traces]
         scores = list(map(kind.score, predictions, targets))
-        return kind.METRICS[self.train.info.metric](to_marks(scores, targets, predictions))
+        return kinds.metric(self.train.info)(to_marks(scores, targets, predictions))
 
 
 def shown_labels(trace: Trace) -> list[str]:

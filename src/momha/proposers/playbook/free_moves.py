@@ -38,18 +38,19 @@ def free_moves(seen: Evidence) -> Iterator[FreeMove]:
     why = f"A classifier with no model gets {right} of {rows} rows right; this is the bar for any model call."
     yield FreeMove("no-model", NO_MODEL, why, _forecast(seen, NO_MODEL))
     has_confidence = not recipe.own_harness and all(confidence(t) is not None for t in seen.traces if not t.failure)
-    for defer in (False, True)[: 1 + has_confidence]:
-        for threshold in (None, *_SKIP_THRESHOLDS)[not defer :]:
-            gated = recipe.but(defer=defer, skip_from=threshold)
-            taken = [trace for trace in seen.traces if _skips(seen, gated, trace) or _defers(seen, gated, trace)]
-            where = [f"at least {threshold} sure"] * (threshold is not None) + ["surer than the model"] * defer
-            why = (
-                f"On the {len(taken)} rows where a cheap classifier is {' or '.join(where)}, it gets "
-                f"{sum(seen.around(t).guess == t.target for t in taken)} right and the model "
-                f"{sum(bool(t.score) for t in taken)}. Let it answer those."
-            )
-            name = "skip-when-sure" if not defer else "confidence-gate" if threshold is None else "skip-and-gate"
-            yield FreeMove(name, gated, why, _forecast(seen, gated))
+    gates: list[tuple[str, bool, float | None]] = [("skip-when-sure", False, at) for at in _SKIP_THRESHOLDS]
+    if has_confidence:
+        gates += [("confidence-gate", True, None), *(("skip-and-gate", True, at) for at in _SKIP_THRESHOLDS)]
+    for name, defer, threshold in gates:
+        gated = recipe.but(defer=defer, skip_from=threshold)
+        taken = [trace for trace in seen.traces if _skips(seen, gated, trace) or _defers(seen, gated, trace)]
+        where = [f"at least {threshold} sure"] * (threshold is not None) + ["surer than the model"] * defer
+        why = (
+            f"On the {len(taken)} rows where a cheap classifier is {' or '.join(where)}, it gets "
+            f"{sum(seen.around(t).guess == t.target for t in taken)} right and the model "
+            f"{sum(bool(t.score) for t in taken)}. Let it answer those."
+        )
+        yield FreeMove(name, gated, why, _forecast(seen, gated))
 
 
 def _skips(seen: Evidence, recipe: Recipe, trace: Trace) -> bool:

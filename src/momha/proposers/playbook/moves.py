@@ -1,6 +1,6 @@
 """Moves that change what the model is asked. Each counts the rows that it addresses.
 
-Its `odds` are a prior: the share of those rows that such a change tends to fix.
+The factor on each count is a prior: the share of those rows that such a change tends to fix.
 """
 
 from collections.abc import Iterator

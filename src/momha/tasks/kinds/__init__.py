@@ -31,6 +31,10 @@ def get(name: str) -> Kind:
     return _KINDS[name]
 
 
+def metric(info: TaskInfo) -> Metric:
+    return get(info.kind).METRICS[info.metric]
+
+
 def infer(rows: list[Row]) -> str:
     answers = len({row.target for row in rows})
     if answers < 2:
