@@ -73,9 +73,9 @@ def test_cells_stay_what_they_are(tmp_path):
         ("a.csv", b'text,label\n"open,a\nfine,b\n', "line 2.*quotes"),
         ("a.csv", b"one,a\ntwo,a\nthree,b\nfour,b\nfive,a\n", "no header"),
         ("a.csv", b"text,label,Label\nx,a,b\n", "2 columns named 'label'"),
-        ("a.csv", b"text,label\n" + b"x" * 2**21 + b",a\n", "line 2.*limit"),
+        ("a.csv", b"text,label\n" + b"x" * 2**23 + b",a\n", "line 2.*limit"),
         ("a.jsonl", b'{"text": "x", "label": "a"}\n{"text": \n', "line 2"),
-        ("a.xlsx", b"PK", r"must be a \.csv"),
+        ("a.docx", b"PK", r"must be a \.csv"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -30,7 +30,10 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path} is not UTF-8 text (line {line}). Save it with the UTF-8 encoding.") from None
+        raise InputError(
+            f"{path} is not UTF-8 text (line {line}): it may be Windows-1252, UTF-16 or not text at all. "
+            'Save it with the UTF-8 encoding; in Excel, as "CSV UTF-8" or as .xlsx.'
+        ) from None
 
 
 def read_harness(path: Path) -> str:

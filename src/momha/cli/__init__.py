@@ -8,7 +8,7 @@ import typer
 
 from momha.base.errors import MomhaError
 from momha.base.text import plain
-from momha.cli import reading, running, submitting, synthesising
+from momha.cli import judging, preparing, reading, reporting, running, shipping, submitting, synthesising, transferring
 
 _INTERRUPTED = 130
 
@@ -16,7 +16,6 @@ app = typer.Typer(
     help="Search for the best program around a frozen model, and prove it on held-out data.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("demo")(running.demo)
@@ -34,7 +33,15 @@ app.command("submit")(submitting.submit)
 app.command("finish")(submitting.finish)
 app.command("harness")(running.write_harness)
 app.command("refresh")(running.refresh)
+app.command("transfer")(transferring.transfer)
+app.command("report")(reporting.report)
+app.command("export")(shipping.export)
+app.command("predict")(shipping.predict)
+app.command("serve")(shipping.serve)
+app.command("init")(preparing.init)
+app.command("doctor")(preparing.doctor)
 app.command("synth")(synthesising.synth)
+app.command("judge-check")(judging.judge_check)
 
 
 def main() -> None:

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks.files import Record
+from momha.tasks.files.header import ANSWER_NAMES as ANSWER_NAMES
+from momha.tasks.files.json_files import SpelledNumber
 
 Reveals = Callable[[list[Record], str, str], bool]  # Whether a column gives a target away.
 
-ANSWER_NAMES = {"target", "label", "answer", "category", "class", "intent", "output", "expected", "gold"}
 _ID_NAME = re.compile(r"(.*[ _-])?(id|uuid)|idx|index|row|unnamed: \d+|#|labelled_by|")
 _WORKING = re.compile(
     r"((worked|reference|model|canonical|correct|right|final|gold|expected) )?"
@@ -26,6 +27,8 @@ _MOSTLY_EMPTY = 0.25
 def as_answer(value: object) -> str:
     if value is None or value != value:  # A data frame's missing value is NaN.
         return ""
+    if isinstance(value, SpelledNumber):
+        return value.spelling
     return " ".join(value.split()) if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
 
 

@@ -1,7 +1,6 @@
 """Documents that a harness may retrieve from. Each is a dict with `source` and `text`, and any further fields."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,10 @@ from momha.base.errors import InputError
 from momha.base.storage import read_text
 from momha.base.text import with_newlines
 from momha.kit import normalise
-from momha.tasks.files import READERS, read_records
+from momha.tasks.files import READERS, TEXT_READERS, read_records
+from momha.tasks.files.json_files import SUFFIXES as JSON_SUFFIXES
+from momha.tasks.files.json_files import read_one_of_many
+from momha.tasks.files.source import files_in
 from momha.tasks.rows import clean_cell
 
 Document = dict[str, Any]
@@ -27,9 +29,11 @@ def read_corpus(
         return _some([_document(each, f"document {n}") for n, each in enumerate(given, 1)], "The corpus"), []
     if not given.exists():
         raise InputError(f"There is no corpus {given}.")
-    found = sorted(_files_in(given)) if given.is_dir() else [given]
-    files = [file for file in found if not is_data(file.resolve())]
-    readable = [file for file in files if file.suffix.lower() in (*_TEXT_SUFFIXES, *READERS)]
+    found = sorted(files_in(given)) if given.is_dir() else [given]
+    files = [file for file in found if not _is_within(file.resolve(), is_data)]
+    # A workbook that lies in the folder may be what the data was exported from, answers and all.
+    suffixes = (*_TEXT_SUFFIXES, *(TEXT_READERS if given.is_dir() else READERS))
+    readable = [file for file in files if file.suffix.lower() in suffixes]
     if sum(file.stat().st_size for file in readable) > LARGEST:
         raise InputError(f"The corpus {given} is over the limit of {LARGEST // 2**20} MB.")
     documents = []
@@ -38,20 +42,21 @@ def read_corpus(
         if file.suffix.lower() in _TEXT_SUFFIXES:
             documents.append(_document(read_text(file), name))
         else:
-            documents += [_document(record, f"{name}#{n}") for n, record in enumerate(read_records(file), 1)]
-    others = sorted({file.suffix.lower() or file.name for file in files} - {*_TEXT_SUFFIXES, *READERS})
+            records = _records(file, given.is_dir())
+            documents += [_document(record, f"{name}#{n}") for n, record in enumerate(records, 1)]
+    others = sorted({file.suffix.lower() or file.name for file in files} - set(suffixes))
     notes = [f"Left out of the corpus, as they are not text or tables: {', '.join(others[:10])} files."] * bool(others)
     notes += ["Left out of the corpus: the task's own data, which holds the answers."] * (len(files) < len(found))
     return _some(documents, " ".join([*notes, f"The corpus {given}"])), notes
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    """Not hidden files, and not runs: those hold test rows."""
-    for parent, folders, files in os.walk(folder):
-        is_run = "run.json" in files or "learn_calls.jsonl" in files
-        folders[:] = [name for name in folders if not (name.startswith(".") or is_run)]
-        paths = (Path(parent, name) for name in files if not (name.startswith(".") or is_run))
-        yield from (path for path in paths if path.is_file())
+def _records(file: Path, in_folder: bool) -> list[Document]:
+    return read_one_of_many(file) if in_folder and file.suffix.lower() == ".json" else read_records(file)
+
+
+def _is_within(file: Path, is_data: Callable[[Path], bool]) -> bool:
+    """A task's data may be a folder of JSON files."""
+    return is_data(file) or (file.suffix.lower() in JSON_SUFFIXES and any(map(is_data, file.parents)))
 
 
 def _document(given: str | Document, place: str) -> Document:
@@ -67,5 +72,5 @@ def _document(given: str | Document, place: str) -> Document:
 
 def _some(documents: list[Document], which: str) -> list[Document]:
     if not (kept := [document for document in documents if document["text"]]):
-        raise InputError(f"{which} has no text. It takes {', '.join((*_TEXT_SUFFIXES, *READERS))} files.")
+        raise InputError(f"{which} has no text. It takes {', '.join((*_TEXT_SUFFIXES, *TEXT_READERS))} files.")
     return kept

@@ -3,8 +3,10 @@
 import json
 import logging
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from time import sleep
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import httpx2
@@ -14,13 +16,25 @@ from momha.base.errors import InputError
 from momha.base.storage import cache_folder
 from momha.tasks.benchmarks.benchmark import Benchmark, HubRows
 from momha.tasks.benchmarks.reading import read_task
+from momha.tasks.files import Record
 
-_ROWS_API = "https://datasets-server.huggingface.co/rows"
-_PAGE_ROWS = 100  # The most that it gives.
+HUB_API = "https://datasets-server.huggingface.co"
+PAGE_ROWS = 100  # The most that it gives.
 _TIMEOUT_SECONDS = 60
 _PAUSES = (2, 5, 15, 60, 120)  # A long split takes enough pages to meet a rate limit.
 _LONGEST_PAUSE = 300
 _BUSY = (429, 500, 502, 503, 504)
+_DENIED = (401, 403, 404)
+
+
+class DeniedError(InputError):
+    """It is not there, or not for this user. The Hub does not say which."""
+
+
+class Page(NamedTuple):
+    rows: list[Record]
+    total: int
+    features: dict[str, Any]
 
 
 def downloaded(benchmark: Benchmark) -> Path:
@@ -44,13 +58,13 @@ def _download(benchmark: Benchmark, names: list[str], folder: Path) -> None:
     publisher = benchmark.publisher
     with (
         tempfile.TemporaryDirectory(prefix=".part-", dir=folder) as draft,
-        httpx2.Client(follow_redirects=True, timeout=_TIMEOUT_SECONDS) as client,
+        new_client({}) as client,
     ):
         for name in names:
             if isinstance(publisher, HubRows):
                 content = _hub_split(client, publisher, Path(name).stem)
             else:
-                content = _get(client, publisher.url + name)
+                content = get(client, publisher.url + name)
             Path(draft, name).write_bytes(content)
         read_task(benchmark, Path(draft))  # A proxy's login page must not be kept as the data.
         for name in names:
@@ -58,25 +72,32 @@ def _download(benchmark: Benchmark, names: list[str], folder: Path) -> None:
 
 
 def _hub_split(client: httpx2.Client, publisher: HubRows, split: str) -> bytes:
-    lines: list[str] = []
+    rows: list[Record] = []
     total = 1
-    while len(lines) < total:
-        query = {"dataset": publisher.dataset, "config": "default", "split": split}
-        url = f"{_ROWS_API}?{urlencode({**query, 'offset': len(lines), 'length': _PAGE_ROWS})}"
-        content = _get(client, url)
-        try:
-            page = json.loads(content)
-            total = min(page["num_rows_total"], publisher.most_rows or page["num_rows_total"])
-            is_whole = page["rows"] and not any(row["truncated_cells"] for row in page["rows"])
-            lines += [json.dumps(row["row"]) + "\n" for row in page["rows"]]
-        except (ValueError, KeyError, TypeError):
-            is_whole = False
-        if not is_whole:
-            raise InputError(f"{url} did not answer with whole rows.")
-    return "".join(lines[:total]).encode()
+    while len(rows) < total:
+        page = hub_page(client, {"dataset": publisher.dataset, "config": "default", "split": split}, len(rows))
+        total = min(page.total, publisher.most_rows or page.total)
+        rows += page.rows
+    return "".join(json.dumps(row) + "\n" for row in rows[:total]).encode()
 
 
-def _get(client: httpx2.Client, url: str) -> bytes:
+def hub_page(client: httpx2.Client, query: dict[str, str], offset: int) -> Page:
+    url = f"{HUB_API}/rows?{urlencode({**query, 'offset': offset, 'length': PAGE_ROWS})}"
+    content = get(client, url)
+    with suppress(ValueError, KeyError, TypeError):
+        page = json.loads(content)
+        if page["rows"] and not any(row["truncated_cells"] for row in page["rows"]):
+            features = {feature["name"]: feature["type"] for feature in page.get("features", ())}
+            return Page([dict(row["row"]) for row in page["rows"]], int(page["num_rows_total"]), features)
+    raise InputError(f"{url} did not answer with whole rows.")
+
+
+def new_client(headers: dict[str, str]) -> httpx2.Client:
+    """A redirect to another host loses the Authorization header."""
+    return httpx2.Client(headers=headers, follow_redirects=True, timeout=_TIMEOUT_SECONDS)
+
+
+def get(client: httpx2.Client, url: str) -> bytes:
     pauses = iter(_PAUSES)
     while True:
         asked = ""
@@ -90,6 +111,8 @@ def _get(client: httpx2.Client, url: str) -> bytes:
             if response.status_code == 200:
                 return response.content
             fault, may_pass = f"{url} answered {response.status_code}", response.status_code in _BUSY
+            if response.status_code in _DENIED:
+                raise DeniedError(fault)
             asked = response.headers.get("retry-after", "")
         if not may_pass or (pause := next(pauses, None)) is None:
             raise InputError(fault)

@@ -1,0 +1,153 @@
+"""`momha.init`: a commented momha.toml and a starter harness for a data file."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from momha.api.project import resolve
+from momha.base.errors import InputError
+from momha.base.options import unknown_option
+from momha.base.storage import PathLike
+from momha.base.text import one_line, plain
+from momha.models.config import DEFAULT_MODEL, MAIN, Model
+from momha.tasks.kinds.writing import baseline_recipe, source_of
+from momha.tasks.rows import RowReader
+from momha.tasks.task import Dataset, Task
+
+_FILES = ("momha.toml", "harness.py")
+_MODEL_OPTIONS = ("model", "base_url", "input_price", "output_price")
+_NOT_WRITTEN = {"sources"}
+_REMARKS = {
+    "data": "Paths are relative to this file.",
+    "inputs": "The columns that a harness sees.",
+    "target": "The column with the right answer.",
+}
+_TASK_HINTS = {
+    "description": ('"Route a support ticket."', "One sentence that tells the model what the task is."),
+    "group": ('"customer"', "Rows that share this column's value stay in one split."),
+    "test": ('"test.csv"', "Your own test split. Also: search."),
+}
+_MODEL_HINTS = {
+    "name": (
+        '"openai/gpt-4o-mini"',
+        "Or anthropic/<name>, azure/<deployment>. Default: a small model on this machine.",
+    ),
+    "base_url": ('"http://localhost:8000/v1"', "Any OpenAI-compatible server."),
+}
+_SEARCH = """\
+[search]
+candidates = 10  # The most harnesses to try after the baseline.
+# max_cost = 5.0  # A budget in dollars. Without it, the budget is 3,000,000 tokens.
+# proposer = "playbook,agent"  # Or claude, codex, opencode.
+# harness = "harness.py"  # Once you have edited it, this makes it the baseline.
+# prompt = "prompt.txt"  # Or make your present prompt the baseline.
+"""
+
+
+class Initialised(BaseModel):
+    config: str
+    harness: str
+    kind: str
+    inputs: list[str]
+    target: list[str]
+    notes: list[str]
+
+    def in_words(self) -> str:
+        config, harness = shlex.quote(self.config), shlex.quote(self.harness)
+        steps = [f"  momha {step} {config}" for step in ("doctor", f"eval {harness}", "optimize")]
+        return "\n".join([*self.notes, f"Wrote {self.config} and {self.harness}. Set your model there, then:", *steps])
+
+
+def init(file: PathLike, *, out: PathLike = ".", **options: Any) -> Initialised:
+    """Write momha.toml and harness.py into `out`. `options` are the task's, and the model's name, URL and prices."""
+    known = [*(Task.model_fields.keys() - _NOT_WRITTEN - {"data"}), *_MODEL_OPTIONS]
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(unknown_option(unknown[0], sorted(known)))
+    config, harness = paths = [Path(out, name) for name in _FILES]
+    if taken := [path for path in paths if os.path.lexists(path)]:
+        raise InputError(f"{taken[0]} is already there, and stays as it is. Name another folder with --out.")
+    if not isinstance(file, str | os.PathLike) or str(file).startswith(("hf:", "bench:")) or _is_project(Path(file)):
+        raise InputError("init takes a data file, or a folder of JSON files. Any other task needs no momha.toml.")
+    job = resolve(file, options)
+    dataset, layout = job.dataset(), RowReader(job.tasks[0]).layout
+    inferred = {"kind": layout.kind, "inputs": layout.inputs}
+    target = {"target": layout.targets[0] if len(layout.targets) == 1 else layout.targets or None}
+    text = _toml(job.tasks[0].model_copy(update=inferred | target), job.models[MAIN], dataset, Path(out))
+    _create({config: text, harness: source_of(baseline_recipe(dataset.info, None), dataset.info)})
+    return Initialised(config=str(config), harness=str(harness), target=layout.targets, notes=dataset.notes, **inferred)
+
+
+def _is_project(path: Path) -> bool:
+    return path.suffix.lower() == ".toml" or os.path.isfile(path / _FILES[0])
+
+
+def _toml(task: Task, model: Model, dataset: Dataset, folder: Path) -> str:
+    settings = {
+        name: _with_relative_paths(name, value, folder)
+        for name, value in task
+        if name not in _NOT_WRITTEN and value != Task.model_fields[name].default
+    }
+    settings["metric"] = dataset.info.metric
+    sizes = f"{len(dataset.train)} train, {len(dataset.search)} search and {len(dataset.test)} test rows."
+    labels = [f"{len(dataset.info.labels)} labels: {', '.join(dataset.info.labels)}"] * bool(dataset.info.labels)
+    found = [f"#   {plain(one_line(line, 116))}" for line in (sizes, *labels, *dataset.notes)]
+    named = {"name": model.name} if model.name != DEFAULT_MODEL else {}
+    reached = model.model_dump(exclude_defaults=True, exclude={"headers"})
+    lines = [
+        "# Options on the command line override this file. What `momha init` found:",
+        *found,
+        "\n[task]",
+        *_table(settings, _TASK_HINTS),
+        "\n[model]  # Its key comes from the provider's usual variable, such as OPENAI_API_KEY.",
+        *_table(named | reached, _MODEL_HINTS),
+    ]
+    return "\n".join([*lines, "", _SEARCH])
+
+
+def _table(settings: dict[str, Any], hints: dict[str, tuple[str, str]]) -> list[str]:
+    lines = [
+        f"{name} = {_literal(value, name)}" + (f"  # {_REMARKS[name]}" if name in _REMARKS else "")
+        for name, value in settings.items()
+    ]
+    return lines + [f"# {name} = {value}  # {why}" for name, (value, why) in hints.items() if name not in settings]
+
+
+def _with_relative_paths(name: str, value: object, folder: Path) -> object:
+    if isinstance(value, list) and name == "tools":
+        return [_with_relative_paths(name, each, folder) for each in value]
+    if not (isinstance(value, Path) or (isinstance(value, str) and name in ("scorer", "tools"))):
+        return value
+    path = Path(value)
+    whole = path.parent.resolve() / path.name
+    relative = os.path.relpath(whole, folder.resolve())
+    return str(whole) if relative.startswith(("~", "../../")) else relative
+
+
+def _literal(value: object, name: str) -> str:
+    """JSON's strings and numbers are TOML's, but for the character DEL."""
+    if isinstance(value, list):
+        return f"[{', '.join(_literal(each, name) for each in value)}]"
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_literal(key, name)} = {_literal(each, name)}' for key, each in value.items())} }}"
+    if not isinstance(value, str | int | float):
+        raise InputError(f"A momha.toml cannot hold this {name}. Give it as a file.")
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _create(texts: dict[Path, str]) -> None:
+    """Both files, or neither."""
+    made: list[Path] = []
+    try:
+        for path, text in texts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                made.append(path)
+                file.write(text)
+    except (OSError, UnicodeError) as error:
+        for each in made:
+            each.unlink()
+        raise InputError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}.") from None

@@ -1,0 +1,57 @@
+"""Data files as lists of records. Cells stay what they are: "NA" and "007" are not touched."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from momha.base.errors import InputError
+from momha.tasks.conll import read_conll
+from momha.tasks.files.delimited import read_delimited
+from momha.tasks.files.excel import read_excel
+from momha.tasks.files.frames import as_records
+from momha.tasks.files.json_files import read_folder, read_json, read_json_lines
+from momha.tasks.files.limits import check_file_size, within_limits
+from momha.tasks.files.parquet import read_parquet
+from momha.tasks.files.source import DataFile, Record, on_disk
+
+__all__ = ["READERS", "TEXT_READERS", "Record", "as_records", "on_disk", "read_records"]
+
+Reader = Callable[[DataFile], Iterable[Record]]
+
+TEXT_READERS: dict[str, Reader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
+    ".json": read_json,
+    ".conll": lambda file: read_conll(file.text(), file.path),
+}
+READERS: dict[str, Reader] = {**TEXT_READERS, ".xlsx": read_excel, ".xlsm": read_excel, ".parquet": read_parquet}
+_SAVE_AS = dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), " Save it as .xlsx.")
+_UNPACK = dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".zst"), " Unpack it first.")
+
+
+def read_records(path: Path, one_column: bool = False) -> list[Record]:
+    """`FILE#NAME` is a workbook's sheet, or a JSON object's list. With `one_column`, a table needs no second."""
+    file = DataFile.at(path, one_column)
+    if not (records := within_limits(_reader(file)(file), str(path))):
+        raise InputError(f"{path} has no rows.")
+    return records
+
+
+def _reader(file: DataFile) -> Reader:
+    path, suffix = file.path, file.path.suffix.lower()
+    try:
+        if path.is_dir():
+            return read_folder
+        size = path.stat().st_size
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if suffix not in READERS:
+        raise InputError(
+            f"{path} must be a .csv, .tsv, .xlsx, .jsonl, .json, .parquet or .conll file, a folder of JSON files, "
+            f"or a momha.toml.{(_SAVE_AS | _UNPACK).get(suffix, '')}"
+        )
+    check_file_size(size, path)
+    return READERS[suffix]

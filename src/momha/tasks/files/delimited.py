@@ -1,0 +1,83 @@
+"""CSV and TSV, whichever delimiter they have."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from momha.base.errors import InputError
+from momha.base.text import with_newlines
+from momha.kit import normalise
+from momha.tasks.files.header import USUAL_NAMES
+from momha.tasks.files.limits import LONGEST_CELL, LONGEST_ROW, MOST_ROWS, check_counts
+from momha.tasks.files.source import DataFile, Record
+from momha.tasks.files.tables import table_records
+
+_DELIMITERS = ",;\t|"
+_STATED_DELIMITER = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
+_SAMPLE_CHARACTERS = 2**16
+
+
+def read_delimited(file: DataFile) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    text = with_newlines(file.text())
+    if stated := _STATED_DELIMITER.match(text):
+        text, delimiter = text[stated.end() - 1 :], stated[1]  # Its line end stays, and so the lines' numbers.
+    else:
+        candidates = "\t" * (file.path.suffix.lower() == ".tsv") + _DELIMITERS
+        delimiter = max(candidates, key=lambda candidate: _regular_rows(_sample(text, candidate)))
+    if text.count("\n") > MOST_ROWS:  # Counting takes a fraction of the time and memory of reading.
+        filled = (None for _, cells in _rows(text, delimiter, file) if any(cells))
+        check_counts(len(list(islice(filled, 1, MOST_ROWS + 2))), 0, file.path)
+    if file.one_column and _is_one_column(_sample(text, delimiter)):
+        whole_lines = ((number, [delimiter.join(cells)]) for number, cells in _rows(text, delimiter, file, False))
+        return table_records(whole_lines, file)
+    return table_records(_rows(text, delimiter, file), file, delimiter)
+
+
+def _rows(text: str, delimiter: str, file: DataFile, trimmed: bool = True) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(_lines(text, file), delimiter=delimiter, skipinitialspace=trimmed, strict=True)
+    line = 0
+    try:
+        for cells in reader:
+            line = reader.line_num
+            yield line, cells
+    except csv.Error as error:
+        if "field limit" in str(error):
+            fault = f"a cell is over the limit of {LONGEST_CELL:,} characters. Shorten it, or check the quotes"
+        else:
+            fault = f'{error}. Put quotes around a cell that holds a quote, and double that one (""). Check the quotes'
+        raise InputError(f"{file.path}, line {line + 1}: {fault} in that row.") from None
+
+
+def _lines(text: str, file: DataFile) -> Iterator[str]:
+    """One at a time: a StringIO would hold the whole text again, at four bytes a character."""
+    start = number = 0
+    while start < len(text):
+        end, number = text.find("\n", start) + 1 or len(text), number + 1
+        if end - start > LONGEST_ROW:
+            raise InputError(f"{file.path}, line {number} is over the limit of {LONGEST_ROW:,} characters a row.")
+        yield text[start:end]
+        start = end
+
+
+def _sample(text: str, delimiter: str) -> list[list[str]]:
+    rows = csv.reader(io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=delimiter, skipinitialspace=True)
+    return [cells for cells in rows if cells]
+
+
+def _regular_rows(sample: list[list[str]]) -> int:
+    """How many rows have the commonest number of cells, if that is more than one."""
+    return max((rows for width, rows in Counter(map(len, sample)).items() if width > 1), default=0)
+
+
+def _is_one_column(sample: list[list[str]]) -> bool:
+    """Or else its first line is a title. In a single column, people leave commas unquoted."""
+    if not sample or len(sample[0]) > 1:
+        return False
+    wide = [cells for cells in sample if len(cells) > 1]
+    has_header = bool(wide) and not USUAL_NAMES.isdisjoint(map(normalise, wide[0]))
+    is_regular = _regular_rows(sample) >= max(2, 0.8 * len(sample) - 2)
+    return not has_header and (normalise(sample[0][0]) in USUAL_NAMES or not is_regular)

@@ -1,0 +1,131 @@
+"""JSON, JSON Lines, and folders of them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from momha.base.errors import InputError
+from momha.base.text import with_newlines
+from momha.kit import normalise
+from momha.tasks.files.limits import MOST_ROWS, check_counts, check_file_size
+from momha.tasks.files.source import DataFile, Record, files_in
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+_FILLED_LINE = re.compile(r"\S[^\n]*")
+
+
+class SpelledNumber(float):
+    """A number that Python would write otherwise. As labels, 1.10 and 1.1 are two."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> Self:
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+
+def _number(spelling: str) -> float:
+    return number if repr(number := float(spelling)) == spelling else SpelledNumber(spelling)
+
+
+_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=lambda _: None)
+
+
+def read_json_lines(file: DataFile) -> Iterator[Record]:
+    text = file.text()
+    is_one_list = text.lstrip().startswith("[") and text.rstrip().endswith("]")
+    return _alike(_objects(_parsed(text, file.path), file.path) if is_one_list else _lines(text, file.path))
+
+
+def read_json(file: DataFile) -> Iterator[Record]:
+    value = _parsed(file.text(), file.path)
+    if isinstance(value, dict):
+        value = _unwrapped(value, file)
+    elif file.part:
+        raise InputError(f"{file.path} is one list, so leave out #{file.part}.")
+    return _alike(_objects(value, file.path))
+
+
+def read_folder(folder: DataFile) -> Iterator[Record]:
+    paths = sorted(path for path in files_in(folder.path) if path.suffix.lower() in SUFFIXES)
+    if not paths:
+        raise InputError(f"The folder {folder.path} holds no JSON files and no momha.toml. Name a file in it.")
+    check_file_size(sum(path.stat().st_size for path in paths), folder.path)
+    return _alike(record for path in paths for record in read_one_of_many(path))
+
+
+def read_one_of_many(path: Path) -> list[Record]:
+    """Here an object is a row, whatever lists it has, unless it has nothing else."""
+    file = DataFile(path)
+    if not (text := file.text()).strip():
+        return []
+    value = _parsed(text, path)
+    return _objects(_unwrapped(value, file) if isinstance(value, dict) and len(value) == 1 else value, path)
+
+
+def _parsed(text: str, path: Path) -> Any:
+    """Also JSON Lines under another name."""
+    try:
+        return _DECODER.decode(text) if text.strip() else []
+    except (ValueError, RecursionError) as error:
+        if getattr(error, "msg", "") != "Extra data":
+            raise InputError(f"{path} is not valid JSON: {error}.") from None
+    return list(_lines(text, path))
+
+
+def _lines(text: str, path: Path) -> Iterator[Record]:
+    text = with_newlines(text)
+    if text.count("\n") >= MOST_ROWS:
+        check_counts(sum(1 for _ in islice(_FILLED_LINE.finditer(text), MOST_ROWS + 1)), 0, path)
+    for line in _FILLED_LINE.finditer(text):
+        try:
+            record, reason = _DECODER.decode(line[0].lstrip("\ufeff")), "this is no object"
+        except (ValueError, RecursionError) as error:
+            record, reason = None, getattr(error, "msg", str(error))
+        if not isinstance(record, dict):
+            number = text.count("\n", 0, line.start()) + 1
+            raise InputError(f"{path}, line {number}: {reason}. Each line must be one JSON object.")
+        yield record
+
+
+def _objects(value: object, path: Path) -> list[Record]:
+    records = value if isinstance(value, list) else [value]
+    check_counts(len(records), 0, path)
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{path} must hold a list of JSON objects, one for each row.")
+    return records
+
+
+def _unwrapped(value: dict[str, Any], file: DataFile) -> object:
+    """The rows that an object holds: in one list, by column or by id, as pandas also writes them."""
+    lists = [name for name, each in value.items() if isinstance(each, list) and each and isinstance(each[0], dict)]
+    parts = list(value.values())
+    if file.part in lists:
+        return value[str(file.part)]
+    if file.part or len(lists) > 1:
+        raise file.choose_part(lists, "list")
+    if lists and (len(value) == 1 or len(value[lists[0]]) > 1):
+        return value[lists[0]]
+    if len(parts) > 1 and all(isinstance(part, dict) for part in parts):
+        if not (all(map(str.isdecimal, parts[0])) and all(part.keys() == parts[0].keys() for part in parts)):
+            return parts
+        return [{name: column[row] for name, column in value.items()} for row in parts[0]]
+    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+    return value
+
+
+def _alike(records: Iterable[Record]) -> Iterator[Record]:
+    """A key in another letter case, or with stray spaces, is the same column, unless one row has both."""
+    first: dict[str, str] = {}
+    usual: dict[str, str] = {}
+    for record in records:
+        for key in record:
+            if key not in usual:
+                usual[key] = first.setdefault(normalise(key), key.strip())
+        renamed = {usual[key]: value for key, value in record.items()}
+        yield renamed if len(renamed) == len(record) else record

@@ -1,0 +1,54 @@
+"""What a path to data names: a file, a part of one, or the files in a folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from momha.base.errors import InputError
+from momha.base.storage import read_text
+
+Record = dict[str, Any]
+
+_WITH_PART = re.compile(r"(.+?\.(?:xls[xm]|json))#(.+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Path
+    part: str | None = None
+    one_column: bool = False
+
+    @staticmethod
+    def at(path: Path, one_column: bool = False) -> "DataFile":
+        if not os.path.exists(path) and (found := _WITH_PART.fullmatch(path.name)):
+            return DataFile(path.with_name(found[1]), found[2], one_column)
+        return DataFile(path, None, one_column)
+
+    def text(self) -> str:
+        text = read_text(self.path)
+        if "\0" in text:
+            raise InputError(f"{self.path} holds NUL bytes, as UTF-16 and binary files do. Save it as UTF-8 text.")
+        return text.removesuffix("\x1a")
+
+    def choose_part(self, parts: list[str], noun: str) -> InputError:
+        fault = f"has no {noun} {self.part!r}" if self.part else f"has several {noun}s with rows"
+        listed = ", ".join(f"{part!r:.60}" for part in parts[:30]) or "none"
+        example = f"{self.path}#{parts[0] if parts else 'NAME'}"
+        return InputError(f"{self.path} {fault}. Its {noun}s: {listed}. Name one after a #, as in {example!r}.")
+
+
+def on_disk(path: Path) -> Path:
+    """Without a `#NAME`. This is what must be hidden from harnesses and proposers."""
+    return DataFile.at(path).path
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """Not hidden files, and not runs: those hold test rows."""
+    for parent, folders, files in os.walk(folder):
+        is_run = "run.json" in files or "learn_calls.jsonl" in files
+        folders[:] = [name for name in folders if not (name.startswith(".") or is_run)]
+        paths = (Path(parent, name) for name in files if not (name.startswith(".") or is_run))
+        yield from (path for path in paths if path.is_file())

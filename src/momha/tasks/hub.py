@@ -1,0 +1,110 @@
+"""`hf:OWNER/NAME[:CONFIG]`: a Hugging Face data set, fetched once through the Hub's rows API."""
+
+import json
+import logging
+import os
+import re
+from typing import Any
+from urllib.parse import urlencode
+
+import httpx2
+from filelock import FileLock
+
+from momha.base.errors import InputError
+from momha.base.storage import cache_folder, check_format, digest, read_json, write_json
+from momha.tasks.benchmarks import download
+from momha.tasks.columns import names
+from momha.tasks.files import Record
+from momha.tasks.files.limits import within_limits
+from momha.tasks.files.values import with_label_names
+
+PREFIX = "hf:"
+MOST_ROWS = 10_000  # Of each split.
+_FORMAT = 1
+_NAME = re.compile(r"([\w.-]+/[\w.-]+)(?::(.+))?", re.ASCII)
+_ROLES = {"data": ("train",), "search": ("validation", "valid", "val", "dev"), "test": ("test",)}
+_TOKEN = "HF_TOKEN"
+
+
+def hub_task(name: str) -> dict[str, Any]:
+    """A Task's settings. `name` may have its prefix."""
+    name = name.removeprefix(PREFIX)
+    if not (found := _NAME.fullmatch(name)):
+        raise InputError(f"Write a Hugging Face data set as hf:OWNER/NAME or hf:OWNER/NAME:CONFIG, not hf:{name}.")
+    try:
+        file = cache_folder() / "hub" / f"{digest(name)[:24]}.json"
+        file.parent.mkdir(exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            if not file.is_file():
+                write_json(file, {"format": _FORMAT, "name": name, "splits": _fetched(found[1], found[2])})
+    except (InputError, OSError, ImportError, httpx2.InvalidURL) as error:  # The last two: a proxy that is unusable.
+        raise InputError(
+            f"Cannot fetch hf:{name}: {str(error).rstrip('.')}. You can also download its files and name one of them."
+        ) from None
+    stored = read_json(file)
+    check_format(stored.get("format"), _FORMAT, file)
+    for split in stored["splits"].values():
+        if (used := len(split["rows"])) < split["total"]:
+            message = "Using %d of the %d rows of hf:%s, split %s, spread evenly over it."
+            logging.getLogger(__name__).warning(message, used, split["total"], name, split["name"])
+    rows = {role: split["rows"] for role, split in stored["splits"].items()}
+    title = re.sub(r"[^\w.-]+", "-", name.partition("/")[2])
+    return {"search": None, "test": None, **_answered(rows), "name": title, "sources": [file]}
+
+
+def _answered(rows: dict[str, list[Record]]) -> dict[str, list[Record]]:
+    """Some publishers keep the test split's answers back. The validation split then takes its place."""
+
+    def filled(records: list[Record]) -> set[str]:
+        return {name for name in names(records) if any(each.get(name) not in (None, "", []) for each in records)}
+
+    if "test" in rows and filled(rows["data"]) - filled(rows["test"]):
+        logging.getLogger(__name__).warning("The test split has an empty column, so it is not used.")
+        return {"data": rows["data"]} | ({"test": rows["search"]} if "search" in rows else {})
+    return rows
+
+
+def _fetched(dataset: str, config: str | None) -> dict[str, dict[str, Any]]:
+    token = os.environ.get(_TOKEN, "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InputError(f"{_TOKEN} holds a character that cannot go into an HTTP header")
+    with download.new_client({"Authorization": f"Bearer {token}"} if token else {}) as client:
+        config, splits = _splits(client, dataset, config)
+        roles = {role: found[0] for role, usual in _ROLES.items() if (found := [s for s in usual if s in splits])}
+        if "data" not in roles:
+            if not roles and len(splits) > 1:
+                raise InputError(f"none of its splits ({', '.join(splits)}) is named train, validation or test")
+            roles["data"] = roles.pop(next(iter(roles))) if roles else splits[0]
+        query = {"dataset": dataset, "config": config}
+        return {role: _split(client, query | {"split": split}) for role, split in roles.items()}
+
+
+def _splits(client: httpx2.Client, dataset: str, config: str | None) -> tuple[str, list[str]]:
+    try:
+        listed = json.loads(download.get(client, f"{download.HUB_API}/splits?{urlencode({'dataset': dataset})}"))
+        pairs = [(str(each["config"]), str(each["split"])) for each in listed["splits"]]
+    except download.DeniedError as error:
+        raise InputError(f"{error}. Check its name; for a private or gated data set, set {_TOKEN}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError("the Hub did not answer with its splits") from None
+    configs = list(dict.fromkeys(each for each, _ in pairs))
+    if not configs:
+        raise InputError("the Hub has no rows of it yet")
+    config = config or (configs[0] if len(configs) == 1 else "default")
+    if config not in configs:
+        raise InputError(f"name one of its configs after a colon: {', '.join(configs[:30])}")
+    return config, [split for each, split in pairs if each == config]
+
+
+def _split(client: httpx2.Client, query: dict[str, str]) -> dict[str, Any]:
+    """Many splits are sorted by label, so a long one's first rows would not do."""
+    first = download.hub_page(client, query, 0)
+    size = download.PAGE_ROWS
+    pages = -(-min(first.total, MOST_ROWS) // size)
+    offsets = [at * (first.total // pages if first.total > MOST_ROWS else size) for at in range(pages)]
+    rows = (
+        with_label_names(row, first.features)
+        for offset in offsets
+        for row in (download.hub_page(client, query, offset) if offset else first).rows
+    )
+    return {"name": query["split"], "total": first.total, "rows": within_limits(rows, f"its split {query['split']}")}
