@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Literal
 
 from momha.base.errors import InputError
 from momha.base.text import with_newlines
@@ -27,7 +28,7 @@ def read_delimited(file: DataFile) -> Iterator[Record]:
         text, delimiter = text[stated.end() - 1 :], stated[1]  # Its line end stays, and so the lines' numbers.
     else:
         candidates = "\t" * (file.path.suffix.lower() == ".tsv") + _DELIMITERS
-        delimiter = max(candidates, key=lambda candidate: _regular_rows(_sample(text, candidate)))
+        delimiter = max(candidates, key=lambda candidate: _fit(text, candidate))
     if text.count("\n") > MOST_ROWS:  # Counting takes a fraction of the time and memory of reading.
         filled = (None for _, cells in _rows(text, delimiter, file) if any(cells))
         check_counts(len(list(islice(filled, 1, MOST_ROWS + 2))), 0, file.path)
@@ -38,7 +39,8 @@ def read_delimited(file: DataFile) -> Iterator[Record]:
 
 
 def _rows(text: str, delimiter: str, file: DataFile, trimmed: bool = True) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(_lines(text, file), delimiter=delimiter, skipinitialspace=trimmed, strict=True)
+    quoting: Literal[0, 3] = csv.QUOTE_NONE if delimiter == "\t" and _is_bare(text, file) else csv.QUOTE_MINIMAL
+    reader = csv.reader(_lines(text, file), delimiter=delimiter, skipinitialspace=trimmed, quoting=quoting, strict=True)
     line = 0
     try:
         for cells in reader:
@@ -66,6 +68,29 @@ def _lines(text: str, file: DataFile) -> Iterator[str]:
 def _sample(text: str, delimiter: str) -> list[list[str]]:
     rows = csv.reader(io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=delimiter, skipinitialspace=True)
     return [cells for cells in rows if cells]
+
+
+def _fit(text: str, delimiter: str) -> tuple[bool, int]:
+    """Of the delimiters that divide most rows alike, the right one also follows each closing quote."""
+    sample = _sample(text, delimiter)
+    regular = _regular_rows(sample)
+    fault = _quote_fault(io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter)
+    return 2 * regular > len(sample) and "expected after" not in fault, regular
+
+
+def _is_bare(text: str, file: DataFile) -> bool:
+    """Many programs write TSV without quoting, and a quote is then a character like any other."""
+    if '"' not in text or not _quote_fault(_lines(text, file), "\t"):
+        return False
+    return len({line.count("\t") for line in _lines(text, file) if line.strip()}) == 1
+
+
+def _quote_fault(lines: Iterable[str], delimiter: str) -> str:
+    try:
+        deque(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), maxlen=0)
+    except csv.Error as error:
+        return str(error)
+    return ""
 
 
 def _regular_rows(sample: list[list[str]]) -> int:

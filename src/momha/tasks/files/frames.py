@@ -35,7 +35,7 @@ def _rows(table: Any) -> Iterable[Mapping[Any, Any]] | None:
         return None
     check_counts(len(table), 0, _SOURCE)
     if has("to_pylist"):
-        return iter(table.to_pylist())
+        return list(table.to_pylist())
     if has("itertuples"):
         named_index = [name for name in table.index.names if name is not None and name not in table.columns]
         table = table.reset_index(named_index) if named_index else table

@@ -14,6 +14,7 @@ from momha.tasks.files.limits import MOST_ROWS, check_counts, check_file_size
 from momha.tasks.files.source import DataFile, Record, files_in
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
+_NOT_JSON = "JSON has no comments, code fences or trailing commas."
 _FILLED_LINE = re.compile(r"\S[^\n]*")
 
 
@@ -73,7 +74,10 @@ def _parsed(text: str, path: Path) -> Any:
         return _DECODER.decode(text) if text.strip() else []
     except (ValueError, RecursionError) as error:
         if getattr(error, "msg", "") != "Extra data":
-            raise InputError(f"{path} is not valid JSON: {error}.") from None
+            at = getattr(error, "pos", 0)
+            raise InputError(
+                f"{path} is not valid JSON: {error}, near {text[max(0, at - 20) : at + 20]!r}. {_NOT_JSON}"
+            ) from None
     return list(_lines(text, path))
 
 
@@ -88,12 +92,12 @@ def _lines(text: str, path: Path) -> Iterator[Record]:
             record, reason = None, getattr(error, "msg", str(error))
         if not isinstance(record, dict):
             number = text.count("\n", 0, line.start()) + 1
-            raise InputError(f"{path}, line {number}: {reason}. Each line must be one JSON object.")
+            raise InputError(f"{path}, line {number}: {reason}. Each line must be one JSON object. {_NOT_JSON}")
         yield record
 
 
 def _objects(value: object, path: Path) -> list[Record]:
-    records = value if isinstance(value, list) else [value]
+    records: list[Any] = value if isinstance(value, list) else [value]
     check_counts(len(records), 0, path)
     if not all(isinstance(record, dict) for record in records):
         raise InputError(f"{path} must hold a list of JSON objects, one for each row.")
