@@ -48,9 +48,10 @@ def test_init_overwrites_nothing_and_writes_nothing_for_bad_data(data):
 
 
 def test_doctor_calls_each_model_once_and_never_from_the_cache(data, model, server):
+    server.script = lambda seen: "OK"
     momha.init(data, model=model)
     for calls in (1, 2):
-        diagnosis = momha.doctor(proposer_model=model)
+        diagnosis = momha.doctor(proposer_model=model, judge_model=model)
         assert statuses(diagnosis) == dict.fromkeys(("data", "model", "key", "proposer", "confinement"), "ok")
         assert (len(server.seen), diagnosis.spent.calls) == (calls, 1)
     assert server.seen[0].body["max_tokens"] <= 16 and "1 calls" in diagnosis.in_words()
@@ -82,8 +83,13 @@ def test_doctor_downloads_no_model_and_sees_a_missing_login(monkeypatch, home):
     (home / "codex").touch(0o700)
     monkeypatch.setenv("PATH", str(home))
     monkeypatch.setattr("momha.models.embedded.weights._download", pytest.fail)
-    diagnosis = momha.doctor(model="local/owner/model", proposer_model="local/owner/other", proposer="agent,codex")
-    assert diagnosis.in_words().count("not on this machine yet") == 2
+    diagnosis = momha.doctor(
+        model="local/owner/model",
+        proposer_model="local/owner/other",
+        judge_model="local/owner/third",
+        proposer="agent,codex",
+    )
+    assert diagnosis.in_words().count("not on this machine yet") == 3
     assert [check.fix for check in diagnosis.checks if check.fix] == [
         "Run codex once and log in, or set its provider's key."
     ]

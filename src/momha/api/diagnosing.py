@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,8 @@ async def _diagnose(job: Job | None, checks: list[Finding]) -> Diagnosis:
 
 
 def _data(job: Job) -> Finding:
+    if isinstance(job.judge_model, Model):  # It has its own check. Here a local one would be downloaded.
+        job = replace(job, judge_model=Model("openai/not-called"))
     try:
         dataset = Start.of(job).dataset
     except MomhaError as error:
@@ -80,8 +83,8 @@ def _models(job: Job) -> dict[str, Model]:
     named = [("" if alias == MAIN else alias, model) for alias, model in job.models.items()]
     if job.proposer_model and Agent.name in job.settings.proposer:
         named.append(("proposer", reached_like(job.proposer_model, main)))
-    if isinstance(judge := getattr(job, "judge_model", None), Model):
-        named.append(("judge", judge))
+    if isinstance(job.judge_model, Model):
+        named.append(("judge", job.judge_model))
     reach = {"name", "task", "base_url", "api_key_env", "api_version", "headers"}
     distinct: dict[str, tuple[str, Model]] = {}
     for role, model in named:

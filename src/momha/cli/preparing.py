@@ -7,7 +7,7 @@ from typer import Argument, Context, Exit
 import momha
 from momha.base.errors import InputError
 from momha.cli import options as o
-from momha.cli.groups import MODEL, PROPOSER, TASK, takes
+from momha.cli.groups import JUDGE, MODEL, PROPOSER, TASK, takes
 from momha.cli.output import print_answer
 
 _OWN_DATA = {name: option for name, option in TASK.items() if name != "data_dir"}
@@ -26,7 +26,7 @@ def init(
     print_answer(momha.init(**o.for_library(context.params)), as_json)
 
 
-@takes(TASK, MODEL, PROPOSER)
+@takes(TASK, MODEL, JUDGE, PROPOSER)
 def doctor(
     context: Context,
     task: Annotated[o.Text, Argument(metavar="[TASK]", help="Default: ./momha.toml, if it is there.")] = None,
