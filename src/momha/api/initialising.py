@@ -119,7 +119,8 @@ def _table(settings: dict[str, Any], hints: dict[str, tuple[str, str]]) -> list[
 def _with_relative_paths(name: str, value: object, folder: Path) -> object:
     if isinstance(value, list) and name == "tools":
         return [_with_relative_paths(name, each, folder) for each in value]
-    if not (isinstance(value, Path) or (isinstance(value, str) and name in ("scorer", "tools"))):
+    is_file = name in ("scorer", "tools") or (name == "rubric" and os.path.isfile(str(value)))
+    if not (isinstance(value, Path) or (isinstance(value, str) and is_file)):
         return value
     path = Path(value)
     whole = path.parent.resolve() / path.name
