@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -45,6 +46,13 @@ class Fault:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Trickle:
+    """A body that comes a byte at a time, for this long, and never ends."""
+
+    seconds: float
+
+
 def _openai(say):
     message = {"role": "assistant", "content": say.text}
     if say.tool:
@@ -77,6 +85,9 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             self.close_connection = True
             return
+        if isinstance(answer, Trickle):
+            self._trickle(answer.seconds)
+            return
         status, headers = 200, {}
         if isinstance(answer, Fault):
             status, headers = answer.status, answer.headers
@@ -92,12 +103,22 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(answer)
 
+    def _trickle(self, seconds):
+        self.close_connection = True
+        with suppress(OSError):
+            self.send_response(200)
+            self.send_header("Content-Length", "100000")
+            self.end_headers()
+            for _ in range(int(seconds * 20)):
+                self.wfile.write(b" ")
+                time.sleep(0.05)
+
     def log_message(self, *_):
         pass
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """`script(seen)` returns text, a Say, a Fault, raw bytes, or None to drop the connection."""
+    """`script(seen)` returns text, a Say, a Fault, a Trickle, raw bytes, or None to drop the connection."""
 
     request_queue_size = 256
 

@@ -1,12 +1,14 @@
 """The cache, the budget and prices."""
 
 import json
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from scripted import Say, ScriptedServer
-from support import ASK, harness, right_label, tickets
+from support import ASK, Listed, harness, right_label, tickets
 
 import momha
 
@@ -113,3 +115,21 @@ def test_the_seed_reaches_learn(evaluate):
     source = harness('return {"prediction": self.drawn}', "import random", "self.drawn = random.random()")
     first, again, other = (evaluate(source, seed=seed).traces[0].prediction for seed in (1, 1, 2))
     assert first == again != other
+
+
+@pytest.mark.slow
+def test_candidates_and_runs_share_identical_calls(optimize, server, opaque, tmp_path):
+    parser_only = ASK.replace(".text}", ".text.strip()}")
+    first = optimize(opaque, proposer=Listed(ASK, parser_only), candidates=2)
+    bodies = [json.dumps(seen.body) for seen in server.seen]
+    assert first.candidates == 3 and first.spent.calls == len(bodies) == len(set(bodies))
+    assert optimize(opaque, proposer=Listed(parser_only, ASK), candidates=2, out=tmp_path / "again").spent.calls == 0
+
+
+@pytest.mark.slow
+def test_a_wholly_cached_run_loads_no_http_client(evaluate, server, model):
+    evaluate(ASK)
+    code = f"""import sys, momha
+scored = momha.evaluate("harness.py", {tickets(3)}, split="all", model=momha.Model(**{model.model_dump()}))
+print(scored.accuracy, sorted({{"aiohttp", "openai", "anthropic", "genai_prices"}} & set(sys.modules)))"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1.0 []\n"

@@ -1,5 +1,6 @@
 """One contract for every hosted provider, through a harness and a scripted server."""
 
+import asyncio
 import json
 import math
 import ssl
@@ -12,6 +13,9 @@ from scripted import Fault, Say, ScriptedServer
 from support import ASK, harness, right_label, stored_text, tickets
 
 import momha
+from momha.models.budget import Budget, Ceiling, MemoryLedger
+from momha.models.calls import Message, Request
+from momha.models.gateway import Caller, Gateway
 
 KEY = "sk-canary-0123456789"
 KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "azure": "AZURE_OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
@@ -209,3 +213,41 @@ def test_a_token_is_read_and_checked_like_a_key(server, tmp_path, monkeypatch, n
     with pytest.raises(momha.InputError, match=variable) as refusal:
         momha.evaluate("ask.py", tickets(3), **options)
     assert KEY not in str(refusal.value)
+
+
+def test_proxy_rules(server, model, monkeypatch):
+    async def ask():
+        async with Gateway({"main": model}, Budget(MemoryLedger(), Ceiling()), 1, cached=False) as gateway:
+            await gateway.chat(Request(messages=[Message(role="user", content="case 1")]), Caller("test"))
+
+    for name in ("http_proxy", "HTTP_PROXY", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with ScriptedServer(right_label) as proxy:
+        monkeypatch.setenv("all_proxy", proxy.url.replace("//", "//me:pw@"))
+        for exempt in ("*", "a.test, 127.0.0.1", "127.0.0.0/8", server.url, "27.0.0.1,127.0.0.1:1"):
+            monkeypatch.setenv("no_proxy", exempt)
+            asyncio.run(ask())
+    assert (len(server.seen), [seen.headers["proxy-authorization"] for seen in proxy.seen]) == (4, ["Basic bWU6cHc="])
+    monkeypatch.setenv("all_proxy", proxy.url.replace("http", "socks5"))
+    with pytest.raises(momha.InputError, match="proxy"):
+        asyncio.run(ask())
+
+
+@pytest.mark.slow
+def test_requests_go_where_the_sdk_sends_them_with_its_headers(evaluate, server, provider, monkeypatch):
+    import anthropic
+    import openai
+
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-One: 1\nX-Two: a:b" if "HEADERS" in name else name.lower())
+    evaluate(ASK)
+    ours, call = server.seen[0], {key: server.seen[0].body[key] for key in ("model", "messages", "max_tokens")}
+    if provider == "anthropic":
+        anthropic.Anthropic(base_url=server.url).messages.create(**call)
+    elif provider == "azure":
+        openai.AzureOpenAI(azure_endpoint=server.url, api_version="2024-10-21").chat.completions.create(**call)
+    else:
+        openai.OpenAI(base_url=server.url).chat.completions.create(**call)
+    theirs, own = server.seen[-1], ("x-stainless", "user-agent", "content-length", "connection", "accept-encoding")
+    expected = {name: value for name, value in theirs.headers.items() if not name.startswith(own)}
+    assert (ours.path, {name: ours.headers.get(name) for name in expected}) == (theirs.path, expected)

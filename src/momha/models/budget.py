@@ -80,28 +80,41 @@ class Budget:
     def __init__(self, ledger: Ledger, ceiling: Ceiling) -> None:
         self.ledger = ledger
         self.ceiling = ceiling
-        self._held: list[tuple[int, float]] = []
+        self._in_flight = 0
+        self._held_tokens, self._held_usd = 0, 0.0
+        self._lost_tokens, self._lost_usd = 0, 0.0
         self._released = asyncio.Event()
 
     @asynccontextmanager
     async def reserve(self, tokens: int, usd: float) -> AsyncIterator[None]:
         """Hold a call's worst case. Calls in flight mostly cost less than they hold, so wait for them."""
         while exceeded := self._exceeded(tokens, usd):
-            if not self._held:
-                raise BudgetError(f"The {exceeded} budget does not cover the next model call.")
+            if not self._in_flight:
+                why = " Part of it is kept back for calls whose replies were lost." * bool(self._lost_tokens)
+                raise BudgetError(f"The {exceeded} budget does not cover the next model call.{why}")
             self._released.clear()
             await self._released.wait()
-        self._held.append((tokens, usd))
+        self._hold(1, tokens, usd)
         try:
             yield
         finally:
-            self._held.remove((tokens, usd))
+            self._hold(-1, -tokens, -usd)
             self._released.set()
+
+    def keep_back(self, tokens: int, usd: float) -> None:
+        """For a call whose reply was lost: it may have been billed, and the ledger cannot know."""
+        self._lost_tokens += tokens
+        self._lost_usd += usd
+
+    def _hold(self, calls: int, tokens: int, usd: float) -> None:
+        self._in_flight += calls
+        self._held_tokens += tokens
+        self._held_usd = self._held_usd + usd if self._in_flight else 0.0  # No rounding error builds up.
 
     def _exceeded(self, tokens: int, usd: float) -> str | None:
         spent = self.ledger.spent
-        if spent.tokens + tokens + sum(held for held, _ in self._held) > self.ceiling.tokens:
+        if spent.tokens + self._lost_tokens + self._held_tokens + tokens > self.ceiling.tokens:
             return "token"
-        if spent.priced_usd + usd + sum(held for _, held in self._held) > self.ceiling.usd:
+        if spent.priced_usd + self._lost_usd + self._held_usd + usd > self.ceiling.usd:
             return "dollar"
         return "time" if time.monotonic() > self.ceiling.deadline else None

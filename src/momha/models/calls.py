@@ -76,8 +76,10 @@ class Reply(BaseModel):
     tool_calls: list[ToolCall] = []
     raw: str | None = None  # What the model wrote, where `text` is a tidied form of it.
     filtered: bool = False
-    input_tokens: int = 0
+    rejected: list[str] = Field(default_factory=list)  # Parameters that had to be left out or lowered.
+    input_tokens: int = 0  # With the next two: those read from the provider's cache, and those written to it.
     cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
     output_tokens: int = 0
     usage_estimated: bool = False
     cached: bool = False
@@ -85,6 +87,18 @@ class Reply(BaseModel):
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    def with_usage(self, request: Request, reasoning: str = "") -> Self:
+        """With each count that the server left out estimated, at about four bytes a token."""
+        estimate = {}
+        if self.input_tokens <= 0:
+            estimate["input_tokens"] = request.prompt_bytes() // 4 + 1
+        if self.output_tokens <= 0:
+            written = reasoning + self.text + "".join(call.model_dump_json() for call in self.tool_calls)
+            tokens = len(written.encode(errors="replace")) // 4 + 1
+            cap = request.max_tokens or tokens
+            estimate["output_tokens"] = cap if self.truncated else min(tokens, cap)
+        return self.model_copy(update={**estimate, "usage_estimated": True}) if estimate else self
 
 
 class Embedding(BaseModel):
@@ -106,6 +120,7 @@ class Usage(Protocol):
 
     input_tokens: int
     cached_input_tokens: int
+    cache_write_tokens: int
     output_tokens: int
     usage_estimated: bool
 
@@ -113,10 +128,19 @@ class Usage(Protocol):
 class TransientError(Exception):
     """A fault that may pass; the gateway retries."""
 
-    def __init__(self, message: str, retry_after: float | None = None, billed: Usage | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        retry_after: float | None = None,
+        billed: Usage | None = None,
+        status: int | None = None,
+        maybe_billed: bool = False,
+    ) -> None:
         super().__init__(message)
         self.retry_after = retry_after
         self.billed = billed  # The usage that the failed attempt reported.
+        self.status = status  # Of an HTTP error.
+        self.maybe_billed = maybe_billed  # The server may have done the work, though no usage came back.
 
 
 class RefusedError(StoppedError):

@@ -73,6 +73,11 @@ class Model(Options):
     def served_name(self) -> str:
         return self.name.partition("/")[2]
 
+    def most_output_tokens(self, cap: int) -> int:
+        """`extra_body` can replace a request's cap, and ask for several replies."""
+        given = {name: int(value) for name, value in self.extra_body.items() if isinstance(value, int | float)}
+        return max(cap, given.get("max_tokens", 0), given.get("max_completion_tokens", 0)) * max(1, given.get("n", 1))
+
     def header_values(self) -> dict[str, str]:
         """The headers to send, with each `${VARIABLE}` filled in."""
         filled = {}

@@ -2,22 +2,20 @@
 
 import asyncio
 import math
-import random
-import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from momha.base.errors import StoppedError
+from momha.base.errors import InputError, StoppedError
 from momha.models.budget import Budget, Charge
-from momha.models.calls import TransientError, Usage
+from momha.models.calls import RefusedError, TransientError, Usage
 from momha.models.config import Model
 from momha.models.prices import Price
+from momha.models.throttle import Throttle, backoff
 
 _FIRST_WAIT = 0.5
-_LONGEST_WAIT = 30.0
-_LONGEST_RETRY_AFTER = 120.0
+_PATIENCE = 5  # Times its usual attempts, for a call that is turned away while others get through.
 
 _Answer = TypeVar("_Answer", bound=Usage)
 
@@ -43,13 +41,27 @@ class PaidCall(Generic[_Answer]):
     store: Callable[[_Answer], None]
 
 
+class _Lane:
+    """The calls to one model."""
+
+    def __init__(self, concurrency: int) -> None:
+        self.throttle = Throttle(concurrency)
+        self.stop: asyncio.Future[Exception] = asyncio.Future()
+
+    def halt(self, error: Exception) -> None:
+        """End the calls that wait to be sent. Later ones try afresh, so that a served harness recovers."""
+        self.stop.set_result(error)
+        self.stop = asyncio.Future()
+
+
 class Dispatcher:
     def __init__(self, budget: Budget, concurrency: int) -> None:
         self._budget = budget
         self._slots = asyncio.Semaphore(concurrency)
         self._started: set[asyncio.Task[Usage]] = set()
-        self._quiet_until = 0.0
-        self._closing = asyncio.Event()
+        self._concurrency = concurrency
+        self._lanes: dict[tuple[str, str | None], _Lane] = {}
+        self._closed = False
 
     def start(
         self, call: PaidCall[_Answer], keys: Collection[str], in_flight: dict[str, asyncio.Task[_Answer]]
@@ -66,7 +78,11 @@ class Dispatcher:
             with suppress(asyncio.CancelledError):
                 task.exception()  # Marks it as seen, should nobody be waiting.
 
-        task = asyncio.create_task(self._pay(call))
+        if self._closed:
+            raise StoppedError("The run is stopping.")
+        endpoint = call.model.name, call.model.base_url
+        lane = self._lanes[endpoint] = self._lanes.get(endpoint) or _Lane(self._concurrency)
+        task = asyncio.create_task(self._pay(call, lane, lane.stop))
         self._started.add(task)
         in_flight.update(dict.fromkeys(keys, task))
         task.add_done_callback(forget)
@@ -76,36 +92,67 @@ class Dispatcher:
         await asyncio.gather(*self._started, return_exceptions=True)
 
     async def close(self, cancel: bool) -> None:
-        self._closing.set()
+        self._closed = True
+        for lane in self._lanes.values():
+            lane.halt(StoppedError("The run is stopping."))
         if cancel:
             for task in self._started:
                 task.cancel()
         await self.settle()
 
-    async def _pay(self, call: PaidCall[_Answer]) -> _Answer:
-        model, wait = call.model, 0.0
+    async def _pay(self, call: PaidCall[_Answer], lane: _Lane, stop: asyncio.Future[Exception]) -> _Answer:
         async with self._slots:
-            for attempt in range(model.retries + 1):
-                await self._pause(max(wait, self._quiet_until - time.monotonic()))
-                try:
-                    return await self._attempt(call)
-                except TransientError as error:
-                    last = error
-                    wait = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.uniform(0.5, 1)
-                    if error.retry_after is not None:  # The server's word holds for every call.
-                        self._quiet_until = time.monotonic() + min(error.retry_after, _LONGEST_RETRY_AFTER)
-        raise StoppedError(f"{model.name} failed {model.retries + 1} times in a row: {last}")
+            try:
+                return await self._persist(call, lane, stop)
+            except (StoppedError, InputError) as error:
+                if not isinstance(error, RefusedError) and not stop.done():  # The others would meet the same.
+                    lane.halt(error)
+                raise
 
-    async def _attempt(self, call: PaidCall[_Answer]) -> _Answer:
+    async def _persist(self, call: PaidCall[_Answer], lane: _Lane, stop: asyncio.Future[Exception]) -> _Answer:
+        throttle, retries = lane.throttle, call.model.retries
+        attempts, failures, successes = 0, 0, throttle.successes
+        while True:
+            try:
+                return await self._in_turn(call, throttle, stop)
+            except TransientError as error:
+                # An error status costs nothing, so it does not use up the retries while the server serves others.
+                forgiven = error.status and retries and throttle.successes > successes
+                attempts, failures, successes = attempts + 1, 1 if forgiven else failures + 1, throttle.successes
+                if max(failures, throttle.pauses) > retries or attempts >= _PATIENCE * (retries + 1):
+                    times = max(attempts, throttle.pauses)
+                    raise StoppedError(f"{call.model.name} failed {times} times in a row: {error}") from None
+                wait = max(backoff(_FIRST_WAIT, failures - 1), error.retry_after or 0)
+            await asyncio.wait([stop], timeout=wait)
+
+    async def _in_turn(self, call: PaidCall[_Answer], throttle: Throttle, stop: asyncio.Future[Exception]) -> _Answer:
+        await throttle.enter(stop)
+        try:
+            answer = await self._attempt(call, stop)
+            throttle.succeeded()
+            return answer
+        except TransientError as error:
+            if error.status == 429:
+                throttle.refused(error.retry_after)
+            raise
+        finally:
+            throttle.leave()
+
+    async def _attempt(self, call: PaidCall[_Answer], stop: asyncio.Future[Exception]) -> _Answer:
         most_in, most_out = call.most_input_tokens, call.most_output_tokens
-        most_usd = call.price.usd(most_in, most_out) if self._budget.ceiling.usd < math.inf else None
-        async with self._budget.reserve(most_in + most_out, most_usd or 0):
-            await self._pause(0)  # The run may have stopped during the wait for room in the budget.
+        most_usd = call.price.most_usd(most_in, most_out) if self._budget.ceiling.usd < math.inf else 0
+        if stop.done():
+            raise stop.result()
+        async with self._budget.reserve(most_in + most_out, most_usd):
+            if stop.done():  # During the wait for room in the budget.
+                raise stop.result()
             try:
                 answer = await call.send()
             except TransientError as error:
                 if error.billed:
                     self._charge(call, error.billed)
+                elif error.maybe_billed:
+                    self._budget.keep_back(most_in + most_out, most_usd)
                 raise
             try:
                 call.store(answer)
@@ -121,13 +168,6 @@ class Dispatcher:
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             usage_estimated=usage.usage_estimated,
-            usd=call.price.usd(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens),
+            usd=call.price.of(usage),
         )
         self._budget.ledger.record(charge)
-
-    async def _pause(self, seconds: float) -> None:
-        if seconds > 0:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._closing.wait(), seconds)
-        if self._closing.is_set():
-            raise StoppedError("The run is stopping.")

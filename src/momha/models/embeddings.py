@@ -25,6 +25,7 @@ class _Batch:
     found: dict[str, Vector]
     output_tokens: int = 0
     cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 class Embeddings:

@@ -23,6 +23,8 @@ from momha.models.providers import connect, connect_embedder
 
 __all__ = ["Caller", "Gateway"]
 
+_COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens")
+
 
 class Gateway:
     def __init__(self, models: Mapping[str, Model], budget: Budget, concurrency: int, cached: bool = True) -> None:
@@ -65,8 +67,7 @@ class Gateway:
         await self._dispatcher.settle()
 
     def usd(self, request: Request, reply: Reply) -> float | None:
-        price = self._prices[self._alias(request)]
-        return price.usd(reply.input_tokens, reply.output_tokens, reply.cached_input_tokens)
+        return self._prices[self._alias(request)].of(reply)
 
     async def chat(self, request: Request, caller: Caller) -> Reply:
         try:
@@ -99,8 +100,9 @@ class Gateway:
         # Some servers accept a constraint and ignore it. Ask once more, and count both calls.
         second, _ = constraints.tidy(request, await self._fetch(constraints.in_words(request, reply), caller))
         both = {
-            "input_tokens": reply.input_tokens + second.input_tokens,
-            "output_tokens": reply.output_tokens + second.output_tokens,
+            **{count: getattr(reply, count) + getattr(second, count) for count in _COUNTS},
+            "usage_estimated": reply.usage_estimated or second.usage_estimated,
+            "rejected": sorted({*reply.rejected, *second.rejected}),
             "raw": f"{reply.raw or reply.text}\n[asked again]\n{second.raw or second.text}",
             "cached": reply.cached and second.cached,
         }
@@ -119,7 +121,8 @@ class Gateway:
         sample = caller.sample if request.temperature else ""
         key = digest([self._providers[alias].identity, request.as_json(), caller.trial, sample])
         if self._cache and (stored := self._cache.get(key)):
-            return stored.model_copy(update={"cached": True})
+            stored.cached = True
+            return stored
         if key in self._in_flight:
             return (await asyncio.shield(self._in_flight[key])).model_copy(update={"cached": True})
         call = PaidCall(
@@ -127,7 +130,7 @@ class Gateway:
             self._prices[alias],
             caller,
             most_input_tokens=request.most_input_tokens(),
-            most_output_tokens=cap,
+            most_output_tokens=self.models[alias].most_output_tokens(cap),
             send=partial(self._providers[alias].complete, request, seed=int(key[:7], 16)),
             store=partial(self._store, key),
         )

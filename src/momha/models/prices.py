@@ -1,41 +1,69 @@
 """What a call costs in dollars. An unknown price is None, never zero."""
 
 from contextlib import suppress
+from functools import lru_cache
 
+from momha.models.calls import Usage
 from momha.models.config import Model
 
 _MILLION = 1_000_000
+# What reading and writing the provider's cache cost, in fresh input tokens, for a model that is not listed.
+_CACHE_FACTORS = {"anthropic": (0.1, 1.25)}
 
 
 class Price:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._listed_by = _find_listing(model) if model.input_price is None else None
-        self.known = model.input_price is not None or self._listed_by is not None
+        self.known = model.input_price is not None or self._listing() is not None
 
-    def usd(self, input_tokens: int, output_tokens: int, cached_input_tokens: int = 0) -> float | None:
-        model = self._model
-        if model.input_price is not None and model.output_price is not None:
-            return (input_tokens * model.input_price + output_tokens * model.output_price) / _MILLION
-        if self._listed_by is None:
-            return None
-        from genai_prices import Usage, calc_price
+    def usd(
+        self, input_tokens: int, output_tokens: int, cached_input_tokens: int = 0, cache_write_tokens: int = 0
+    ) -> float | None:
+        """`input_tokens` includes those read from the provider's cache and those written to it."""
+        model, read = self._model, min(cached_input_tokens, input_tokens)
+        written = min(cache_write_tokens, input_tokens - read)
+        if model.input_price is None or model.output_price is None:
+            listing = self._listing()
+            return _listed_usd(*listing, input_tokens, output_tokens, read, written) if listing else None
+        to_read, to_write = self.cache_factors() if model.input_price and (read or written) else (1, 1)
+        as_fresh = input_tokens + read * (to_read - 1) + written * (to_write - 1)
+        return (as_fresh * model.input_price + output_tokens * model.output_price) / _MILLION
 
-        usage = Usage(
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cache_read_tokens=min(cached_input_tokens, input_tokens),
-        )
-        return float(calc_price(usage, model.served_name, provider_id=self._listed_by).total_price)
+    def of(self, usage: Usage) -> float | None:
+        return self.usd(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens, usage.cache_write_tokens)
+
+    def most_usd(self, input_tokens: int, output_tokens: int) -> float:
+        return max(self.usd(input_tokens, output_tokens, 0, written) or 0 for written in (0, input_tokens))
+
+    def cache_factors(self) -> tuple[float, float]:
+        """What a token read from the provider's cache and one written to it cost, in fresh ones."""
+        if (listing := self._listing()) and (fresh := _listed_usd(*listing, 1000, 0, 0, 0)):
+            return _listed_usd(*listing, 1000, 0, 1000, 0) / fresh, _listed_usd(*listing, 1000, 0, 0, 1000) / fresh
+        return _CACHE_FACTORS.get(self._model.provider, (1, 1))
+
+    def _listing(self) -> tuple[str, str] | None:
+        return _find_listing(self._model.served_name, self._model.base_url, self._model.provider)
 
 
-def _find_listing(model: Model) -> str | None:
-    """The provider that lists this model's price: the endpoint's owner, else the API's."""
-    from genai_prices import Usage, calc_price
+@lru_cache(maxsize=8192)  # The library takes longer over a price than the gateway over the rest of a cached call.
+def _listed_usd(name: str, provider: str, input_tokens: int, output_tokens: int, read: int, written: int) -> float:
+    import genai_prices
 
-    usage = Usage(input_tokens=1, output_tokens=1)
+    usage = genai_prices.Usage(
+        input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=read, cache_write_tokens=written
+    )
+    return float(genai_prices.calc_price(usage, name, provider_id=provider).total_price)
+
+
+@lru_cache
+def _find_listing(name: str, base_url: str | None, api: str) -> tuple[str, str] | None:
+    """The name, and the provider that lists its price: the endpoint's owner, else the API's."""
+    import genai_prices
+
+    usage, found = genai_prices.Usage(input_tokens=1, output_tokens=1), None
     with suppress(LookupError):
-        return calc_price(usage, model.served_name, provider_api_url=model.base_url).provider.id
+        found = genai_prices.calc_price(usage, name, provider_api_url=base_url)
     with suppress(LookupError):
-        return calc_price(usage, model.served_name, provider_id=model.provider).provider.id
-    return None
+        found = found or genai_prices.calc_price(usage, name, provider_id=api)
+    # Some entries have no price for tokens.
+    return (name, found.provider.id) if found and (found.total_price or name.endswith(":free")) else None

@@ -1,18 +1,17 @@
 """Starts the llama.cpp server on first use and talks to it. Its crash is then not ours."""
 
 import asyncio
+import json
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-import httpx2
-
 from momha.base.errors import HarnessError, InputError, StoppedError
 from momha.models.calls import TransientError
-
-SLOTS = 4
+from momha.models.embedded.slots import SLOTS
+from momha.models.transport import Transport
 
 
 class ServerProcess:
@@ -20,19 +19,19 @@ class ServerProcess:
         self._weights = weights
         self._context = context
         self._starting = asyncio.Lock()
-        self._running: tuple[asyncio.subprocess.Process, httpx2.AsyncClient, Path] | None = None
+        self._running: tuple[asyncio.subprocess.Process, Transport, Path] | None = None
 
     async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         http = await self._connection()
         try:
-            response = await http.post(path, json=body)
-        except httpx2.TransportError as error:
-            raise TransientError(f"the embedded model stopped answering: {error!r}") from None
-        answer: dict[str, Any] = response.json()
-        if response.is_success:
+            response = await http.post(path, body)
+        except TransientError as error:
+            raise TransientError(f"the embedded model stopped answering: {error}") from None
+        answer: dict[str, Any] = json.loads(response.text)
+        if response.ok:
             return answer
         error_type, message = answer["error"].get("type"), answer["error"].get("message")
-        if response.status_code == 400:
+        if response.status == 400:
             raise HarnessError("context" if "context" in error_type else "request", message)
         raise TransientError(f"the embedded model failed: {message}")
 
@@ -42,17 +41,17 @@ class ServerProcess:
             if process.returncode is None:
                 process.kill()
             await process.communicate()
-            await http.aclose()
+            await http.close()
             shutil.rmtree(folder, ignore_errors=True)
 
-    async def _connection(self) -> httpx2.AsyncClient:
+    async def _connection(self) -> Transport:
         async with self._starting:
             if self._running and self._running[0].returncode is None:
                 return self._running[1]
             await self.close()
             return await self._start()
 
-    async def _start(self) -> httpx2.AsyncClient:
+    async def _start(self) -> Transport:
         folder = Path(tempfile.mkdtemp(prefix="momha-llama-"))
         arguments = map(str, (self._weights, folder, self._context, SLOTS))
         with (folder / "log").open("wb") as log:
@@ -63,8 +62,7 @@ class ServerProcess:
                 stderr=log,
                 start_new_session=True,
             )
-        transport = httpx2.AsyncHTTPTransport(uds=str(folder / "llama.sock"))
-        http = httpx2.AsyncClient(transport=transport, base_url="http://localhost", timeout=None, trust_env=False)
+        http = Transport("http://localhost", {}, timeout=None, socket=str(folder / "llama.sock"))
         self._running = process, http, folder
         assert process.stdout is not None
         async for line in process.stdout:

@@ -26,6 +26,7 @@ def serve(weights: str, folder: str, context: str, slots: str) -> None:
     params.n_ctx = int(context)
     params.n_parallel = int(slots)
     params.kv_unified = True
+    params.slot_save_path = f"{folder}/"
     params.cache_ram_mib = 0  # Prefixes are reused in the slots; this second cache grows to gigabytes.
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = max(1, min(cores, _MOST_THREADS))
     params.ui = False

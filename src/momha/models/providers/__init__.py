@@ -1,6 +1,6 @@
 """One module a provider, each with a `connect(model)` and, if it embeds, a `connect_embedder(model)`.
 
-They load on use: the SDKs import slowly.
+They load on use.
 """
 
 from collections.abc import Iterable

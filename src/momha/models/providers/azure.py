@@ -1,8 +1,7 @@
 """Azure OpenAI: the OpenAI format, with its own URLs and key header."""
 
 import os
-
-import openai
+from urllib.parse import quote, urlencode
 
 from momha.base.errors import InputError
 from momha.models.config import Model
@@ -19,12 +18,11 @@ def connect(model: Model) -> OpenAICompatible:
     if not provider.key:
         raise provider.missing_key()
     resource = endpoint.rstrip("/").removesuffix("/openai/v1").removesuffix("/openai")
-    provider.client = openai.AsyncAzureOpenAI(
-        azure_endpoint=resource,
-        api_version=model.api_version or os.environ.get("OPENAI_API_VERSION") or _API_VERSION,
-        api_key=None if provider.is_token else provider.key,
-        azure_ad_token=provider.key if provider.is_token else None,
-        **provider.sdk_options(),
+    version = model.api_version or os.environ.get("OPENAI_API_VERSION") or _API_VERSION
+    provider.reach_api(
+        f"{resource}/openai/deployments/{quote(model.served_name, safe='')}",
+        {"Authorization": f"Bearer {provider.key}"} if provider.is_token else {"api-key": provider.key},
+        f"?{urlencode({'api-version': version})}",
     )
     return provider
 

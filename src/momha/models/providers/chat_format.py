@@ -36,7 +36,8 @@ def from_answer(request: Request, answer: dict[str, Any]) -> Reply:
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part["type"] == "text")
-    input_tokens = usage.get("prompt_tokens") or 0
+    input_tokens, output_tokens = _counts(usage)
+    cached = usage.get("prompt_tokens_details") or {}
     reply = Reply(
         text=content,
         truncated=choice.get("finish_reason") == "length",
@@ -44,13 +45,24 @@ def from_answer(request: Request, answer: dict[str, Any]) -> Reply:
         confidence=_confidence(request, (choice.get("logprobs") or {}).get("content")),
         tool_calls=[_tool_call(call) for call in message.get("tool_calls") or ()],
         input_tokens=input_tokens,
-        cached_input_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
-        # Some servers count reasoning tokens only in the total.
-        output_tokens=max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - input_tokens),
-    )
+        cached_input_tokens=cached.get("cached_tokens") or 0,
+        cache_write_tokens=cached.get("cache_write_tokens") or 0,
+        output_tokens=output_tokens,
+    ).with_usage(request, str(message.get("reasoning_content") or message.get("reasoning") or ""))
     if choice.get("finish_reason") == "error":
         raise TransientError("the provider failed in mid-reply", billed=reply)
     return reply
+
+
+def _counts(usage: dict[str, Any]) -> tuple[int, int]:
+    """Tokens read and written; 0 where the server does not say."""
+    read, written, total = (usage.get(f"{part}_tokens") or 0 for part in ("prompt", "completion", "total"))
+    reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+    # OpenAI counts reasoning within the completion. Other servers count it beside that, or only in the total.
+    written += reasoning if reasoning > written else 0
+    if read > 0:
+        return read, max(written, total - read)
+    return max(0, total - written) if written else 0, written
 
 
 def _message(message: Message) -> dict[str, Any]:

@@ -2,22 +2,24 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from momha.base.errors import InputError
-from momha.models.calls import Reply, Request
+from momha.base.errors import HarnessError, InputError
+from momha.models.calls import Reply, Request, TransientError
 from momha.models.config import Model
 from momha.models.embedded.choices import ChoiceTree, spellings
-from momha.models.embedded.process import SLOTS, ServerProcess
+from momha.models.embedded.process import ServerProcess
+from momha.models.embedded.slots import SLOTS, Slots
 from momha.models.providers import chat_format
 from momha.models.providers.local_embedder import LocalEmbedder
+from momha.models.transport import require
 
 _REPLY_TOKENS = 256  # Small models ramble, and each token costs the user's time.
 _CONTEXT = 8192
 _RIVALS_SEEN = 40
+_CHAT = "/v1/chat/completions"
 _CONTROL_TOKEN = re.compile(r"<(\|\w+\|>)")
 
 
@@ -30,6 +32,7 @@ class Embedded:
             )
         if model.base_url:
             raise InputError(f"{model.name} runs on this machine; with a base URL, use openai/<name>.")
+        require("aiohttp")
         from momha.models.embedded.weights import locate
 
         weights = locate(model.served_name)
@@ -38,8 +41,8 @@ class Embedded:
         self.model = Model(**{**defaults, **model.model_dump(exclude_none=True), "name": f"local/{weights.name}"})
         self.identity: object = ["local", weights.fingerprint, model.extra_body]
         self._server = ServerProcess(weights.file, self._context)
-        self._slots = asyncio.Semaphore(SLOTS)
-        self._queue = asyncio.Lock()
+        self._slots = Slots(self._context)
+        self._tokenizing = asyncio.Lock()  # Else each example of the first wave would ask for every label.
         self._tokens: dict[str, tuple[int, ...]] = {}
 
     async def complete(self, request: Request, seed: int) -> Reply:
@@ -50,13 +53,11 @@ class Embedded:
             del body["top_logprobs"]
         if request.choices:
             return await self._choose(request, request.choices, body)
-        # The slots share one context, so a long request must have it alone.
-        fits_a_share = request.prompt_bytes() // 2 + body["max_tokens"] <= self._context // SLOTS
-        async with self._turn(alone=not fits_a_share):
-            return chat_format.from_answer(request, await self._server.post("/v1/chat/completions", body))
+        return chat_format.from_answer(request, await self._ask(request, body))
 
     async def _choose(self, request: Request, choices: list[str], body: dict[str, Any]) -> Reply:
-        tree = ChoiceTree({await self._tokenize(text): choice for text, choice in spellings(choices).items()})
+        async with self._tokenizing:
+            tree = ChoiceTree({await self._tokenize(text): choice for text, choice in spellings(choices).items()})
         del body["response_format"]
         body.pop("stop", None)
         body |= {
@@ -65,10 +66,7 @@ class Embedded:
             "top_logprobs": _RIVALS_SEEN,
             "chat_template_kwargs": {"enable_thinking": False},
         }
-        # A choice is nearly all prompt, which fills the CPU by itself. Side by side, each slot would
-        # read the shared prefix again.
-        async with self._turn(alone=True):
-            answer = await self._server.post("/v1/chat/completions", body)
+        answer = await self._ask(request, body)
         text, confidence = tree.read(answer["choices"][0]["logprobs"]["content"])
         reply = chat_format.from_answer(request, answer)
         return reply.model_copy(update={"text": text, "confidence": confidence, "truncated": False})
@@ -79,13 +77,28 @@ class Embedded:
             self._tokens[text] = tuple(answer["tokens"])
         return self._tokens[text]
 
-    @asynccontextmanager
-    async def _turn(self, alone: bool) -> AsyncIterator[None]:
-        async with AsyncExitStack() as held:
-            async with self._queue:
-                for _ in range(SLOTS if alone else 1):
-                    await held.enter_async_context(self._slots)
-            yield
+    async def _ask(self, request: Request, body: dict[str, Any]) -> dict[str, Any]:
+        prompt = "".join(f"{message.role}\n{message.content}\n" for message in request.messages)
+        # A choice takes the whole context, and so goes alone. It is nearly all prompt, which fills the CPU by itself,
+        # and neighbours in a batch would change its rounding.
+        tokens = self._context if request.choices else request.prompt_bytes() // 2 + body["max_tokens"]
+        async with self._slots.turn(f"{request.tools}{prompt}", tokens, body["max_tokens"]) as turn:
+            body, first = body | {"id_slot": turn.slot}, None
+            if turn.borrows:
+                await self._slot_state("restore", turn.slot)
+            if turn.shares:
+                first = await self._server.post(_CHAT, body | {"max_tokens": 1})
+                await self._slot_state("save", turn.slot)
+                self._slots.shared(turn)
+            answer = await self._server.post(_CHAT, body)
+        if first:  # What this call reused is what was there before it was shared.
+            answer["usage"]["prompt_tokens_details"] = first["usage"].get("prompt_tokens_details")
+        return answer
+
+    async def _slot_state(self, action: str, slot: int) -> None:
+        """If this fails, for want of room or after a restart, the slot reads the whole prompt instead."""
+        with suppress(HarnessError, TransientError):
+            await self._server.post(f"/slots/{slot}?action={action}", {"filename": "prefix"})
 
     async def close(self) -> None:
         await self._server.close()

@@ -1,16 +1,19 @@
 """OpenAI, and any server that speaks its Chat Completions or Embeddings API."""
 
+import json
 import os
+from functools import cached_property
 
-import httpx2
-import openai
-
-from momha.models.calls import SPECIAL_TOKENS, RawVectors, Reply, Request, TransientError
+from momha.base.storage import digest
+from momha.models.calls import SPECIAL_TOKENS, RawVectors, Reply, Request
 from momha.models.config import Model
+from momha.models.prices import Price
 from momha.models.providers import chat_format
 from momha.models.providers.hosted import Body, Hosted
+from momha.models.providers.prefixes import LEAST_BYTES, Cut, Turn, marked
 
 _OFFICIAL_URL = "https://api.openai.com/v1"
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _BLANK = "(empty)"  # The API refuses an empty text, which a blank cell would make.
 
 
@@ -22,8 +25,12 @@ class OpenAICompatible(Hosted):
         "stop": r"\bstop\b",
     }
     constraint_parameter = "response_format"
-    client: openai.AsyncOpenAI
     _cap_name = "max_tokens"  # Every compatible server knows it; reasoning models ask for the newer name.
+
+    def reach_api(self, root: str, credential: dict[str, str], query: str = "") -> None:
+        self.chat_path, self._embeddings_path = f"/chat/completions{query}", f"/embeddings{query}"
+        account = {name: value for name, variable in _ACCOUNT_HEADERS.items() if (value := os.environ.get(variable))}
+        self.reach(root, credential | account, "OPENAI_CUSTOM_HEADERS")
 
     def body(self, request: Request) -> Body:
         body = {"model": self.model.served_name, **chat_format.to_body(request)}
@@ -36,16 +43,20 @@ class OpenAICompatible(Hosted):
             return True
         return False
 
-    async def post(self, body: Body) -> httpx2.Response:
-        return await self._post("/chat/completions", body)
+    def turns(self, body: Body) -> list[Turn]:
+        turns: list[Turn] = body["messages"]
+        return turns if len(json.dumps(body)) >= LEAST_BYTES and self._bills_cache_writes else []
 
-    async def _post(self, path: str, body: Body) -> httpx2.Response:
-        try:  # The plain post skips the SDK's typed copies of request and reply.
-            return await self.client.post(path, body=body, cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            return error.response
-        except openai.APIConnectionError as error:
-            raise TransientError(f"no reply from {self.model.base_url}: {error.__cause__!r}") from None
+    def with_marks(self, body: Body, marks: list[Cut]) -> Body:
+        """Left to themselves, these models write each whole prompt to the cache, and bill for it."""
+        messages = marked(body["messages"], marks, {"prompt_cache_breakpoint": {"mode": "explicit"}})
+        route = {"prompt_cache_key": digest(str(body["messages"][0]["content"])[:512])[:32]} if marks else {}
+        return {**route, **body, "messages": messages, "prompt_cache_options": {"mode": "explicit"}}
+
+    @cached_property
+    def _bills_cache_writes(self) -> bool:
+        """Other models and servers cache prefixes by themselves, for nothing."""
+        return Price(self.model).cache_factors()[1] > 1
 
     def parse(self, request: Request, answer: Body) -> Reply:
         return chat_format.from_answer(request, answer)
@@ -56,22 +67,19 @@ class OpenAICompatible(Hosted):
     async def embed(self, texts: list[str]) -> RawVectors:
         sent = [text if text.strip() else _BLANK for text in texts]
         body = {"model": self.model.served_name, "input": sent, **self.model.extra_body}
-        response = await self._post("/embeddings", body)
-        if not response.is_success:
+        response = await self.transport.post(self._embeddings_path, body)
+        if not response.ok:
             raise self._fault(response)
         try:
-            answer = response.json()
+            answer = json.loads(response.text)
             items = sorted(answer["data"], key=lambda item: item.get("index") or 0)
             values = [list(map(float, item["embedding"])) for item in items]
             usage = answer.get("usage") or {}
             billed = int(usage.get("prompt_tokens") or usage.get("total_tokens") or 0)
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise TransientError(f"the server's reply holds no embeddings: {self._quote(response)}") from None
+            raise self._unreadable(response, "holds no embeddings") from None
         # Servers count only the whole batch, and a share of that would depend on the text's neighbours.
         return RawVectors(values, [len(text.encode()) // 4 + 1 for text in sent], billed)
-
-    async def close(self) -> None:
-        await self.client.close()
 
 
 def connect(model: Model) -> OpenAICompatible:
@@ -80,11 +88,7 @@ def connect(model: Model) -> OpenAICompatible:
     # A server of the user's own may need no key; if it does, its 401 gives the same message.
     if not provider.key and (provider.model.base_url == _OFFICIAL_URL or model.api_key_env):
         raise provider.missing_key()
-    provider.client = openai.AsyncOpenAI(
-        api_key=provider.key or "none",
-        base_url=url,
-        **provider.sdk_options(),
-    )
+    provider.reach_api(url.rstrip("/"), {"Authorization": f"Bearer {provider.key or 'none'}"})
     return provider
 
 
