@@ -1,28 +1,30 @@
 """Times momha's own work against a scripted server, with confinement and cache on.
 
-    .venv/bin/python benchmarks/speed.py
+    .venv/bin/python benchmarks/speed.py [ROWS]
 
-The server's replies say nothing about quality. Run it on a quiet machine.
+ROWS (1,000) sets every size, for a quick trial. The server's replies say nothing about quality.
+Run it on a quiet machine.
 """
 
 import asyncio
 import csv
-import json
-import multiprocessing
 import os
 import random
-import resource
-import socket
+import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+
+from light_server import calls_so_far, light_server
+from searches import memory_kb
 
 import momha
 
-LATENCY = 0.05
 LABELS = 20
 HARNESS = """
 class Harness:
@@ -32,27 +34,27 @@ class Harness:
     def run(self, example):
         return {"prediction": self.client.chat(example["text"]).text}
 """
+RETRIEVER = """
+import time
+
+from momha.kit import Classifier, Index
 
 
-def serve(listener):
-    choice = {"message": {"content": "label0"}, "finish_reason": "stop"}
-    body = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 30, "completion_tokens": 2}}).encode()
-    reply = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+class Harness:
+    def __init__(self, client, config=None):
+        self.client = client
 
-    async def answer(reader, writer):
-        try:
-            while True:
-                head = (await reader.readuntil(b"\r\n\r\n")).lower()
-                await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-                await asyncio.sleep(LATENCY)
-                writer.write(reply)
-        except (asyncio.IncompleteReadError, ConnectionError):
-            writer.close()
+    def learn(self, examples):
+        began = time.perf_counter()
+        self.learned = {learner}(examples)
+        self.learning = time.perf_counter() - began
 
-    async def forever():
-        await (await asyncio.start_server(answer, sock=listener, backlog=1024)).serve_forever()
-
-    asyncio.run(forever())
+    def run(self, example):
+        began = time.perf_counter()
+        prediction = self.learned.{answer}
+        return {{"prediction": prediction, "answering": time.perf_counter() - began, "learning": self.learning}}
+"""
+KIT_HARNESS = "from momha.kit import Index, match_label\n" + HARNESS
 
 
 def write_rows(count):
@@ -69,10 +71,20 @@ def write_rows(count):
     return path
 
 
+def show(title, figure, unit):
+    print(f"{title:<60}{figure:9.3f} {unit}", flush=True)
+
+
+def seconds_for(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
 def timed(title, action):
     began = time.perf_counter()
     outcome = action()
-    print(f"{title:<52}{time.perf_counter() - began:8.3f} s", flush=True)
+    show(title, time.perf_counter() - began, "s")
     return outcome
 
 
@@ -81,41 +93,130 @@ def command(*arguments):
     return lambda: subprocess.run(line, check=True, capture_output=True)
 
 
-def measure(url):
-    Path("ask.py").write_text(HARNESS)
-    flags = ["--model", "openai/scripted", "--base-url", url, "--concurrency", 64]
-    timed("momha --help", command("--help"))
-    for count in (1000, 10_000):
-        evaluation = command("eval", "ask.py", write_rows(count), "--split", "all", *flags)
-        timed(f"momha eval, {count:,} rows", evaluation)
-        timed(f"momha eval, {count:,} rows, cached", evaluation)
-    print(f"largest process so far: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB")
-    three = ["--proposer", "playbook", "--candidates", 3]
-    for count in (300, 100_000):
-        search = command("optimize", write_rows(count), "--out", f"run-{count}", *three, *flags)
-        timed(f"momha optimize, 3 candidates, {count:,} rows", search)
-    timed("momha resume, a finished run", command("resume", "run-300"))
+def watched(*arguments):
+    """A command's seconds, and the peak of the megabytes that all its processes hold together."""
+    began, peak = time.perf_counter(), 0
+    line = [sys.executable, "-m", "momha", *map(str, arguments)]
+    with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        ended = threading.Event()
 
+        def sample():
+            nonlocal peak
+            while not ended.wait(1):
+                peak = max(peak, memory_kb(process.pid))
+
+        threading.Thread(target=sample, daemon=True).start()
+        status = process.wait()
+        ended.set()
+    if status:
+        raise subprocess.CalledProcessError(status, line)
+    return time.perf_counter() - began, peak / 1024
+
+
+def traced(harness, rows, **options):
+    """Scores a harness on these rows as a search does, writing each trace to a run folder."""
+    others = {"test": write_rows(41), "proposer": "none", "out": tempfile.mkdtemp(dir="."), "progress": False}
+    count = len(rows.read_text().splitlines()) - 1
+    return momha.optimize(write_rows(42), search=rows, search_size=count, harness=harness, **others, **options)
+
+
+def commands(url, size):
+    flags = ["--model", "openai/scripted", "--base-url", url, "--concurrency", 64]
+    show("momha --help, median of 5", statistics.median(seconds_for(command("--help")) for _ in range(5)), "s")
+    seconds = []
+    for count in (size, 10 * size):
+        evaluation = ["eval", "ask.py", write_rows(count), "--split", "all", *flags]
+        taken, megabytes = watched(*evaluation)
+        seconds.append(taken)
+        show(f"momha eval, {count:,} rows", taken, "s")
+        show("  peak memory of all its processes", megabytes, "MB")
+        timed(f"momha eval, {count:,} rows, cached", command(*evaluation))
+    show("growth of the time with ten times the rows", seconds[1] / seconds[0], "times")
+    three = ["--proposer", "playbook", "--candidates", 3]
+    for name, count in (("small", 300), ("large", 100 * size)):
+        search = command("optimize", write_rows(count), "--out", f"run-{name}", *three, *flags)
+        timed(f"momha optimize, 3 candidates, {count:,} rows", search)
+    timed("momha resume, a finished run", command("resume", "run-small"))
+
+
+def library(url, size):
     options = {"model": "openai/scripted", "base_url": url, "concurrency": 64, "progress": False}
     momha.evaluate("ask.py", write_rows(10), split="all", **options)  # Imports happen here.
-    rows = write_rows(1001)
-    timed("momha.evaluate, 1,001 rows", lambda: momha.evaluate("ask.py", rows, split="all", **options))
+    for harness, count in (("ask.py", size + 1), ("ask_with_kit.py", size + 2)):
+        evaluation = partial(momha.evaluate, harness, write_rows(count), split="all", **options)
+        timed(f"momha.evaluate, {harness}, {count:,} rows", evaluation)
     rows, options["proposer"] = write_rows(301), "playbook"
     timed("momha.optimize, 3 candidates, 301 rows", lambda: momha.optimize(rows, candidates=3, **options))
-    with timed("momha.load, no-model harness", lambda: momha.load("run-300/best")) as best:
-        timed("  1,000 calls of run, one by one", lambda: [best.run(f"text {n}") for n in range(1000)])
+    with timed("momha.load, no-model harness", lambda: momha.load("run-small/best")) as best:
+        timed(f"  {size:,} calls of run, one by one", lambda: [best.run(f"text {n}") for n in range(size)])
+
+
+def slow_model(size):
+    """Whole waves, as a last short one would lower the limit itself."""
+    with light_server(0.5) as url:
+        for waves in (max(size // 250, 1), max(size // 60, 2)):
+            before, rows = calls_so_far(url), write_rows(256 * waves)
+            taken = seconds_for(partial(traced, "ask.py", rows, model="openai/slow", base_url=url, concurrency=256))
+            share = (calls_so_far(url) - before) / taken / (256 / 0.5)
+            show(f"500 ms, 256 at once, {256 * waves:,} rows, traced", 100 * share, "% of the limit")
+
+
+async def gates():
+    """As in a search, where the sandbox is open already."""
+    from momha.evaluation.gates import Gates
+    from momha.evaluation.grading import Workshop
+    from momha.evaluation.stage import Stage
+    from momha.history.run import Run
+    from momha.sandbox.host import open_sandbox
+    from momha.sandbox.limits import Limits
+
+    data, began = Run(Path("run-small")).dataset(), time.perf_counter()
+    async with open_sandbox(Limits()) as sandbox, AsyncExitStack() as held:
+        show("starting the sandbox, with its self-test", time.perf_counter() - began, "s")
+        checks = Gates(Stage(sandbox, Workshop(held), data.info, data.train, [], ["main"], 16, 0), data.search)
+        for name in ("ask.py", "Index.py", "Classifier.py"):
+            seconds = []
+            for _ in range(5):
+                began = time.perf_counter()
+                await checks.check_own(Path(name).read_text())
+                seconds.append(time.perf_counter() - began)
+            show(f"guard and dry run, {name}, median of 5", 1000 * statistics.median(seconds), "ms")
+
+
+def learners(url, size):
+    """Timed by the harness itself, inside the sandbox."""
+    count = 100 * size
+    options = {"search": write_rows(50), "test": write_rows(41), "train_size": count, "concurrency": 1}
+    for name in ("Index", "Classifier"):
+        scored = momha.evaluate(
+            f"{name}.py", write_rows(count), model="openai/scripted", base_url=url, progress=False, **options
+        )
+        results = [trace.result for trace in scored.traces]
+        show(f"kit.{name} learns {count:,} rows", results[0]["learning"], "s")
+        show("  and answers, median", 1000 * statistics.median(result["answering"] for result in results), "ms")
+
+
+def measure(url, size=1000):
+    Path("ask.py").write_text(HARNESS)
+    Path("ask_with_kit.py").write_text(KIT_HARNESS)
+    Path("Index.py").write_text(RETRIEVER.format(learner="Index", answer='nearest(example, 5)[0]["target"]'))
+    Path("Classifier.py").write_text(RETRIEVER.format(learner="Classifier", answer="predict(example)[0]"))
+    commands(url, size)
+    library(url, size)
+    slow_model(size)
+    asyncio.run(gates())
+    learners(url, size)
 
 
 @contextmanager
 def scripted_server():
     """Yields its URL, with a scratch folder as the current one and as the cache."""
-    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+    with tempfile.TemporaryDirectory() as folder, light_server(0.05) as url:
         os.chdir(folder)
         os.environ |= {"XDG_CACHE_HOME": folder, "OPENAI_API_KEY": "scripted", "no_proxy": "127.0.0.1"}
-        multiprocessing.Process(target=serve, args=(listener,), daemon=True).start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        yield url
 
 
 if __name__ == "__main__":
     with scripted_server() as url:
-        measure(url)
+        measure(url, *map(int, sys.argv[1:]))

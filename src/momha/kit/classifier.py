@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from momha.kit.text import Example, TfIdf, as_text
+from momha.kit.text import Example, as_text
+from momha.kit.tfidf import TfIdf
 
 _STEPS = 30_000
 _EPOCHS = (2, 20)
@@ -25,16 +26,16 @@ class Classifier:
     def __init__(self, examples: Sequence[Example], balanced: bool = False) -> None:
         counts = Counter(example["target"] for example in examples)
         self.labels: list[str] = sorted(counts)
-        self._tfidf = TfIdf(map(as_text, examples))
+        self._tfidf = TfIdf()
+        vectors = self._tfidf.fit(map(as_text, examples))
         self._weights = np.zeros((self._tfidf.size, len(self.labels)), np.float32)
         # The fit starts from the label frequencies; leaving them out afterwards balances the labels.
         self._bias = np.log(np.array([counts[label] for label in self.labels], np.float32))
         position = {label: at for at, label in enumerate(self.labels)}
         if examples:
-            self._fit([position[example["target"]] for example in examples])
+            self._fit([position[example["target"]] for example in examples], *vectors)
         if balanced:
             self._bias[:] = 0
-        self._tfidf.vectors.clear()
 
     def rank(self, query: Example | str) -> list[tuple[str, float]]:
         """Every label with its probability, the likeliest first."""
@@ -49,20 +50,30 @@ class Classifier:
         return next(iter(self.rank(query)), (None, 0.0))
 
     def _chances(self, values: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        logits = values @ weights + self._bias
-        odds: NDArray[np.float32] = np.exp(logits - logits.max())
-        odds /= odds.sum()
+        odds: NDArray[np.float32] = values @ weights
+        odds += self._bias
+        odds -= odds[odds.argmax()]
+        np.exp(odds, out=odds)
+        odds /= np.add.reduce(odds)
         return odds
 
-    def _fit(self, answers: list[int]) -> None:
+    def _fit(
+        self, answers: list[int], terms: NDArray[np.int32], values: NDArray[np.float32], bounds: list[int]
+    ) -> None:
         shuffler, rows = random.Random(0), range(len(answers))
         epochs = int(np.clip(_STEPS // len(answers), *_EPOCHS))
         order = [row for _ in range(epochs) for row in shuffler.sample(rows, len(rows))]
         step_sizes = np.linspace(_FIRST_STEP_SIZE, 0, len(order), endpoint=False, dtype=np.float32)
+        # With a term's weights as one item, numpy copies them in one move.
+        whole = np.dtype((np.void, self._weights.itemsize * len(self.labels)))
+        by_term = self._weights.view(whole).ravel()
         for row, step_size in zip(order, step_sizes, strict=True):
-            terms, values = self._tfidf.vectors[row]
-            weights = self._weights[terms]
-            error = self._chances(values, weights)
-            error[answers[row]] -= 1
-            if -error[answers[row]] > _NEGLIGIBLE_ERROR:
-                self._weights[terms] = weights - np.outer(values, step_size * error)
+            span, answer = slice(bounds[row], bounds[row + 1]), answers[row]
+            own_terms, own_values = terms[span].astype(np.intp), values[span]
+            weights = self._weights.take(own_terms, axis=0)
+            error = self._chances(own_values, weights)
+            error[answer] -= 1
+            if -error[answer] > _NEGLIGIBLE_ERROR:
+                error *= step_size
+                weights -= np.einsum("i,j->ij", own_values, error)
+                by_term.put(own_terms, weights.view(whole))

@@ -5,12 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from momha.kit.labels import match_label, normalise
 from momha.kit.parsing import parse_json, strip_reasoning
-from momha.kit.retrieval import Index
 from momha.kit.text import Example
+
+if TYPE_CHECKING:  # It loads numpy, which reading labels does not need.
+    from momha.kit.retrieval import Index
 
 _FENCE = re.compile(r"^```.*$", re.MULTILINE)
 _JSON_START = re.compile(r"""\[\s*["']|\{\s*["']""")
@@ -49,7 +51,7 @@ def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) 
     return list(dict.fromkeys(found)) or None
 
 
-def covering_sets(index: Index, query: Example | str, count: int) -> list[Example]:
+def covering_sets(index: "Index", query: Example | str, count: int) -> list[Example]:
     """Up to `count` examples: close pairs whose sets differ, then the closest one of each label not yet shown."""
     found = index.contrastive(query, _PAIRS)[:count]
     shown = {label for example in found for label in example["target"]}
@@ -60,7 +62,7 @@ def covering_sets(index: Index, query: Example | str, count: int) -> list[Exampl
     return found
 
 
-def witnesses(index: Index, query: Example | str, draft: Iterable[str], count: int) -> list[Example]:
+def witnesses(index: "Index", query: Example | str, draft: Iterable[str], count: int) -> list[Example]:
     """The `count` closest examples that share a label with a drafted set, then the `count` closest that share none."""
     drafted = set(draft)
     sides: dict[bool, list[Example]] = {True: [], False: []}

@@ -5,9 +5,8 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from typing import Any
-
-import numpy as np
 
 from momha.kit.chunking import chunk
 from momha.kit.parsing import strip_reasoning
@@ -21,7 +20,7 @@ _HASHES = re.compile(r"(?<!#)#### *([-$\\.\d][^\n#]*)")
 _STATED = re.compile(r"\banswer(?: is\b[*:]*|\**:\**)\s*(?:(?:\$\$|\\\[)\s*)?([^\n]+?)(?=\.\s|\n|$)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"\.\s+|\n")
 _PROSE = re.compile(r"(?<![\\\w{])[^\W\d_]{2,} [^\W\d_]{2,}|^[A-Z][a-z]+ ")
-_VALUE = re.compile(rf"\$(?! )([^$]+)(?<! )\$(?!\d)|\\\((.+?)\\\)|({_NUMBER})")
+_VALUE = re.compile(rf"\$(?! )([^$]+)(?<! )\$(?!\d)|\\\((.{{1,400}}?)\\\)|({_NUMBER})")
 _LATEX_TOKEN = re.compile(r"(\\[a-zA-Z]+|[\^_](?:\{[^{}]{1,12}\}|\w)|[=<>!+|])")
 _LONGEST_SOLUTION, _SOLUTION_END, _PASSAGE_WORDS = 2000, 400, 200
 _TOP_LEVEL = 5
@@ -135,6 +134,7 @@ class BM25:
     def __init__(
         self, items: Iterable[Example] = (), field: str = "problem", tokens: Callable[[str], list[str]] = words
     ) -> None:
+        import_module("numpy")  # Here, so that the parsers do without it, and no example has to load it.
         self._field, self._tokens = field, tokens
         self._items: list[Example] = []
         self._lengths = array("i")
@@ -152,6 +152,8 @@ class BM25:
 
     def search(self, query: Example | str, count: int) -> list[dict[str, Any]]:
         """The best items that share a token with the query, each with its `score` relative to the first."""
+        import numpy as np
+
         scores, lengths = np.zeros(len(self._items)), np.array(self._lengths)
         usual_length = lengths.sum() / max(len(lengths), 1)
         for token in sorted(self._postings.keys() & self._tokens(as_text(query))):

@@ -1,7 +1,7 @@
 """Typed mentions: reading them out of a reply, and finding them in the text."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from momha.kit.labels import match_label, normalise
@@ -11,7 +11,7 @@ Entity = dict[str, str]
 
 MENTION_KEYS = ("text", "mention", "word", "span", "value", "name", "entity")
 TYPE_KEYS = ("type", "label", "entity_type", "entity_group", "tag", "category", "entity")
-_NOTHING = re.compile(r"\W*(none|n/a|null|(there are )?no (named )?entit(y|ies)\b.*)\W*", re.IGNORECASE)
+_NOTHING = re.compile(r"\W*(none|n/a|null|(there are )?no (named )?entit(y|ies)\b.*+)\W*+", re.IGNORECASE)
 _BULLET = re.compile(r"^\s*(?:[-*\u2022]|\d+[.)])\s+")
 _SEPARATOR = re.compile(r": | - | -> |\t| \| | \(")
 
@@ -42,18 +42,23 @@ def parse_entities(reply: str, types: Iterable[str]) -> list[Entity] | None:
 def keep_in_text(entities: Iterable[Entity], text: str) -> list[Entity]:
     """The entities that occur in the text, spelled as they are there, and no more often than they occur."""
     kept: dict[tuple[tuple[int, int], str], Entity] = {}
+    unused: dict[tuple[str, str], Iterator[re.Match[str]]] = {}
     for entity in entities:
-        letters = "".join(entity["text"].split())
-        if not 0 < len(letters) <= len(text):
-            continue
-        # Only Latin letters and digits mark the inside of a word: some scripts have no spaces.
-        before, after = (re.fullmatch("[A-Za-z0-9]", edge) is not None for edge in (letters[0], letters[-1]))
-        pattern = "(?<![A-Za-z0-9])" * before + r"\s*".join(map(re.escape, letters)) + "(?![A-Za-z0-9])" * after
-        for place in list(re.finditer(pattern, text)) or re.finditer(pattern, text, re.IGNORECASE):
-            if (place.span(), entity["type"]) not in kept:
-                kept[place.span(), entity["type"]] = {"text": place[0], "type": entity["type"]}
-                break
+        letters, name = "".join(entity["text"].split()), entity["type"]
+        if (letters, name) not in unused:
+            unused[letters, name] = _places(letters, text)
+        if place := next((place for place in unused[letters, name] if (place.span(), name) not in kept), None):
+            kept[place.span(), name] = {"text": place[0], "type": name}
     return list(kept.values())
+
+
+def _places(letters: str, text: str) -> Iterator[re.Match[str]]:
+    if not 0 < len(letters) <= len(text):
+        return
+    # Only Latin letters and digits mark the inside of a word: some scripts have no spaces.
+    before, after = (re.fullmatch("[A-Za-z0-9]", edge) is not None for edge in (letters[0], letters[-1]))
+    pattern = "(?<![A-Za-z0-9])" * before + r"\s*".join(map(re.escape, letters)) + "(?![A-Za-z0-9])" * after
+    yield from list(re.finditer(pattern, text)) or re.finditer(pattern, text, re.IGNORECASE)
 
 
 def _from_json(value: Any) -> list[tuple[str, str]] | None:

@@ -12,7 +12,7 @@ _ALONE = re.compile(r"[\s*(\[\"'`]*([A-Za-z])[\s*)\]\"'`.:]*")
 # "A" and "I" are also words, so they count only where no word in lower case follows.
 _LETTER = r"(?![AI] (?!because|since)[a-z]|I')([A-Z])(?!\w|\)?(?:,| or| and|/) ?\(?[A-Z]\b)"
 _STATED = re.compile(
-    r"(?:(?i:\b(?:answer|(?:correct|best) (?:option|choice))[\"*]*\s*(?:is\b|:)[\s:*]*(?:option\s)?)"
+    r"(?:(?i:\b(?:answer|(?:correct|best) (?:option|choice))[\"*]*\s*(?:is\b|:)[\s:*]*+(?:option\s)?)"
     r"|\\boxed\{(?:\\text\{)?)"
     rf"[\s*(\[\"$]*{_LETTER}"
 )

@@ -1,9 +1,15 @@
 """Getting structure out of free text."""
 
 import json
+import re
 from typing import Any
 
 import json_repair
+
+# Repair reads ahead from every open bracket, so a model that is stuck on "{{{" would take quadratic time.
+_MOST_OPEN = 100
+_BRACKET = re.compile(r"[][(){}]")
+_OPENER = {"]": "[", ")": "(", "}": "{"}
 
 
 def strip_reasoning(reply: str) -> str:
@@ -16,10 +22,20 @@ def strip_reasoning(reply: str) -> str:
 def parse_json(reply: str) -> Any:
     """The JSON value in a reply, despite code fences, chatter or small slips; None if there is none."""
     reply = strip_reasoning(reply)
-    for parse in (json.loads, json_repair.loads):
+    for parse in (json.loads, _repair):
         try:
             value = parse(reply)
         except (ValueError, RecursionError):
             continue
         return None if value == "" else value
     return None
+
+
+def _repair(text: str) -> Any:
+    unclosed = dict.fromkeys(_OPENER.values(), 0)
+    for bracket in _BRACKET.findall(text):
+        opener = _OPENER.get(bracket, bracket)
+        unclosed[opener] = max(unclosed[opener] + (1 if bracket == opener else -1), 0)
+        if unclosed[opener] > _MOST_OPEN:
+            return None
+    return json_repair.loads(text)

@@ -8,7 +8,7 @@ import warnings
 from momha.kit.parsing import strip_reasoning
 
 LONGEST_CODE = 200_000
-_FENCED = re.compile(r"^([ \t]*)(?:[^\n`]*)```[\w+ -]*\n(.*?)(```|\Z)", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"^([ \t]*+)(?:[^\n`]*)```[\w+ -]*\n(.*?)(```|\Z)", re.DOTALL | re.MULTILINE)
 _CODE_START = re.compile(r"^(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from \S+ import |@\w)", re.MULTILINE)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 _MOST_CUTS = 50

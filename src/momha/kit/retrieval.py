@@ -5,10 +5,22 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from momha.kit.text import Example, TfIdf, as_text
+from momha.kit.postings import Postings
+from momha.kit.text import Example, as_text
+from momha.kit.tfidf import TfIdf
 
 Embed = Callable[[list[str]], Sequence[Sequence[float]]]
 _MOST_MEMBERS = 100
+_SAMPLED = 16
+
+
+def _highest(scores: NDArray[np.float32], count: int | None) -> NDArray[np.intp]:
+    """The start of a stable sort from the highest down, without sorting the rest."""
+    if count is None or not 0 < count < len(scores) // _SAMPLED:
+        return np.argsort(-scores, kind="stable")[:count]
+    floor = -np.sort(-scores[::_SAMPLED])[count - 1]  # At least `count` rows reach it.
+    rows = np.flatnonzero(~(scores < floor))
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
 
 class Index:
@@ -20,30 +32,28 @@ class Index:
         self._targets = np.array([str(example.get("target")) for example in examples], dtype=object)
         self._label_names, self._labels = np.unique(self._targets, return_inverse=True)
         self._dense = np.array(embed(list(map(as_text, examples))) if embed and examples else [], np.float32)
-        self._tfidf = TfIdf(() if embed else map(as_text, examples))
-        vectors = self._tfidf.vectors
-        terms = np.concatenate([np.empty(0, np.int32), *(terms for terms, _ in vectors)])
-        weights = np.concatenate([np.empty(0, np.float32), *(weights for _, weights in vectors)])
-        rows = np.repeat(np.arange(len(vectors), dtype=np.int32), [len(terms) for terms, _ in vectors])
-        by_term = np.argsort(terms, kind="stable")
-        self._rows, self._weights = rows[by_term], weights[by_term]
-        self._starts = np.searchsorted(terms[by_term], np.arange(self._tfidf.size + 1))
-        vectors.clear()
+        self._label_ids = {name: at for at, name in enumerate(self._label_names)}
+        self._tfidf = TfIdf()
+        self._postings = Postings(*self._tfidf.fit(() if embed else map(as_text, examples)), self._tfidf.size)
 
     def nearest(
         self, query: Example | str, count: int, *, label: str | None = None, without: str | None = None
     ) -> list[Example]:
         """The `count` closest examples, optionally only those with, or without, one label."""
-        ranked = self._ranked(query)
-        if label is not None:
-            ranked = ranked[self._has_label(label)[ranked]]
-        if without is not None:
-            ranked = ranked[~self._has_label(without)[ranked]]
-        return self._pick(ranked[:count])
+        scores = self._scores(query)
+        if label is None and without is None:
+            return self._pick(_highest(scores, count))
+        allowed = np.ones(len(scores), np.bool_) if label is None else self._has_label(label)
+        rows = np.flatnonzero(allowed if without is None else allowed & ~self._has_label(without))
+        return self._pick(rows[_highest(scores[rows], count)])
 
     def covering(self, query: Example | str, labels: Iterable[str] | None = None) -> list[Example]:
         """The closest example of each label, or of each one in `labels`."""
-        ranked = self._ranked(query)
+        scores = self._scores(query)
+        highest = np.full(len(self._label_names), -np.inf, np.float32)
+        np.maximum.at(highest, self._labels, scores)
+        rows = np.flatnonzero(~(scores < highest[self._labels]))
+        ranked = rows[np.argsort(-scores[rows], kind="stable")]
         _, firsts = np.unique(self._labels[ranked], return_index=True)
         best = ranked[np.sort(firsts)]
         wanted = set(self._label_names if labels is None else map(str, labels))
@@ -66,16 +76,12 @@ class Index:
         return found
 
     def _has_label(self, label: str) -> NDArray[np.bool_]:
-        return np.asarray(self._label_names == str(label))[self._labels]
+        return np.asarray(self._labels == self._label_ids.get(str(label), -1))
 
-    def _ranked(self, query: Example | str) -> NDArray[np.intp]:
-        scores = np.zeros(len(self._examples), np.float32)
+    def _scores(self, query: Example | str) -> NDArray[np.float32]:
         if self._embed and self._examples:
-            scores += self._dense @ np.array(self._embed([as_text(query)])[0], np.float32)
-        for term, weight in zip(*self._tfidf.vector(as_text(query)), strict=True):
-            span = slice(self._starts[term], self._starts[term + 1])
-            scores[self._rows[span]] += weight * self._weights[span]
-        return np.argsort(-scores, kind="stable")
+            return np.asarray(self._dense @ np.array(self._embed([as_text(query)])[0], np.float32))
+        return self._postings.scores(self._tfidf.vector(as_text(query)))
 
     def _pick(self, rows: Iterable[np.intp]) -> list[Example]:
         return [self._examples[row] for row in rows]

@@ -16,8 +16,8 @@ _BLOCK = re.compile(r"```(?:(?:sqlite3?|sql)\b|[\w-]*[ \t]*\n)?(.*?)(```|\Z)", r
 _OPENING = r"(?:SELECT\b|WITH\s+(?:RECURSIVE\s+)?\S+\s*(?:\([^()]*\)\s*)?AS\b)"
 # "Select" also starts English sentences, so capitals go first.
 _STARTS = (re.compile(rf"\A\s*(?i:{_OPENING})|\b{_OPENING}"), re.compile(rf"\b{_OPENING}", re.IGNORECASE))
-_PIECE = re.compile(r"""'[^']*'|"[^"]*"|`[^`\n]*`|--[^\n]*|/\*.*?\*/|(;|`)""", re.DOTALL)
-_PROSE = re.compile(r"\n\s*\n(?=(?:This|The|Here|It|Note|Explanation)\b)")
+_PIECE = re.compile(r"""'[^']*'|"[^"]*"|`[^`\n]*`|--[^\n]*|/\*.*?(?:\*/|\Z)|(;|`)""", re.DOTALL)
+_PROSE = re.compile(r"(?<!\s)[^\S\n]*+\n\s*\n(?=(?:This|The|Here|It|Note|Explanation)\b)")
 _FILLER = frozenset({"a", "an", "and", "by", "for", "id", "in", "is", "of", "on", "or", "the", "to"})
 
 

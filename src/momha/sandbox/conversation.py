@@ -1,11 +1,7 @@
 """The host's side of one step: it answers the harness's calls, records them and keeps the limits."""
 
-import asyncio
-import json
-import socket
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,54 +13,16 @@ from momha.base.tasking import gather
 from momha.models.calls import Request
 from momha.sandbox import wire
 from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Call, Failure, Host, Outcome, ToolUse, WorkerLostError
+from momha.sandbox.line import Line
+from momha.sandbox.outcome import Call, Failure, Host, Outcome, ToolUse
 
 Watch = Callable[[], None]  # Raises HarnessError if the process uses too much of something.
 
 _TICK = 0.25
-_START_SECONDS = 60
+_IDLE_ASK_BYTES = 64
 _REPLY_FIELDS = {"text", "truncated", "confidence", "tool_calls"}
 # Real text has fewer bytes a token than this, so a prompt refused by it was surely over the limit.
 _MOST_BYTES_A_TOKEN = 8
-
-
-class Line:
-    """One connection to one worker process."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
-
-    @classmethod
-    @asynccontextmanager
-    async def open(cls, end: socket.socket) -> AsyncIterator["Line"]:
-        reader, writer = await asyncio.open_unix_connection(sock=end, limit=wire.LONGEST_LINE)
-        try:
-            yield cls(reader, writer)
-        finally:
-            writer.transport.abort()
-
-    def send(self, message: dict[str, Any]) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(json.dumps(message).encode() + b"\n")
-
-    async def receive(self) -> bytes:
-        try:
-            return await self._reader.readuntil()
-        except (asyncio.IncompleteReadError, ConnectionError):
-            raise HarnessError("crash", "the harness's process ended without a result") from None
-        except asyncio.LimitOverrunError:
-            raise HarnessError("output", f"one message is over {wire.LONGEST_LINE // 2**20} MB") from None
-
-    async def started(self) -> int:
-        """The process's own word for its id, sent before the harness runs."""
-        try:
-            async with asyncio.timeout(_START_SECONDS):
-                said = wire.decode(await self.receive())
-        except (HarnessError, TimeoutError):
-            raise WorkerLostError from None
-        if not isinstance(said, wire.Started):
-            raise WorkerLostError
-        return said.pid
 
 
 class Conversation:
@@ -80,8 +38,8 @@ class Conversation:
         self._seconds = self._watched_at = 0.0
         self._asked = self._tokens = self._output_bytes = 0
 
-    async def hold(self, job: dict[str, Any]) -> Outcome:
-        self._line.send(job)
+    async def hold(self) -> Outcome:
+        """Until the job that was sent has ended."""
         try:
             self._outcome.result = await self._until_done()
         except HarnessError as error:
@@ -93,17 +51,14 @@ class Conversation:
         while True:
             line = await self._listen()
             said = wire.decode(line)
-            if isinstance(said, wire.Ask):
-                self._line.send(await self._answer(said.requests))
+            if isinstance(said, wire.Ask | wire.Embed):
+                counted = self._asked + self._tokens
+                answer = self._answer(said.requests) if isinstance(said, wire.Ask) else self._embed(said.texts)
+                self._line.send(await answer)
+                if counted == self._asked + self._tokens:  # Or no limit would end a flood of empty requests.
+                    self._count_output(_IDLE_ASK_BYTES)
                 continue
-            if isinstance(said, wire.Embed):
-                self._line.send(await self._embed(said.texts))
-                continue
-            self._output_bytes += len(line)
-            if self._output_bytes > self._limits.output_kb * 1024:
-                raise HarnessError(
-                    "output", f"prints, notes, tool arguments and result are over {self._limits.output_kb} kB"
-                )
+            self._count_output(len(line))
             if isinstance(said, wire.Use):
                 self._line.send(await self._use(said))
             elif isinstance(said, wire.Note):
@@ -114,6 +69,15 @@ class Conversation:
                 return said.result
             elif isinstance(said, wire.Failed):
                 raise HarnessError(said.cause, said.message)
+            else:
+                raise HarnessError("crash", "the harness sent a message out of turn")
+
+    def _count_output(self, size: int) -> None:
+        self._output_bytes += size
+        if self._output_bytes > self._limits.output_kb * 1024:
+            raise HarnessError(
+                "output", f"prints, notes, tool arguments and result are over {self._limits.output_kb} kB"
+            )
 
     async def _listen(self) -> bytes:
         while True:
@@ -124,13 +88,11 @@ class Conversation:
                 self._watched_at = self._seconds
                 self._watch()
             began = time.monotonic()
-            try:
-                async with asyncio.timeout(min(left, _TICK)):
-                    return await self._line.receive()
-            except TimeoutError:
-                continue
-            finally:  # A longer wait means that the host was held up, which is not the harness's doing.
-                self._seconds += min(time.monotonic() - began, _TICK)
+            line = await self._line.receive(min(left, _TICK))
+            # A longer wait means that the host was held up, which is not the harness's doing.
+            self._seconds += min(time.monotonic() - began, _TICK)
+            if line is not None:
+                return line
 
     async def _answer(self, asked: list[Any]) -> dict[str, Any]:
         self._asked += len(asked)
@@ -141,7 +103,7 @@ class Conversation:
         except ValidationError as error:
             return {"kind": "request", "error": explain(error, Request)}
         self._check_tokens(sum(request.prompt_bytes() for request in requests) // _MOST_BYTES_A_TOKEN)
-        results = await gather(map(self._call, requests))
+        results = [await self._call(requests[0])] if len(requests) == 1 else await gather(map(self._call, requests))
         calls = [result for result in results if isinstance(result, Call)]
         self._outcome.calls += calls
         self._tokens += sum(call.reply.tokens for call in calls)

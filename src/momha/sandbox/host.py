@@ -12,6 +12,7 @@ from momha.base.storage import cache_folder
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Sandbox
 from momha.sandbox.selftest import find_leak
+from momha.sandbox.worker.scratch import scratch_in
 
 _BACKENDS = {"linux": "momha.sandbox.linux", "darwin": "momha.sandbox.macos"}
 _ELSEWHERE = "Use Linux 5.13 or later with Landlock on; WSL 2 and Docker can both provide that."
@@ -33,7 +34,7 @@ async def open_sandbox(limits: Limits, hidden: Iterable[Path] = ()) -> AsyncIter
     """`hidden` paths stay unreadable even if they lie among the installed packages."""
     backend = import_module(check_platform())
     secrets = [path.resolve() for path in (*hidden, *always_hidden())]
-    with tempfile.TemporaryDirectory(prefix="momha-", ignore_cleanup_errors=True) as folder:
+    with scratch_in(tempfile.gettempdir()) as folder:
         root = Path(folder).resolve()
         async with backend.start(root, limits, secrets) as sandbox:
             if leak := await find_leak(sandbox, root):

@@ -1,21 +1,25 @@
 """The host's side of the Linux worker."""
 
 import asyncio
+import errno
 import json
 import os
 import signal
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from momha.base.errors import HarnessError, StoppedError
 from momha.sandbox import setup
-from momha.sandbox.conversation import Conversation, Line
+from momha.sandbox.conversation import Conversation
 from momha.sandbox.limits import Limits
+from momha.sandbox.line import Line
 from momha.sandbox.outcome import Failure, Host, Learned, Outcome, Program, WorkerLostError
+from momha.sandbox.worker import landlock
+from momha.sandbox.worker.scratch import scratch_in
 
 
 def _order_pair() -> tuple[socket.socket, socket.socket]:
@@ -35,9 +39,8 @@ async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator
     settings = setup.settings_line(
         root=str(root),
         readable=list(map(str, setup.without(roots, hidden))),
-        # Imports list the folders that were split, and each example's second, coarse rule set is cheap.
+        # Imports list the folders that were split.
         listable=[str(path) for path in roots if any(path in secret.parents for secret in hidden)],
-        broadly_readable=list(map(str, roots)),
         learn_mb=limits.learn_memory_mb,
         example_mb=limits.memory_mb,
     )
@@ -61,7 +64,7 @@ async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator
         if not await asyncio.get_running_loop().sock_recv(control, 32):
             raise StoppedError(f"The worker did not start: {(await process.stderr.read()).decode()[-400:]}")
         control.setblocking(True)
-        yield WarmWorker(control, root, limits)
+        yield WarmWorker(control, root, limits, list(map(str, roots)))
     finally:
         with control:
             control.shutdown(socket.SHUT_RDWR)  # Closing alone would wait for any fork that holds a copy.
@@ -69,20 +72,21 @@ async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator
 
 
 class WarmWorker:
-    def __init__(self, control: socket.socket, root: Path, limits: Limits) -> None:
-        self._control, self._root, self._limits = control, root, limits
+    def __init__(self, control: socket.socket, root: Path, limits: Limits, libraries: list[str]) -> None:
+        self._control, self._root, self._limits, self._libraries = control, root, limits, libraries
 
     @asynccontextmanager
     async def learn(self, program: Program, host: Host) -> AsyncIterator[Learned]:
         (talk, their_talk), (orders, their_orders) = socket.socketpair(), _order_pair()
-        with setup.scratch_in(self._root) as folder, talk, orders:
+        with scratch_in(self._root) as folder, talk, orders:
             Path(folder, "learn").mkdir()
             with their_talk, their_orders:
-                leader = self._order([folder, "momha" in program.source], their_talk.fileno(), their_orders.fileno())
+                order = [folder, setup.kit_names(program.source)]
+                leader = self._order(order, their_talk.fileno(), their_orders.fileno())
             try:
-                harness = _HarnessProcess(leader, orders, Path(folder), self._limits)
-                await harness.learn(talk, program, host)
-                yield harness
+                with closing(_HarnessProcess(leader, orders, folder, self._limits, self._libraries)) as harness:
+                    await harness.learn(talk, program, host)
+                    yield harness
             finally:
                 with suppress(StoppedError):  # If the warm process died, its children went with it.
                     self._order(leader)
@@ -96,15 +100,22 @@ class WarmWorker:
 
 
 class _HarnessProcess:
-    def __init__(self, leader: int, orders: socket.socket, folder: Path, limits: Limits) -> None:
+    def __init__(self, leader: int, orders: socket.socket, folder: str, limits: Limits, libraries: list[str]) -> None:
         self._leader, self._orders, self._folder, self._limits = leader, orders, folder, limits
         self._orders.setblocking(False)
+        self._libraries = libraries
+        self._rules: landlock.Rules | None = None
         self.learning = Outcome()
 
+    def close(self) -> None:
+        if self._rules:
+            self._rules.close()
+
     async def learn(self, talk: socket.socket, program: Program, host: Host) -> None:
-        async with Line.open(talk) as line:
+        with Line(talk) as line:
+            line.send(program.job())
             limits = self._limits.for_learning(program.size)
-            self.learning = await Conversation(line, limits, host, self._watch_learning).hold(program.job())
+            self.learning = await Conversation(line, limits, host, self._watch_learning).hold()
         try:
             self._watch_learning()
         except HarnessError as error:
@@ -112,46 +123,58 @@ class _HarnessProcess:
         if self.learning.failure:
             with suppress(ProcessLookupError):
                 os.killpg(self._leader, signal.SIGKILL)
+        else:  # An example's rules only narrow the harness's, so they can be coarse, which is cheap.
+            self._rules = landlock.Rules(landlock.usable([*self._libraries, f"{self._folder}/learn"], [os.devnull]))
 
     async def run(self, example: dict[str, Any], seed: int, host: Host) -> Outcome:
         if self.learning.failure:
             return Outcome(failure=self.learning.failure)
         talk, theirs = socket.socketpair()
-        with setup.scratch_in(self._folder) as scratch, talk:
-            with theirs:
-                await self._order_example(scratch, theirs)
-            async with Line.open(talk) as line:
-                pid = await line.started()
-                if pid == self._leader or not self._is_member(pid):  # The id came from the worker.
-                    raise WorkerLostError
-                try:
-                    watch, queued = partial(setup.check_scratch, Path(scratch)), partial(_seconds_queued, pid)
-                    conversation = Conversation(line, self._limits, host, watch, queued)
-                    outcome = await conversation.hold({"example": example, "seed": seed})
-                finally:
-                    with suppress(ProcessLookupError):
-                        if self._is_member(pid):
-                            os.kill(pid, signal.SIGKILL)
+        with talk, theirs, scratch_in(self._folder) as scratch, Line(talk) as line:
+            line.send({"example": example, "seed": seed})
+            await self._order_example(scratch, theirs)
+            theirs.close()
+            pid = await line.started()
+            if pid == self._leader or self._is_stranger(pid):  # The id came from the worker.
+                raise WorkerLostError
+            try:
+                watch, queued = partial(setup.check_scratch, scratch), partial(_seconds_queued, pid)
+                outcome = await Conversation(line, self._limits, host, watch, queued).hold()
+            finally:
+                with suppress(ProcessLookupError):
+                    if self._is_member(pid):
+                        os.kill(pid, signal.SIGKILL)
         if outcome.failure and outcome.failure.kind == "crash" and self._is_gone():
             raise WorkerLostError
         return outcome
 
     async def _order_example(self, scratch: str, talk: socket.socket) -> None:
+        assert self._rules
         while True:
+            ruleset = self._rules.ruleset([(scratch, landlock.WRITE)])
             try:
-                socket.send_fds(self._orders, [json.dumps(scratch).encode()], [talk.fileno()])
-            except BlockingIOError:
-                await asyncio.sleep(0.01)
-            except OSError:
-                raise WorkerLostError from None
+                socket.send_fds(self._orders, [os.fsencode(scratch)], [talk.fileno(), ruleset])
+            except OSError as error:
+                if error.errno not in (errno.EAGAIN, errno.ETOOMANYREFS):  # Too many orders are on their way.
+                    raise WorkerLostError from None
             else:
                 return
+            finally:
+                os.close(ruleset)
+            await asyncio.sleep(0.01)
 
     def _is_gone(self) -> bool:
         try:
             return not self._orders.recv(1)
         except OSError as error:
             return not isinstance(error, BlockingIOError)
+
+    def _is_stranger(self, pid: int) -> bool:
+        """A quick example may have ended already."""
+        try:
+            return os.getpgid(pid) != self._leader
+        except OSError:
+            return False
 
     def _is_member(self, pid: int) -> bool:
         try:

@@ -12,9 +12,11 @@ from typing import Any
 
 from momha.base.errors import HarnessError
 from momha.sandbox import setup
-from momha.sandbox.conversation import Conversation, Line, Watch
+from momha.sandbox.conversation import Conversation, Watch
 from momha.sandbox.limits import Limits
+from momha.sandbox.line import Line
 from momha.sandbox.outcome import Host, Learned, Outcome, Program, replaying
+from momha.sandbox.worker.scratch import scratch_in
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _SYSTEM = ("/System/Library", "/System/Volumes/Preboot/Cryptexes", "/System/Cryptexes", "/private/var/db/dyld")
@@ -45,7 +47,7 @@ class FreshWorkers:
         """A new process that has run `learn`."""
         limits = self._limits
         talk, theirs = socket.socketpair()
-        with setup.scratch_in(self._root) as scratch, talk:
+        with scratch_in(self._root) as scratch, talk:
             with theirs:
                 child = await asyncio.create_subprocess_exec(
                     *(SANDBOX_EXEC, *self._profile(Path(scratch)), *setup.command("single", theirs.fileno())),
@@ -61,12 +63,12 @@ class FreshWorkers:
                 assert child.stdin
                 child.stdin.write(setup.settings_line(cpu_seconds=math.ceil(limits.learn_seconds + limits.seconds)))
                 child.stdin.close()
-                async with Line.open(talk) as line:
+                with Line(talk) as line:
                     await line.started()
-                    watch = _watch(child.pid, Path(scratch), limits.learn_memory_mb)
-                    conversation = Conversation(line, limits.for_learning(program.size), host, watch)
-                    learning = await conversation.hold(program.job())
-                    yield learning, line, _watch(child.pid, Path(scratch), _resident_mb(child.pid) + limits.memory_mb)
+                    watch = _watch(child.pid, scratch, limits.learn_memory_mb)
+                    line.send(program.job())
+                    learning = await Conversation(line, limits.for_learning(program.size), host, watch).hold()
+                    yield learning, line, _watch(child.pid, scratch, _resident_mb(child.pid) + limits.memory_mb)
             finally:
                 with suppress(ProcessLookupError):
                     child.kill()
@@ -109,7 +111,8 @@ class _Relearning:
         async with self._workers.process(self._program, replaying(self.learning, host)) as (again, line, watch):
             if again.failure:
                 return Outcome(failure=again.failure)
-            return await Conversation(line, self._limits, host, watch).hold({"example": example, "seed": seed})
+            line.send({"example": example, "seed": seed})
+            return await Conversation(line, self._limits, host, watch).hold()
 
 
 def _resident_mb(pid: int) -> int:
@@ -117,7 +120,7 @@ def _resident_mb(pid: int) -> int:
     return int(report.stdout.strip() or 0) // 1024
 
 
-def _watch(pid: int, scratch: Path, most_mb: int) -> Watch:
+def _watch(pid: int, scratch: str, most_mb: int) -> Watch:
     def watch() -> None:
         setup.check_scratch(scratch)
         if _resident_mb(pid) > most_mb:  # macOS does not enforce an address-space limit.

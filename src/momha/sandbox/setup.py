@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import site
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -72,20 +73,24 @@ def without(roots: Iterable[Path], hidden: list[Path]) -> Iterator[Path]:
             yield root
 
 
-def scratch_in(parent: Path) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+def kit_names(source: str) -> list[str]:
+    """What the source may take from the kit."""
+    if "momha" not in source:
+        return []
+    return sorted(set(momha.kit.__all__).intersection(re.findall(r"\w+", source)))
 
 
-def check_scratch(folder: Path) -> None:
-    used = entries = 0
-    for parent, folders, files in os.walk(folder):
-        entries += len(folders) + len(files)
-        if entries > _MOST_SCRATCH_FILES:
-            raise HarnessError("output", f"the scratch folder holds over {_MOST_SCRATCH_FILES} files")
-        for name in files:
-            try:
-                used += os.lstat(os.path.join(parent, name)).st_size
-            except OSError:
-                continue
+def check_scratch(folder: str) -> None:
+    used, entries, folders = 0, 0, [folder]
+    for parent in folders:
+        with suppress(OSError), os.scandir(parent) as listing:
+            for entry in listing:
+                if (entries := entries + 1) > _MOST_SCRATCH_FILES:
+                    raise HarnessError("output", f"the scratch folder holds over {_MOST_SCRATCH_FILES} files")
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                    continue
+                with suppress(OSError):
+                    used += entry.stat(follow_symlinks=False).st_size
     if used > SCRATCH_BYTES:
         raise HarnessError("output", f"the scratch folder holds over {SCRATCH_BYTES // 2**20} MB")

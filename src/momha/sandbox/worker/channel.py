@@ -12,22 +12,28 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is not JSON; use str, numbers, lists and dicts")
 
 
+_CHUNK = 2**16
+_encode = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
+_decode = json.JSONDecoder().raw_decode
+
+
 class Channel:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
-        self._lines = open(descriptor, "rb", closefd=False)  # noqa: SIM115
 
     def send(self, kind: str, **fields: Any) -> None:
-        line = json.dumps({"kind": kind, **fields}, ensure_ascii=False, default=_plain) + "\n"
-        unsent = memoryview(line.encode(errors="replace"))
+        unsent = (_encode({"kind": kind, **fields}) + "\n").encode("utf-8", "replace")
         while unsent:
             unsent = unsent[os.write(self.descriptor, unsent) :]
 
     def receive(self) -> Any:
-        line = self._lines.readline()
-        if not line:
-            os._exit(0)  # The host has gone, or is done with us.
-        return json.loads(line)
+        """The host says one thing, and then waits for us."""
+        chunks = []
+        while chunk := os.read(self.descriptor, _CHUNK):
+            chunks.append(chunk)
+            if chunk.endswith(b"\n"):
+                return _decode(b"".join(chunks).decode())[0]
+        os._exit(0)  # The host has gone, or is done with us.
 
 
 class Printed(io.TextIOBase):

@@ -6,11 +6,15 @@ SCRATCH_BYTES = 64 * 2**20
 _OPEN_FILES = 64
 
 
-def cap(limit: int, most: int) -> None:
-    """Lower a limit for good."""
+def lowered(limit: int, most: int) -> tuple[int, int]:
     _, hard = resource.getrlimit(limit)
     most = most if hard == resource.RLIM_INFINITY else min(most, hard)
-    resource.setrlimit(limit, (most, most))
+    return most, most
+
+
+def cap(limit: int, most: int) -> None:
+    """Lower a limit for good."""
+    resource.setrlimit(limit, lowered(limit, most))
 
 
 def cap_files() -> None:

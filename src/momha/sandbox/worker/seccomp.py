@@ -72,10 +72,11 @@ class Filter:
                 steps += [_step(_JUMP_IF_EQUAL, number, 0, len(body)), *body]
         steps.append(_step(_RETURN, otherwise))
         self._code = ctypes.create_string_buffer(b"".join(steps))
-        self._program = struct.pack("HP", len(steps), ctypes.addressof(self._code))
+        program = struct.pack("HP", len(steps), ctypes.addressof(self._code))
+        self._install = libc.prepare("prctl", libc.PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
 
     def install(self) -> None:
-        libc.prctl(libc.PR_SET_SECCOMP, _FILTER_MODE, self._program)
+        self._install()
 
 
 def allow_list() -> Filter:

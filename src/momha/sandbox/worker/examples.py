@@ -1,0 +1,64 @@
+"""Forking one process for each example.
+
+Every object that parent or child touches after a fork costs the copy of a page, and those copies are most of what
+an example costs. So this path is short, and all that can be is prepared before it.
+"""
+
+import gc
+import os
+import resource
+import signal
+import socket
+import struct
+import sys
+
+from momha.sandbox.worker import landlock, libc, resources, seccomp
+from momha.sandbox.worker.channel import Channel
+from momha.sandbox.worker.harness import LoadedHarness
+
+ORDER_BYTES = 8192
+_DESCRIPTORS = struct.Struct("ii")
+
+
+def keep_only(first: int, last: int) -> None:
+    os.closerange(3, first)
+    if last > first + 1:
+        os.closerange(first + 1, last)
+    os.closerange(last + 1, 1024)
+
+
+def enter(scratch: str) -> None:
+    os.chdir(scratch)
+    if "tempfile" in sys.modules:  # If it loads later, it finds that only this folder is writable.
+        sys.modules["tempfile"].tempdir = scratch  # type: ignore[attr-defined]
+
+
+def serve(orders: socket.socket, harness: LoadedHarness, memory: int, last_filter: seccomp.Filter) -> None:
+    """An order is a scratch folder's name, with the example's socket and its Landlock rule set."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    parent, memory_limit = os.getpid(), resources.lowered(resource.RLIMIT_AS, memory)
+    receive, room = orders.recvmsg, socket.CMSG_LEN(_DESCRIPTORS.size)
+    fork, close, unpack = libc.fork, os.close, _DESCRIPTORS.unpack
+    gc.freeze()  # Or a child's first collection copies every page.
+    while True:
+        scratch, attached, _, _ = receive(ORDER_BYTES, room)
+        if not scratch:
+            return
+        talk, ruleset = unpack(attached[0][2])
+        if (child := fork()) == 0:
+            break
+        if child < 0:
+            return
+        close(talk)
+        close(ruleset)
+    libc.die_with_parent()
+    if os.getppid() != parent:
+        return
+    landlock.enforce(ruleset)
+    keep_only(talk, talk)
+    enter(os.fsdecode(scratch))
+    resource.setrlimit(resource.RLIMIT_AS, memory_limit)
+    last_filter.install()
+    os.write(talk, b'{"kind": "started", "pid": %d}\n' % os.getpid())
+    harness.run(Channel(talk))
+    os._exit(0)

@@ -1,0 +1,39 @@
+"""Scratch folders. A harness may leave them in any state, such as nested too deeply for `shutil.rmtree`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+
+@contextmanager
+def scratch_in(parent: str | os.PathLike[str]) -> Iterator[str]:
+    folder = _new_name(os.fspath(parent))
+    os.mkdir(folder, 0o700)
+    try:
+        yield folder
+    finally:
+        try:
+            os.rmdir(folder)
+        except OSError:
+            remove(folder)
+
+
+def remove(top: str) -> None:
+    """Each inner folder moves to the top before it is emptied, so that no path grows long."""
+    folders = [top]
+    for folder in folders:
+        with suppress(OSError):
+            for entry in list(os.scandir(folder)):
+                if entry.is_dir(follow_symlinks=False):
+                    os.chmod(entry, 0o700)
+                    folders.append(_new_name(top))
+                    os.rename(entry, folders[-1])
+                else:
+                    os.unlink(entry)
+    for folder in reversed(folders):
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _new_name(parent: str) -> str:
+    return f"{parent}/momha-{os.urandom(8).hex()}"
