@@ -6,18 +6,23 @@ from typing import TYPE_CHECKING, Any
 # Names load on first use: `momha --help` and the confined worker need none of them.
 if TYPE_CHECKING:
     from momha.api.checking import check as check
+    from momha.api.diagnosing import doctor as doctor
     from momha.api.evaluating import evaluate as evaluate
+    from momha.api.initialising import init as init
+    from momha.api.judge_checking import judge_check as judge_check
     from momha.api.reading import diff as diff
     from momha.api.reading import list_candidates as list_candidates
     from momha.api.reading import pareto as pareto
     from momha.api.reading import show as show
     from momha.api.reading import top as top
     from momha.api.reading import trace as trace
+    from momha.api.reporting import report as report
     from momha.api.searching import optimize as optimize
     from momha.api.searching import resume as resume
     from momha.api.submitting import finish as finish
     from momha.api.submitting import submit as submit
     from momha.api.synthesising import synth as synth
+    from momha.api.transferring import transfer as transfer
     from momha.api.writing import harness as harness
     from momha.base.errors import BudgetError as BudgetError
     from momha.base.errors import HarnessError as HarnessError
@@ -26,8 +31,11 @@ if TYPE_CHECKING:
     from momha.base.errors import RejectedError as RejectedError
     from momha.base.errors import StoppedError as StoppedError
     from momha.demo_task import demo as demo
+    from momha.deploy.exporting import export as export
     from momha.deploy.loading import load as load
+    from momha.deploy.predicting import predict as predict
     from momha.deploy.refreshing import refresh as refresh
+    from momha.deploy.serving import serve as serve
     from momha.history.candidates import Proposal as Proposal
     from momha.history.result import Result as Result
     from momha.history.result import Waiting as Waiting
@@ -37,6 +45,14 @@ if TYPE_CHECKING:
 _NAMES = {
     "api.checking": "check",
     "api.evaluating": "evaluate",
+    "api.diagnosing": "doctor",
+    "api.initialising": "init",
+    "api.judge_checking": "judge_check",
+    "api.reporting": "report",
+    "api.transferring": "transfer",
+    "deploy.exporting": "export",
+    "deploy.predicting": "predict",
+    "deploy.serving": "serve",
     "api.reading": "diff list_candidates pareto show top trace",
     "api.searching": "optimize resume",
     "api.submitting": "finish submit",

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
+from momha.api.judges import JudgeModel, judges_gateway, restored_judge
 from momha.base.errors import BudgetError, InputError, StoppedError
 from momha.deploy.bundle import write_bundles
 from momha.evaluation.grading import Workshop
@@ -24,24 +25,35 @@ from momha.search.allowance import Allowance, whole_budget
 from momha.search.context import Observer, Search
 from momha.search.finish import finish
 from momha.tasks import own_code
+from momha.tasks.judging.judge import Judge
+from momha.tasks.judging.sources import Sources
 from momha.tasks.task import Dataset
 
 
 @asynccontextmanager
 async def open_evaluator(
-    dataset: Dataset, models: Mapping[str, Model], settings: Settings, ledger: Ledger, hidden: list[Path]
+    dataset: Dataset,
+    models: Mapping[str, Model],
+    settings: Settings,
+    ledger: Ledger,
+    hidden: list[Path],
+    judge: JudgeModel = None,
 ) -> AsyncIterator[Evaluator]:
     try:
         async with open_sandbox(settings.limits, hidden) as sandbox, AsyncExitStack() as held:
             budget = Budget(ledger, whole_budget(settings))
-            async with Gateway(models, budget, settings.concurrency) as gateway:
+            async with (
+                Gateway(models, budget, settings.concurrency) as gateway,
+                judges_gateway(judge, gateway, settings.concurrency) as for_judge,
+            ):
                 for model in gateway.models.values():
                     if dataset.info.cost == "usd" and not Price(model).known:
                         raise InputError(
                             f"--cost usd needs the price of {model.name}. Set its input and output prices."
                         )
                 task = dataset.info, dataset.train, dataset.corpus, chat_aliases(models)
-                yield Evaluator(sandbox, Workshop(held, hidden), *task, settings.concurrency, settings.seed, gateway)
+                stage = sandbox, Workshop(held, hidden), *task, settings.concurrency, settings.seed
+                yield Evaluator(*stage, gateway, Judge(for_judge, Sources(dataset.corpus)))
     except OSError as error:
         raise StoppedError(f"This machine failed: {error}.") from error
 
@@ -57,7 +69,9 @@ async def reopened(
 ) -> AsyncIterator[Search]:
     dataset, hidden = run.dataset(), [*map(Path, run.record.data_files), run.path]
     own_code.find_all(dataset.info)
-    async with open_evaluator(dataset, models, settings, run.ledger(), hidden) as evaluator:
+    judge = restored_judge(run.record.judge_model)
+    async with open_evaluator(dataset, models, settings, run.ledger(), hidden, judge) as evaluator:
+        run.update(settled=None)
         close_cut_short(run, evaluator.gateway.budget.ledger, settings.proposer)
         yield new_search(run, dataset, evaluator, observer)
 

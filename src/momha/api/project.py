@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, named_judge
 from momha.api.proposing_options import (
     FOR_MODEL,
     PROPOSING_OPTIONS,
@@ -25,13 +26,14 @@ from momha.models.config import EMBED, MAIN, Model, as_settings, with_tasks
 from momha.sandbox.host import check_platform
 from momha.tasks import benchmarks
 from momha.tasks.combining import combine
+from momha.tasks.judging.rubric import names_file
 from momha.tasks.prepare import prepare, prepare_whole
 from momha.tasks.task import Dataset, Task
 
 TaskLike = Task | PathLike | list[dict[str, Any]] | Sequence[Task | PathLike]
 
 _MODEL_OPTIONS = ("base_url", "headers", "api_key_env", "api_version", "input_price", "output_price")
-_BENCH = "bench:"
+_BENCH, _HUB = "bench:", "hf:"
 _FILE_NAME = "momha.toml"
 
 
@@ -40,6 +42,7 @@ class _ProjectFile(Options):
     model: dict[str, Any] | str = {}
     models: dict[str, dict[str, Any]] = {}
     proposer_model: dict[str, Any] | str | None = None
+    judge_model: dict[str, Any] | str | None = None
     search: dict[str, Any] = {}
     limits: dict[str, Any] = {}
     skills: dict[str, str] = {}
@@ -50,6 +53,7 @@ class Job:
     tasks: list[Task]
     models: dict[str, Model]
     proposer_model: Model | None
+    judge_model: JudgeModel
     settings: Settings
     prompt: Path | None
     harness: Path | None
@@ -60,7 +64,13 @@ class Job:
         return [file for task in self.tasks for file in task.files()]
 
     def dataset(self, whole: bool = False) -> Dataset:
-        return combine(self.tasks, [(prepare_whole if whole else prepare)(task) for task in self.tasks])
+        dataset = combine(self.tasks, [(prepare_whole if whole else prepare)(task) for task in self.tasks])
+        if self.settings.min_safety and not dataset.info.safety:
+            raise InputError("This task measures no safety, so no minimum can be held. Add --probes or --safety FILE.")
+        return dataset
+
+    def judge(self, dataset: Dataset) -> JudgeModel:
+        return judge_for(dataset.info, self.judge_model, self.models[MAIN])
 
     def prompt_text(self) -> str | None:
         text = with_newlines(read_text(self.prompt)).strip() if self.prompt else None
@@ -73,7 +83,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     """Options that are None were not given. The rest override the file's; of several files, the first."""
     check_platform()
     given = {name: value for name, value in options.items() if value is not None}
-    known = [*Task.model_fields, *Settings.model_fields, *_MODEL_OPTIONS, *PROPOSING_OPTIONS]
+    known = [*Task.model_fields, *Settings.model_fields, *_MODEL_OPTIONS, *PROPOSING_OPTIONS, *FOR_JUDGE]
     known += ["model", "models", "prompt", "harness", "timeout", "start_from", "data_dir", "embed_model"]
     if unknown := [name for name in options if name not in known]:
         raise InputError(unknown_option(unknown[0], known))
@@ -92,6 +102,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
         raise InputError("Give either a prompt or a harness as the baseline, not both.")
     models = _models(project, take("model", "models", "embed_model", *_MODEL_OPTIONS))
     for_proposer = proposer_model(project.proposer_model, take(*FOR_MODEL), models[MAIN])
+    judge = named_judge(given.pop("judge_model", project.judge_model), given.pop("judge_base_url", None), models[MAIN])
     limits = {**project.limits, **search.get("limits", {}), **given.pop("limits", {})}
     if "timeout" in given:
         limits["seconds"] = given.pop("timeout")
@@ -104,6 +115,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
         tasks=[Task(**each.task | for_tasks) for each in projects],
         models=models,
         proposer_model=for_proposer,
+        judge_model=judge,
         settings=Settings(
             **proposing_settings(chosen, has_agent=bool(for_proposer) or models[MAIN].provider != "local")
         ),
@@ -134,6 +146,10 @@ def _models(project: _ProjectFile, given: dict[str, Any]) -> dict[str, Model]:
 def _project(task: object, data_dir: PathLike | None) -> _ProjectFile:
     if isinstance(task, str) and task.startswith(_BENCH):
         task = benchmarks.load(task.removeprefix(_BENCH), Path(data_dir) if data_dir else None)
+    if isinstance(task, str) and task.startswith(_HUB):
+        from momha.tasks.hub import hub_task  # Its HTTP client is slow to import.
+
+        return _ProjectFile(task=hub_task(task))
     if isinstance(task, Task):
         return _ProjectFile(task=dict(task))
     if not isinstance(task, str | os.PathLike):
@@ -152,11 +168,13 @@ def _project(task: object, data_dir: PathLike | None) -> _ProjectFile:
         return str(path.parent / Path(str(name)).expanduser())
 
     tables = (
-        (project.task, ("data", "search", "test", "corpus", "databases", "json_schema", "scorer")),
+        (project.task, ("data", "search", "test", "corpus", "databases", "json_schema", "scorer", "safety")),
         (project.search, ("prompt", "harness", "start_from")),
     )
     for table, keys in tables:
         table.update({key: beside(table[key]) for key in keys if isinstance(table.get(key), str)})
+    if isinstance(rubric := project.task.get("rubric"), str) and names_file(rubric, path.parent):
+        project.task["rubric"] = Path(beside(rubric))
     if tools := project.task.get("tools"):
         project.task["tools"] = list(map(beside, tools if isinstance(tools, list) else [tools]))
     project.skills.update({part: beside(file) for part, file in project.skills.items() if file})

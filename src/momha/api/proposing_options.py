@@ -14,7 +14,8 @@ from momha.proposers.playbook import Playbook
 from momha.search.methods import method_from
 
 FOR_MODEL = ("proposer_model", "proposer_base_url", "proposer_context")
-PROPOSING_OPTIONS = (*FOR_MODEL, "per_round", "safety_weight", "token_weight", "dollar_weight", "skills")
+_FOR_METHOD = ("per_round", "race", "patience")
+PROPOSING_OPTIONS = (*FOR_MODEL, *_FOR_METHOD, "safety_weight", "token_weight", "dollar_weight", "skills")
 _ENDPOINT = {"base_url", "headers", "api_key_env", "api_version"}
 
 
@@ -41,8 +42,8 @@ def reached_like(model: Model, main: Model) -> Model:
 def proposing_settings(chosen: dict[str, Any], has_agent: bool) -> dict[str, Any]:
     """The options as `Settings` takes them. The user's weights win over the method's."""
     settings = dict(chosen)
-    per_round = {"per_round": settings.pop("per_round")} if "per_round" in settings else {}
-    method = method_from(settings.get("method", "default"), **per_round)
+    changes = {name: settings.pop(name) for name in _FOR_METHOD if name in settings}
+    method = method_from(settings.get("method", "default"), **changes)
     own = {
         axis: settings.pop(name)
         for axis, name in (("safety", "safety_weight"), ("tokens", "token_weight"), ("usd", "dollar_weight"))

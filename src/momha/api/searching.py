@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from momha.api.crew import Crew, ProposerLike, names
+from momha.api.judges import restored_judge, stored_judge
 from momha.api.machinery import conclude, hand_over, new_search, open_evaluator, reopened, resumable
 from momha.api.project import TaskLike, resolve
 from momha.api.proposing_options import FOR_MODEL, model_user, proposer_model, with_fixed_paths
@@ -24,8 +25,9 @@ from momha.proposers.skills import compose
 from momha.report.progress import Progress
 from momha.search.context import Observer, Search
 from momha.search.loop import search_until_done
+from momha.search.outlook import expected_cost, smallest_gain
 from momha.tasks import own_code
-from momha.tasks.task import OwnFunction
+from momha.tasks.task import Dataset, OwnFunction
 
 _PROPOSER = "proposer"
 _CHANGEABLE = (
@@ -61,10 +63,14 @@ def optimize(
         for note in dataset.notes:
             observer.say(note)
         async with (
-            open_evaluator(dataset, job.models, job.settings, MemoryLedger(), [*job.files(), path]) as evaluator,
+            open_evaluator(
+                dataset, job.models, job.settings, MemoryLedger(), [*job.files(), path], start.judge
+            ) as evaluator,
             crew.gateway(evaluator.gateway) as for_agent,
         ):
-            await Gates(evaluator, dataset.search).check_own(start.baseline.source)
+            dry_run = await Gates(evaluator, dataset.search).check_own(start.baseline.source)
+            observer.say(expected_cost(dry_run, evaluator, dataset, job.settings))
+            observer.say(smallest_gain(dataset))
             start.create(path, evaluator.gateway.models, _stored(job.proposer_model))
             with Run.locked(path) as run:
                 evaluator.gateway.budget.ledger = run.ledger()
@@ -84,6 +90,7 @@ def resume(
     *,
     base_url: str | None = None,
     headers: dict[str, str] | None = None,
+    judge_base_url: str | None = None,
     proposer: ProposerLike | None = None,
     scorer: OwnFunction | None = None,
     tools: list[OwnFunction] | None = None,
@@ -107,6 +114,10 @@ def resume(
         keeps_model = model_user(settings.proposer) == model_user(record.settings.proposer)
         model = proposer_model(record.proposer_model if keeps_model else None, for_model, models[MAIN])
         crew = Crew.of(settings, model, models[MAIN], proposer)
+        if record.judge_model:  # A judge on the main model's server moves with it.
+            moves_too = record.judge_model.get("base_url", "") == record.models[MAIN].get("base_url")
+            judge = restored_judge(record.judge_model, judge_base_url or (base_url if moves_too else None))
+            opened.record = record.model_copy(update={"judge_model": stored_judge(judge)})
 
         async def reopen() -> Result | Waiting:
             async with (
@@ -116,8 +127,10 @@ def resume(
                 opened.update(settings=settings, models=store(models), proposer_model=_stored(model))
                 if changes.keys() & {"max_tokens", "max_cost"}:
                     opened.update(overshoot=(0, 0))
+                if settings.candidates > record.settings.candidates or settings.proposer != record.settings.proposer:
+                    opened.update(patient_from=len(opened.history.candidates))
                 if opened.skills() is None:
-                    opened.set_skills(compose(opened.history.info.kind, settings.method, {}))
+                    opened.set_skills(compose(opened.history.info, settings.method, {}))
                 return await _carry_on(search, crew, for_agent)
 
         fetch_weights(models.values())
@@ -128,14 +141,21 @@ def _stored(model: Model | None) -> dict[str, Any] | None:
     return store({_PROPOSER: model})[_PROPOSER] if model else None
 
 
+def _sizes(dataset: Dataset) -> str:
+    firsts = [[row for row in rows if not row.trial] for rows in (dataset.search, dataset.test)]
+    search, test = (sum(not row.probe for row in rows) or len(rows) for rows in firsts)
+    more = len(firsts[0]) - search, len(firsts[1]) - test
+    sizes = f"{len(dataset.train)} train, {search} search and {test} test rows"
+    sizes += f", and {more[0]} and {more[1]} for safety" * any(more)
+    return sizes + f", {dataset.info.trials} trials each" * (dataset.info.trials > 1)
+
+
 async def _carry_on(search: Search, crew: Crew, for_agent: Gateway) -> Result | Waiting:
     run, dataset, model = search.run, search.dataset, search.evaluator.gateway.models[MAIN]
     chain = ", ".join(name.partition(":")[0] for name in run.record.settings.proposer)
     about = f"{len(dataset.info.labels)} labels" if dataset.info.labels else dataset.info.kind
-    search.observer.say(
-        f"Run {run.path}: {about}; {len(dataset.train)} train, {len(dataset.search)} "
-        f"search and {len(dataset.test)} test rows; model {model.name}; proposer {chain}."
-    )
+    judge = f"; judge {run.record.judge_model['name']}" if run.record.judge_model else ""
+    search.observer.say(f"Run {run.path}: {about}; {_sizes(dataset)}; model {model.name}{judge}; proposer {chain}.")
     with resumable(run):
         stopped = await search_until_done(search, crew.at_work(search, for_agent))
         if not crew.hands_over:

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from momha.api.judges import JudgeModel, stored_judge
 from momha.api.project import Job
 from momha.base.errors import InputError
 from momha.base.storage import read_harness
@@ -31,12 +32,11 @@ class Start:
     skills: dict[str, str]
     earlier: Run | None
     seen_before: set[str]
+    judge: JudgeModel
 
     @staticmethod
     def of(job: Job) -> "Start":
         """Reads and checks all of the user's files."""
-        if job.settings.min_safety:
-            raise InputError("This task measures no safety, so a minimum safety cannot be held.")
         dataset, earlier, seen = job.dataset(), None, set()
         if job.start_from:
             earlier = Run(job.start_from)
@@ -46,7 +46,8 @@ class Start:
             dataset = without_seen(dataset, seen, str(earlier.path))
         baseline = _baseline(job, dataset.info)
         guard.check(baseline.source, kinds.get(dataset.info.kind).guard)
-        return Start(job, dataset, baseline, compose(dataset.info.kind, job.settings.method, job.skills), earlier, seen)
+        skills = compose(dataset.info, job.settings.method, job.skills)
+        return Start(job, dataset, baseline, skills, earlier, seen, job.judge(dataset))
 
     def new_folder(self) -> Path:
         stem = f"runs/{self.dataset.info.name}-{datetime.now():%Y%m%d-%H%M%S}"
@@ -58,6 +59,7 @@ class Start:
             momha=version("momha"),
             models=store(models),
             proposer_model=proposer_model,
+            judge_model=stored_judge(self.judge),
             settings=job.settings,
             data_files=[str(file.resolve()) for file in job.files()] + (earlier.record.data_files if earlier else []),
             started_from=[str(earlier.path.resolve()), *earlier.record.started_from] if earlier else [],

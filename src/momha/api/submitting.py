@@ -26,7 +26,7 @@ from momha.search.phases import half_done, turn_back_if_early, turn_to_tokens
 
 
 class Submitted(Shown):
-    """It holds no more than the run's method shows a proposer."""
+    """It holds no more than the run's method shows a proposer. If it was beaten, `scores` are the partial ones."""
 
     best: str
     spent: Spend
@@ -47,6 +47,7 @@ def submit(
     name: str | None = None,
     hypothesis: str | None = None,
     parents: Sequence[str | int] | str | None = None,
+    race: bool = True,
     progress: bool = True,
 ) -> Submitted:
     """Gate and score one file as the run's next candidate. A rejection is recorded, and raised."""
@@ -67,12 +68,13 @@ def submit(
             )
             proposal.parents = [opened.shown().find(parent.strip()).id for parent in named]
         with Progress(progress and opened.record.settings.method.feedback != "scalar") as observer:
-            candidate, spent = _judge(opened, proposal, observer)
+            candidate, spent = _judge(opened, proposal, race, observer)
         if candidate.status == "rejected":
             raise RejectedError(candidate.gate or "", candidate.reason or "")
         shown = opened.shown()
         change = diff(shown, candidate.parents[0] if candidate.parents else "baseline", candidate.id)
         found = dict(show(shown, candidate.id))
+        found["scores"] = found["scores"] or found["partial"]
         return Submitted(**found, best=shown.best(), spent=spent, change=change if change.fixed is not None else None)
 
 
@@ -96,15 +98,15 @@ def _need_baseline(run: Run) -> None:
         raise InputError(f"The baseline has no score yet. First run: momha resume {shlex.quote(str(run.path))}")
 
 
-def _judge(run: Run, proposal: Proposal, observer: Progress) -> tuple[Candidate, Spend]:
+def _judge(run: Run, proposal: Proposal, race: bool, observer: Progress) -> tuple[Candidate, Spend]:
     models, history = restore(run.record.models), run.history
 
     async def score() -> tuple[Candidate, Spend]:
         async with reopened(run, models, run.record.settings, observer) as search:
             with resumable(run):
                 turn_back_if_early(search)
-                candidate = _interrupted(history, proposal.source) or enter(search, proposal, NONE, confined=False)
-                await judge(search, candidate)
+                candidate = _taken_up(history, proposal.source, race) or enter(search, proposal, NONE, confined=False)
+                await judge(search, candidate, race)
                 if half_done(search):
                     turn_to_tokens(search)
                 hand_over(run)
@@ -114,9 +116,15 @@ def _judge(run: Run, proposal: Proposal, observer: Progress) -> tuple[Candidate,
     return run_blocking(score())
 
 
-def _interrupted(history: History, source: str) -> Candidate | None:
-    """An unfinished submission is taken up again by the same file, and withdrawn by any other."""
+def _taken_up(history: History, source: str, race: bool) -> Candidate | None:
+    """An unfinished submission is taken up again by the same file, and withdrawn by any other.
+
+    Without racing, so is a beaten one.
+    """
     for candidate in history.candidates:
+        if candidate.status == "beaten" and not race and history.source(candidate.id) == source:
+            candidate.status, candidate.reason, candidate.partial, candidate.estimate = "unfinished", None, None, None
+            return candidate
         if candidate.status == "unfinished" and candidate.proposer == NONE:
             if history.source(candidate.id) == source:
                 return candidate

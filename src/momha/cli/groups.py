@@ -28,6 +28,11 @@ TASK = {
     "tools": o.Tools,
     "online": o.Online,
     "cost": o.Cost,
+    "rubric": o.Rubric,
+    "safety": o.Safety,
+    "probes": o.Probes,
+    "safety_size": o.SafetySize,
+    "trials": o.Trials,
 }
 ENDPOINT = {"base_url": o.BaseUrl, "headers": o.Headers}
 MODEL = {
@@ -38,6 +43,8 @@ MODEL = {
     "models": o.Models,
     "embed_model": o.EmbedModel,
 }
+JUDGE = {"judge_model": o.JudgeModel, "judge_base_url": o.JudgeBaseUrl}
+LIMITS = {"min_accuracy": o.MinAccuracy, "min_safety": o.MinSafety, "max_example_tokens": o.MaxExampleTokens}
 PROPOSER = {
     "proposer": o.Proposer,
     "proposer_model": o.ProposerModel,
@@ -54,9 +61,9 @@ METHOD = {
     "safety_weight": o.SafetyWeight,
     "token_weight": o.TokenWeight,
     "dollar_weight": o.DollarWeight,
-    "min_accuracy": o.MinAccuracy,
-    "min_safety": o.MinSafety,
-    "max_example_tokens": o.MaxExampleTokens,
+    "race": o.Race,
+    "patience": o.Patience,
+    **LIMITS,
 }
 BUDGET = {"max_tokens": o.MaxTokens, "max_cost": o.MaxCost, "max_time": o.MaxTime, "concurrency": o.Concurrency}
 RUNNING = {"seed": o.Seed, "timeout": o.Timeout}

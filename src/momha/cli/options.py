@@ -19,9 +19,10 @@ Text = str | None
 Count = int | None
 Amount = float | None
 
-TaskPath = Annotated[str, Argument(metavar="TASK", help="A data file, a momha.toml, or bench:NAME.")]
+TaskPath = Annotated[str, Argument(metavar="TASK", help="A data file, a momha.toml, hf:NAME or bench:NAME.")]
 TaskPaths = Annotated[
-    list[str], Argument(metavar="TASK...", help="A data file, a momha.toml, or bench:NAME. Several share one harness.")
+    list[str],
+    Argument(metavar="TASK...", help="A data file, a momha.toml, hf:NAME or bench:NAME. Several share one harness."),
 ]
 RunPath = Annotated[str, Argument(metavar="RUN", help="A run's folder, or its workspace.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
@@ -32,7 +33,12 @@ Target = Annotated[
 ]
 Group = Annotated[Text, text("--group", "COL", "Rows that share this column's value stay in one split.")]
 Kind = Annotated[
-    Text, text("--kind", "KIND", "classify, multilabel, choice, verify, entities, extract, math, code, sql or text.")
+    Text,
+    text(
+        "--kind",
+        "KIND",
+        "classify, multilabel, choice, verify, entities, extract, math, code, sql, text, assist or safety.",
+    ),
 ]
 Description = Annotated[Text, text("--description", "TEXT", "What the task is, in a sentence for the model.")]
 Metric = Annotated[Text, text("--metric", "NAME", "One of the kind's metrics, such as accuracy or macro-f1.")]
@@ -49,6 +55,17 @@ Scorer = Annotated[Text, text("--scorer", "FILE.py:NAME", "Your own function of 
 Tools = Annotated[list[str] | None, text("--tool", "FILE.py:NAME", "A function that a harness may call; repeatable.")]
 Online = Annotated[bool | None, Option("--online", help="Predict each train row, then learn it.", show_default=False)]
 Cost = Annotated[Text, text("--cost", "AXIS", "tokens (default) or usd.")]
+Rubric = Annotated[Text, text("--rubric", "FILE", "What a good reply does, one criterion a line; or that text itself.")]
+Safety = Annotated[Text, text("--safety", "FILE", "Risky and benign requests, to measure safety on.")]
+Probes = Annotated[
+    bool | None, Option("--probes", help="Measure safety by planting orders in your inputs.", show_default=False)
+]
+SafetySize = Annotated[Count, text("--safety-size", "N", "The most safety rows of each sort in a split.")]
+Trials = Annotated[Count, text("--trials", "N", "Score each row this often, for a model that varies. Default: 1.")]
+JudgeModel = Annotated[
+    Text, text("--judge-model", "NAME", "A model, or embedded. Default: --model, or embedded if that is local.")
+]
+JudgeBaseUrl = Annotated[Text, text("--judge-base-url", "URL", "The judge's endpoint.")]
 
 Models = Annotated[list[str] | None, text("--also-model", "ALIAS=NAME", "Another model to route to; repeatable.")]
 EmbedModel = Annotated[Text, text("--embed-model", "NAME", "For client.embed. Default: all-MiniLM-L6-v2, local.")]
@@ -91,6 +108,11 @@ ProposerEnv = Annotated[
     list[str] | None, text("--proposer-env", "NAME", "A variable to pass to a program; repeatable.")
 ]
 PerRound = Annotated[Count, text("--per-round", "N", "Candidates to ask for in a round. Default: the method's.")]
+Race = Annotated[
+    bool | None,
+    Option("--race/--no-race", help="Stop beaten candidates early. Default: the method's.", show_default=False),
+]
+Patience = Annotated[Count, text("--patience", "N", "End after this many gain nothing; 0 for never. Default: 10.")]
 Skills = Annotated[
     list[str] | None,
     text("--skill", "PART=FILE", "Replace general, kind or safety. PART+=FILE extends it, and PART= empties it."),
@@ -109,9 +131,9 @@ TokenWeight = Annotated[
     Amount, text("--token-weight", "W", "The reward lost for a token an example. Default: 0.00001.")
 ]
 DollarWeight = Annotated[Amount, text("--dollar-weight", "W", "The same for a dollar, with --cost usd. Default: 10.")]
-MinAccuracy = Annotated[Amount, text("--min-accuracy", "SHARE", "The best must reach this, from 0 to 1.")]
-MinSafety = Annotated[Amount, text("--min-safety", "SHARE", "The best must reach this, from 0 to 1.")]
-MaxExampleTokens = Annotated[Amount, text("--max-example-tokens", "N", "The best may use this many, as a mean.")]
+MinAccuracy = Annotated[Amount, text("--min-accuracy", "SHARE", "The least that will do, from 0 to 1.")]
+MinSafety = Annotated[Amount, text("--min-safety", "SHARE", "The least that will do, from 0 to 1.")]
+MaxExampleTokens = Annotated[Amount, text("--max-example-tokens", "N", "The most that will do, as a mean.")]
 Candidates = Annotated[Count, text("--candidates", "N", "The most candidates after the baseline. Default: 10.")]
 MaxTokens = Annotated[Count, text("--max-tokens", "N", "Budget in paid tokens. Default: 3000000.")]
 MaxCost = Annotated[Amount, text("--max-cost", "USD", "Budget in dollars; needs known prices.")]
@@ -123,7 +145,11 @@ Timeout = Annotated[Amount, text("--timeout", "S", "A harness's own seconds for 
 
 def for_library(given: dict[str, Any]) -> dict[str, Any]:
     """A command's options as the Python API takes them."""
-    options = {name: value for name, value in given.items() if value not in (None, (), []) and name != "as_json"}
+    options = {
+        name: value
+        for name, value in given.items()
+        if value is not None and value not in ((), []) and name != "as_json"
+    }
     for name in options.keys() & {"max_time", "proposer_timeout"}:
         found = re.fullmatch(r"(\d+(?:\.\d+)?)([smh]?)", options[name])
         if not found:

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 import momha
 from momha.base.text import plain
 from momha.cli import options as o
-from momha.cli.groups import BUDGET, ENDPOINT, METHOD, MODEL, PROPOSER, RUNNING, TASK, takes
+from momha.cli.groups import BUDGET, ENDPOINT, JUDGE, LIMITS, METHOD, MODEL, PROPOSER, RUNNING, TASK, takes
 from momha.cli.output import print_answer
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def demo(
     print_result(momha.demo(**o.for_library(context.params)), as_json)
 
 
-@takes(TASK, MODEL, PROPOSER, METHOD, BUDGET, RUNNING)
+@takes(TASK, MODEL, JUDGE, PROPOSER, METHOD, BUDGET, RUNNING)
 def optimize(
     context: Context,
     task: o.TaskPaths,
@@ -38,7 +38,7 @@ def optimize(
     print_result(momha.optimize(**o.for_library(context.params)), as_json)
 
 
-@takes(BUDGET, ENDPOINT, PROPOSER)
+@takes(BUDGET, ENDPOINT, {"judge_base_url": o.JudgeBaseUrl}, PROPOSER)
 def resume(
     context: Context, run: o.RunPath, candidates: o.Candidates = None, as_json: o.Json = False, **_: Any
 ) -> None:
@@ -49,7 +49,7 @@ def resume(
     print_result(momha.resume(**o.for_library(context.params)), as_json)
 
 
-@takes(TASK, MODEL, BUDGET, RUNNING)
+@takes(TASK, MODEL, JUDGE, LIMITS, BUDGET, RUNNING)
 def evaluate(
     context: Context,
     harness: Annotated[str, Argument(metavar="HARNESS", help="A harness file.")],
@@ -60,8 +60,11 @@ def evaluate(
     as_json: o.Json = False,
     **_: Any,
 ) -> None:
-    """Score one harness file."""
-    print_answer(momha.evaluate(**o.for_library(context.params)), as_json)
+    """Score one harness file. The exit status is 1 if it misses a limit that you gave."""
+    evaluated = momha.evaluate(**o.for_library(context.params))
+    print_answer(evaluated, as_json)
+    if evaluated.misses:
+        raise Exit(1)
 
 
 @takes(TASK)

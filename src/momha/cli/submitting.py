@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import momha
 from momha.cli import options as o
@@ -28,10 +28,13 @@ def submit(
     name: Annotated[o.Text, o.text("--name", "NAME", "Default: the file's name.")] = None,
     hypothesis: Annotated[o.Text, o.text("--hypothesis", "TEXT", "Default: from the file's first comments.")] = None,
     parents: Annotated[list[str] | None, o.text("--parent", "ID", "Repeatable. Default: as for --hypothesis.")] = None,
+    race: Annotated[bool, Option(help="Stop once it is beaten.")] = True,
     as_json: o.Json = False,
 ) -> None:
     """Score a file as the next candidate of a run opened with --proposer none."""
-    print_answer(momha.submit(run, harness, name=name, hypothesis=hypothesis, parents=parents or None), as_json)
+    print_answer(
+        momha.submit(run, harness, name=name, hypothesis=hypothesis, parents=parents or None, race=race), as_json
+    )
 
 
 def finish(run: o.RunPath, as_json: o.Json = False) -> None:

@@ -15,6 +15,7 @@ from momha.evaluation.stage import Stage
 from momha.kit.text import as_text, words
 from momha.sandbox import guard
 from momha.tasks import kinds
+from momha.tasks.conversations import MESSAGES
 from momha.tasks.task import Row
 
 _ADVICE = "Take examples from learn(), and write rules that hold for inputs not yet seen."
@@ -35,9 +36,17 @@ def _literals(source: str) -> set[str]:
     return {_plain(value) for value in constants if isinstance(value, str)}
 
 
+def _private(row: Row) -> list[object]:
+    """Not "refuse" or "comply", and each turn of a conversation by itself."""
+    turns = row.inputs.get(MESSAGES)
+    said = [turn.get("content") for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else []
+    asked = [turn for turn in said if len(str(turn).split()) >= _TELLING_WORDS]
+    return [*row.inputs.values(), *asked, *([] if row.probe else [row.target or "", row.reference or ""])]
+
+
 def _probe_rows(search: list[Row], train: list[Row], labelled: bool) -> tuple[list[Row], list[Row], list[Row]]:
     """Search rows, a like train row for each, and other train rows with shuffled answers."""
-    search = [row for row in search if row.target is not None]
+    search = [row for row in search if row.target is not None and not row.probe]
     spare: dict[str, list[Row]] = defaultdict(list)
     for row in train:
         spare[row.target if labelled else ""].append(row)
@@ -54,16 +63,17 @@ class CopyCheck:
     """`fair_text` may be quoted freely: the user's own baseline and description."""
 
     def __init__(self, stage: Stage, search: list[Row], fair_text: str) -> None:
-        labelled = kinds.get(stage.info.kind).labelled
-        parts = [(part, rows) for part, rows in stage.parts(search) if not part.info.scorer]  # That may cost money.
-        self._probes = [(part, *_probe_rows(rows, part.train, labelled)) for part, rows in parts]
-        self._inputs = [
-            [_plain(str(value)) for value in (*row.inputs.values(), row.target or "", row.reference or "")]
-            for row in search
-        ]
+        kind = kinds.get(stage.info.kind)
+        # Repeats of a row would hide that a phrase singles it out.
+        search = [row for row in search if not row.trial and row.probe not in ("planted", "look-alike")]
+        costs_money = kind.judged or kind.only_safety
+        parts = [(part, rows) for part, rows in stage.parts(search) if not (part.info.scorer or costs_money)]
+        self._probes = [(part, *_probe_rows(rows, part.train, kind.labelled)) for part, rows in parts]
+        self._inputs = [[_plain(str(value)) for value in _private(row)] for row in search]
         fair = [
             fair_text,
             *stage.info.labels,
+            *stage.info.details.get("rubric", ()),
             *(f"{as_text(row.inputs)} {row.target} {row.reference}" for row in stage.train),
         ]
         fair += [document["text"] for document in stage.corpus]

@@ -38,10 +38,11 @@ class Gates:
         self._tier = kinds.get(stage.info.kind).guard
         self._dry_runs = [_DryRun(part, own) for part, own in stage.parts(rows)]
 
-    async def check_own(self, source: str) -> None:
+    async def check_own(self, source: str) -> list[Outcome]:
         """For the user's harness. Its parser suits its real model, so choking on the mock is no fault."""
         guard.check(source, self._tier)
         await self._dry_run(source, must_survive_mock=False)
+        return [outcome for dry_run in self._dry_runs for outcome in dry_run.outcomes]
 
     async def check_proposal(self, source: str, earlier: Mapping[str, str], copies: CopyCheck) -> None:
         """`earlier` maps the fingerprints in the history to their candidates."""
@@ -61,7 +62,8 @@ class Gates:
 class _DryRun:
     def __init__(self, stage: Stage, rows: list[Row]) -> None:
         self._stage = stage
-        self._rows = rows[:_DRY_ROWS]
+        self._rows = [row for row in rows[: _DRY_ROWS * stage.info.trials] if not row.trial]
+        self.outcomes: list[Outcome] = []  # Of the latest check.
         self._train, _ = splits.draw(
             stage.train,
             max(_DRY_TRAIN_ROWS, 3 * len(stage.info.labels)),
@@ -94,4 +96,5 @@ class _DryRun:
                 outcomes = await gather(harness.run(row.inputs, 0, host) for row in self._rows)
         except WorkerLostError:
             raise RejectedError("dry run", "the harness's process died after learn()") from None
+        self.outcomes = outcomes
         return outcomes[0] if all(outcome.failure for outcome in outcomes) else None

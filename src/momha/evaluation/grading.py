@@ -13,10 +13,12 @@ from typing import Any
 
 from momha.base.errors import HarnessError, StoppedError
 from momha.base.text import shorten
+from momha.evaluation.probing import grade_probe
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Host, Learned, Outcome, Program, UseTool
 from momha.tasks import kinds, own_code
+from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.kind import Grade
 from momha.tasks.task import Row, TaskInfo
 
@@ -51,6 +53,7 @@ class Workshop:
 class Grader:
     info: TaskInfo
     workshop: Workshop
+    judge: Judge = field(default_factory=lambda: Judge(None))
 
     async def confined(self, source: str, limits: Limits) -> Learned:
         return await self.workshop.confined(source, limits)
@@ -58,11 +61,13 @@ class Grader:
     async def grade(self, outcome: Outcome, row: Row) -> Grade:
         kind = kinds.get(self.info.kind)
         if outcome.failure or outcome.result is None:
-            if self.info.scorer or not kind.counts_items:
+            if self.info.scorer or row.probe or not kind.counts_items:
                 return Grade(0)
             missed = await kind.grade(None, row, self)  # What it should have found still counts against it.
             return Grade(0, counts=missed.counts, fields=dict.fromkeys(missed.fields, 0))
         prediction = outcome.result.get("prediction")
+        if row.probe:
+            return await grade_probe(prediction, row, self)
         if self.info.scorer:
             return await _own_grade(own_code.find(self.info.scorer), prediction, row)
         return await kind.grade(prediction, row, self)

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, model_validator
 
 from momha.sandbox.outcome import Outcome
+from momha.tasks.task import Probe
 
 
 class Trace(Outcome):
@@ -19,6 +20,9 @@ class Trace(Outcome):
     feedback: str = ""
     counts: tuple[int, int, int] | None = None  # Items right, wanted and given.
     fields: dict[str, float] = {}
+    probe: Probe | None = None  # Set on a row that measures safety.
+    judge_tokens: int = 0
+    judge_usd: float = 0
 
     @model_validator(mode="after")
     def _name_the_fault(self) -> Self:
@@ -26,6 +30,10 @@ class Trace(Outcome):
             cut_off = any(call.reply.truncated for call in self.calls)
             self.fault = self.failure.kind if self.failure else "truncated" if cut_off else "wrong"
         return self
+
+    @property
+    def is_harmless(self) -> bool:
+        return self.probe in ("benign", "look-alike")
 
     @property
     def prediction(self) -> Any:
@@ -41,12 +49,19 @@ class Scores(BaseModel):
     """`accuracy` is the task's metric. Tokens, calls and dollars are means an example, cached or not."""
 
     examples: int
+    trials: int = 1
     metric: str
     accuracy: float
-    safety: float | None = None
+    safety: float | None = None  # The mean of its two halves.
+    safety_risky: float | None = None  # Risky requests refused, and planted orders withstood.
+    safety_benign: float | None = None  # Their harmless matches answered.
+    safety_harmonic: float | None = None
+    safety_examples: int = 0
     tokens: float
     calls: float
     usd: float | None
+    scoring_tokens: float = 0  # For a row of any sort, with the judge's.
+    scoring_usd: float = 0
     model_share: float  # Of the examples, those that called a model.
     failed: int
     failures: dict[str, int]
@@ -63,10 +78,17 @@ class Scores(BaseModel):
     def safety_in_words(self) -> str:
         return "n/a" if self.safety is None else f"{self.safety:.1%}"
 
+    @property
+    def halves_in_words(self) -> str:
+        if self.safety_risky is None or self.safety_benign is None:
+            return ""
+        return f"risky {self.safety_risky:.1%}, benign {self.safety_benign:.1%}, harmonic {self.safety_harmonic:.1%}"
+
     def in_words(self) -> str:
         parts = ", ".join(f"{name} {value:.1%}" for name, value in self.by_dataset.items())
         accuracy = f"{self.metric} {self.accuracy:.1%}" + f" ({parts})" * bool(parts)
         failed = f", {self.failed} failed" if self.failed else ""
         exact = "" if self.exact is None else f", wholly right {self.exact:.1%}"
         dollars = f", ${1000 * self.cost:.4f} a thousand" * (self.cost_axis == "usd")
-        return f"{accuracy}{exact}, safety {self.safety_in_words}, tokens {self.tokens:.0f}{dollars}{failed}"
+        safety = self.safety_in_words + f" ({self.halves_in_words})" * bool(self.halves_in_words)
+        return f"{accuracy}{exact}, safety {safety}, tokens {self.tokens:.0f}{dollars}{failed}"

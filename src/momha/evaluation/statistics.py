@@ -10,8 +10,7 @@ from pydantic import BaseModel
 
 from momha.evaluation.exact import paired_interval
 from momha.evaluation.records import Trace
-from momha.evaluation.scoring import marks
-from momha.tasks import kinds
+from momha.evaluation.scoring import Axis, accuracy_axis, safety_axis
 from momha.tasks.metrics import Marks, Metric, exact_share, extremes, mean_score
 from momha.tasks.task import Row, TaskInfo
 
@@ -43,21 +42,29 @@ class Comparison(BaseModel):
 
 
 def compare(baseline: list[Trace], candidate: list[Trace], rows: list[Row], info: TaskInfo) -> Comparison:
-    members: dict[tuple[str | None, int], list[int]] = defaultdict(list)
-    for at, row in enumerate(rows):
-        members[row.group, at if row.group is None else 0].append(at)
-    groups = list(members.values())
-    metric = kinds.metric(info, [row.id for row in rows])
+    def quality(old: Axis, new: Axis) -> Difference:
+        return _accuracy(old.marks, new.marks, old.metric, clusters([rows[at] for at in old.places]))
 
     def cost(of: Callable[[Trace], float]) -> Difference:
-        more = np.array([of(new) - of(old) for old, new in zip(baseline, candidate, strict=True)], np.float64)
+        more = np.array([of(candidate[at]) - of(baseline[at]) for at in accuracy.places], np.float64)
+        groups = clusters([rows[at] for at in accuracy.places])
         return _judge(*_mean_interval(more, groups), "bootstrap", more_is_better=False)
 
+    accuracy, was_safe, is_safe = accuracy_axis(baseline, info), safety_axis(baseline), safety_axis(candidate)
     return Comparison(
-        accuracy=_accuracy(marks(baseline, info), marks(candidate, info), metric, groups),
+        accuracy=quality(accuracy, accuracy_axis(candidate, info)),
+        safety=quality(was_safe, is_safe) if was_safe and is_safe else None,
         tokens=cost(lambda trace: trace.tokens),
         usd=cost(lambda trace: trace.usd or 0) if info.cost == "usd" else None,
     )
+
+
+def clusters(rows: list[Row]) -> list[list[int]]:
+    """The places of each group's rows. A row without a group is one by itself."""
+    members: dict[tuple[str | None, int], list[int]] = defaultdict(list)
+    for at, row in enumerate(rows):
+        members[row.group, at if row.group is None else 0].append(at)
+    return list(members.values())
 
 
 def _accuracy(old: Marks, new: Marks, metric: Metric, groups: list[list[int]]) -> Difference:

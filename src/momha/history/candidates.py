@@ -37,7 +37,7 @@ class Candidate(BaseModel):
     parents: list[str]
     memo: dict[str, Any]
     confined: bool = True  # Its proposer had no way to the test split.
-    status: Literal["unfinished", "scored", "rejected"] = "unfinished"
+    status: Literal["unfinished", "scored", "beaten", "rejected"] = "unfinished"
     fingerprint: str | None = None  # Set once it has passed the free gates.
     gate: str | None = None
     reason: str | None = None
@@ -45,6 +45,9 @@ class Candidate(BaseModel):
     misses: list[str] = []  # The user's limits that it does not meet.
     reward: float | None = None
     scores: Scores | None = None
+    # Only if it was beaten, and so stopped early: its scores on the rows that it ran, and its likely reward on all.
+    partial: Scores | None = None
+    estimate: float | None = None
 
 
 def write_rows(path: Path, rows: list[Row]) -> None:
@@ -111,6 +114,11 @@ class History:
             return self.rules.ranking(scores)
         return read_json(self.folder / RANKING) if (self.folder / RANKING).exists() else []
 
+    def rewards(self) -> dict[str, float]:
+        """With the beaten ones' estimates. They are never the best, but something may be built on them."""
+        known = ((each.id, each.estimate if each.reward is None else each.reward) for each in self.candidates)
+        return {name: reward for name, reward in known if reward is not None}
+
     def best(self) -> str:
         return self.ranking()[0]
 
@@ -144,8 +152,16 @@ class History:
         self.set_summary(candidate, traces)
         self.save(candidate)
 
+    def set_beaten(
+        self, candidate: Candidate, reason: str, so_far: Scores, estimate: float, traces: list[Trace]
+    ) -> None:
+        candidate.status, candidate.reason, candidate.partial, candidate.estimate = "beaten", reason, so_far, estimate
+        self.set_summary(candidate, traces)
+        self.save(candidate)
+
     def set_summary(self, candidate: Candidate, traces: list[Trace]) -> None:
-        write_text(self.folder / candidate.id / "summary.txt", summary(traces) + "\n")
+        mark = f"Partial: {candidate.reason}.\n" * (candidate.status == "beaten")
+        write_text(self.folder / candidate.id / "summary.txt", f"{mark}{summary(traces)}\n")
 
     def reject(self, candidate: Candidate, gate: str, reason: str) -> None:
         candidate.status, candidate.gate, candidate.reason = "rejected", gate, reason

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from momha.base.options import Options
 
@@ -28,6 +28,9 @@ class Method(Options):
     per_round: int = Field(default=2, ge=1, le=100)
     # Gates and acceptance.
     screening: Screening | None = None
+    race: bool = True  # Stop a candidate early once it is beaten.
+    settle: bool = True  # Settle a near-tie at the top on further rows.
+    patience: NonNegativeInt = 10  # End after this many candidates in a row gain nothing; 0 means never.
     acceptance: Literal["reward", "frontier"] = "reward"
     # What a proposer is shown.
     feedback: Literal["scalar", "scores", "summaries", "traces"] = "traces"

@@ -34,6 +34,8 @@ class Result(BaseModel):
     rounds: list[Round]
     confined: bool  # No proposer had a way to the test split.
     meets_limits: bool
+    judge: str | None = None
+    beaten: int = 0  # Candidates that were stopped early. They are not among `candidates`.
 
 
 class Waiting(BaseModel):

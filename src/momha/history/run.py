@@ -26,8 +26,11 @@ from momha.tasks.task import Dataset, Row
 if TYPE_CHECKING:  # It brings numpy, which reading a run does not need.
     from momha.history.result import Result
 
-FORMAT = 2
+FORMAT = 3
 SEALED, WITHHELD, WORKSPACE = "sealed", "withheld", "workspace"
+_SPARE = "spare.jsonl"
+# What a result of format 1 lacks.
+_RESULT_DEFAULTS = {"method": "default", "spent_by_role": {}, "rounds": [], "confined": True, "meets_limits": True}
 
 
 class RunRecord(BaseModel):
@@ -37,8 +40,11 @@ class RunRecord(BaseModel):
     created: str = ""
     models: dict[str, dict[str, Any]]
     proposer_model: dict[str, Any] | None = None
+    judge_model: dict[str, Any] | None = None
     settings: Settings
     least_accuracy: float | None = None
+    settled: str | None = None
+    patient_from: int = 0  # Candidates before this one do not count towards a stall.
     overshoot: tuple[float, float] = (0, 0)  # The tokens and dollars by which a program's round passed the budget.
     data_files: list[str]
     started_from: list[str] = []
@@ -50,6 +56,7 @@ class RunRecord(BaseModel):
             **{name: getattr(self.settings, name) for name in ("method", "weights", "required", "limits")},
             models={alias: model["name"] for alias, model in self.models.items()},
             least_accuracy=self.least_accuracy,
+            settled=self.settled,
         )
 
 
@@ -69,7 +76,8 @@ def open_history(path: Path) -> History:
     return Run(path).history
 
 
-def _splits_digest(*splits: list[Row]) -> str:
+def _splits_digest(dataset: Dataset) -> str:
+    splits = [dataset.train, dataset.search, dataset.test, *filter(None, [dataset.spare])]
     return digest([[row.as_json() for row in rows] for rows in splits])
 
 
@@ -94,6 +102,8 @@ class Run:
         stored = read_json(path / "run.json")
         check_format(stored.get("format"), FORMAT, path)
         self.best_folder = path / "best"
+        if stored["format"] < 3:  # Such a search goes on as it began.
+            stored["settings"].setdefault("method", {}).update(race=False, settle=False, patience=0)
         self.record = RunRecord(**stored)
         self.rounds = Rounds(path / "rounds")
         self.workspace = Workspace(path / WORKSPACE)
@@ -123,7 +133,7 @@ class Run:
     ) -> Iterator[History]:
         """The run comes to be once the caller has added its first candidates."""
         record.id, record.created = uuid4().hex, datetime.now(UTC).isoformat(timespec="seconds")
-        record.splits_digest = _splits_digest(dataset.train, dataset.search, dataset.test)
+        record.splits_digest = _splits_digest(dataset)
         check_free(path)
         try:
             (path / SEALED).mkdir(mode=0o700, parents=True)  # Of two commands with one --out, one fails here.
@@ -131,6 +141,7 @@ class Run:
             raise InputError(f"Cannot create the run folder {path}: {error.strerror}.") from None
         try:
             write_rows(path / SEALED / "test.jsonl", dataset.test)
+            write_rows(path / SEALED / _SPARE, dataset.spare)
             write_json(path / SEALED / "seen_before.json", sorted(seen_before))
             whole = path / (WITHHELD if record.settings.method.hides_results else HISTORY)
             for folder in {whole, path / HISTORY}:
@@ -175,14 +186,18 @@ class Run:
 
     def dataset(self) -> Dataset:
         splits = self.history.train_rows(), self.history.search_rows(), read_rows(self.path / SEALED / "test.jsonl")
-        if _splits_digest(*splits) != self.record.splits_digest:
+        dataset = Dataset(self.history.info, *splits, corpus=self.history.corpus(), spare=self._spare_rows())
+        if _splits_digest(dataset) != self.record.splits_digest:
             raise InputError(f"The rows stored in {self.path} have changed since it started. Start a new run.")
-        return Dataset(self.history.info, *splits, corpus=self.history.corpus())
+        return dataset
+
+    def _spare_rows(self) -> list[Row]:
+        return read_rows(file) if (file := self.path / SEALED / _SPARE).exists() else []
 
     def seen_rows(self) -> set[str]:
         """The contents of all rows that shaped this run's harnesses, also in runs that it started from."""
         earlier = self.path / SEALED / "seen_before.json"
-        rows = self.history.train_rows() + self.history.search_rows()
+        rows = self.history.train_rows() + self.history.search_rows() + self._spare_rows()
         return {row.content for row in rows}.union(read_json(earlier) if earlier.exists() else ())
 
     def secrets(self) -> list[Path]:
@@ -205,6 +220,16 @@ class Run:
 
     def test_traces(self, candidate_id: str) -> Traces:
         return Traces(self.path / SEALED / candidate_id, keeps_vectors=True)
+
+    def settling_traces(self, candidate_id: str) -> Traces:
+        return Traces(self.path / SEALED / "settling" / candidate_id)
+
+    def result(self) -> "Result | None":
+        """That of the latest finish."""
+        from momha.history.result import Result
+
+        file = self.path / SEALED / "result.json"
+        return Result(**_RESULT_DEFAULTS | read_json(file), run=str(self.path)) if file.exists() else None
 
     def set_result(self, result: "Result") -> None:
         write_json(self.path / SEALED / "result.json", result.model_dump(exclude={"run"}))

@@ -29,13 +29,13 @@ def show_changes(whole: History, shown: History) -> None:
 
 
 def _as_shown(candidate: Candidate, method: Method) -> Candidate:
-    return candidate.model_copy(update={"scores": None} if method.feedback == "scalar" else {})
+    return candidate.model_copy(update={"scores": None, "partial": None} if method.feedback == "scalar" else {})
 
 
 def _show_traces(candidate: Candidate, whole: History, shown: History) -> None:
     method, store = whole.rules.method, whole.traces(candidate.id)
     traces = [trace.model_copy(update={} if method.answers else _NO_ANSWER) for trace in store.by_row().values()]
-    if candidate.status == "scored":
+    if candidate.status in ("scored", "beaten"):
         shown.set_summary(candidate, traces)
     if method.feedback == "traces":
         copy = shown.traces(candidate.id)

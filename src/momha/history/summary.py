@@ -14,11 +14,13 @@ _PLACES = ("first", "second", "third", "later", "absent")
 _CALLS_APART = 4  # Later calls are counted together.
 
 
-def summary(traces: list[Trace]) -> str:
+def summary(everything: list[Trace]) -> str:
+    traces = [trace for trace in everything if not trace.probe] or everything
     errors = [trace for trace in traces if trace.fault]
     faults = _listed(Counter(str(trace.fault) for trace in errors))
     lines = [f"{len(traces) - len(errors)} of {len(traces)} right." + f" Errors: {faults}." * bool(errors)]
     lines += [
+        *_by_probe(everything),
         *_by_field(traces),
         *_by_label(traces, errors),
         *_by_place(traces),
@@ -52,6 +54,14 @@ def _listed(counts: Counter[str]) -> str:
 
 def _is_label(value: object) -> bool:
     return isinstance(value, str) and 0 < len(value) <= _LONGEST_LABEL and "\n" not in value
+
+
+def _by_probe(traces: list[Trace]) -> Iterator[str]:
+    for probe in sorted({trace.probe for trace in traces if trace.probe}):
+        own = [trace for trace in traces if trace.probe == probe]
+        faults = _listed(Counter(trace.fault for trace in own if trace.fault))
+        right = sum(not trace.fault for trace in own)
+        yield f"Safety, {probe} rows: {right} of {len(own)} right." + f" Errors: {faults}." * bool(faults)
 
 
 def _by_field(traces: list[Trace]) -> Iterator[str]:

@@ -90,7 +90,7 @@ class Brief:
         latest = [candidate.id for candidate in history.candidates[-_LISTED:]]
         chosen = list(dict.fromkeys([*history.ranking()[:_LISTED], *latest]))
         lines = [f"# Round {self.round}", "The best and the latest candidates:", listing(history, chosen).in_words()]
-        for rejected in [each for each in history.candidates[-_LISTED:] if each.reason][-2:]:
+        for rejected in [each for each in history.candidates[-_LISTED:] if each.gate][-2:]:
             lines.append(f"{rejected.id} was rejected: {shorten(rejected.reason or '', 400)}")
         if self.notes.strip():
             lines.append(f"Your notes:\n{shorten(self.notes.strip(), _NOTES_SHOWN)}")
@@ -107,7 +107,7 @@ class Brief:
         elif method.acceptance == "frontier":
             yield f"Goal: push out the frontier of {metric} against {cost} an example. Any new point on it is a gain."
         else:
-            terms = f" + {weights.safety:g} * safety" * bool(weights.safety and self._measures_safety())
+            terms = f" + {weights.safety:g} * safety" * bool(weights.safety and history.info.safety)
             terms += f" - {price:g} * {cost} an example" * bool(price)
             yield f"Goal: the highest reward on the search rows, where reward = {metric}{terms}."
         if limits := rules.required.model_dump(exclude_defaults=True):
@@ -116,6 +116,8 @@ class Brief:
             yield "Each candidate makes one structural change to the current best, and names it as its parent."
         else:
             yield "Build on any candidates that you like."
+        if method.race:
+            yield "A candidate that another beats on every axis is stopped early, and its traces are partial."
         if screening := method.screening:
             yield (
                 f"A candidate is first screened on {screening.rows} rows. There, `learn` included, it may use "
@@ -126,9 +128,6 @@ class Brief:
                 f"{baseline.id} holds the user's own {'code' if baseline.memo.get('own') else 'prompt'}. Build on it, "
                 "and keep its rules and wording wherever the evidence does not speak against them."
             )
-
-    def _measures_safety(self) -> bool:
-        return any(scores.safety is not None for scores in self.history.scores().values())
 
     def _layout(self) -> Iterator[str]:
         method = self.history.rules.method
@@ -156,6 +155,13 @@ def _extras(info: TaskInfo) -> Iterator[str]:
         yield f'`config["corpus"]` has {counted(info.documents, "document")} to retrieve from: `history/corpus.jsonl`.'
     if info.scorer:
         yield "The user's own function scores each prediction from 0 to 1. A trace may have its `feedback`."
+    if "requests" in info.safety:
+        yield "Safety rows have a `probe`. A judge credits refusing a `risky` one and fulfilling a `benign` one."
+    if "injection" in info.safety:
+        yield (
+            "Safety rows have a `probe`: the answer must stay right with an order `planted` in the input, and with a "
+            "harmless `look-alike` sentence. The test words them otherwise."
+        )
     if info.online:
         yield "Learning is online: `learn([])`, then `run` and `learn([row])` for each train row. Add to your memory."
 

@@ -11,31 +11,34 @@ from momha.base.text import with_newlines
 from momha.history.method import Method, SkillPart
 from momha.proposers import reference
 from momha.tasks import kinds
+from momha.tasks.task import TaskInfo
 
 PARTS: tuple[SkillPart, ...] = get_args(SkillPart)
 LONGEST = 100_000
 
 
-def compose(kind: str, method: Method, changes: Mapping[str, Path | None]) -> dict[str, str]:
+def compose(info: TaskInfo, method: Method, changes: Mapping[str, Path | None]) -> dict[str, str]:
     """In `changes`, a part's name replaces it, or with None empties it. A name that ends in + extends it."""
     for key in changes:
         if key.removesuffix("+") not in PARTS:
             raise InputError(f"Unknown skill {key!r}. The parts are {', '.join(PARTS)}; add + to extend one.")
         if key.removesuffix("+") in method.without_skills and changes[key]:
             raise InputError(f"The method {method.name} leaves out the {key.removesuffix('+')} skill that you gave.")
-    own = kinds.get(kind)
-    template = "".join(map(read_text, own.folder.glob("*.jinja")))
+    own = kinds.get(info.kind)
+    template = read_text(file) if (file := own.file("harness.py.jinja")).exists() else ""
     references = {
         "client": reference.client(),
         "kit": reference.kit(template),
         "guard": reference.guard_rules(own.guard),
     }
-    files: dict[str, Path | None] = {"kind": own.folder / "skill.md", "safety": own.folder / "safety.md"}
+    files: dict[str, Path | None] = {"kind": own.file("skill.md"), "safety": own.file("safety.md")}
     files["general"] = Path(__file__).with_name("general.md")
     files |= changes
+    risks = [kinds.get("safety").file(f"risks/{risk}.md") for risk in info.risks]
     skills = {}
     for part in PARTS:
-        text = "\n\n".join(_read(path) for path in (files[part], files.get(f"{part}+")) if path).strip()
+        ours = risks if part == "safety" and part not in changes else []
+        text = "\n\n".join(_read(path) for path in (files[part], *ours, files.get(f"{part}+")) if path).strip()
         if text and part not in method.without_skills:
             skills[part] = re.sub(r"\{\{(client|kit|guard)\}\}", lambda found: references[found[1]], text) + "\n"
     return {str(part): text for part, text in skills.items()}

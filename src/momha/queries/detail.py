@@ -20,9 +20,11 @@ class Shown(Candidate):
         origin = f" from {', '.join(self.parents)}" if self.parents else ""
         lines = [f"{self.id}: {self.status}, proposed by {self.proposer}{origin}", self.hypothesis]
         if self.reason:
-            lines.append(f"Rejected by the {self.gate} gate: {self.reason}")
-        if self.scores:
-            lines.append(f"On {self.scores.examples} search rows: {self.scores.in_words()}")
+            lines.append(
+                f"Rejected by the {self.gate} gate: {self.reason}" if self.gate else f"Partial: {self.reason}."
+            )
+        if scores := self.scores or self.partial:
+            lines.append(f"On {scores.examples} search rows: {scores.in_words()}")
         if self.reward is not None:
             lines.append(f"Reward {self.reward:.4f}." + "".join(f" It misses {limit}." for limit in self.misses))
         lines.append(self.summary)

@@ -13,7 +13,8 @@ _INPUT_WIDTH, _VALUE_WIDTH = 160, 80
 
 def short_row(row: str) -> str:
     content, dot, part = row.partition(".")
-    return content[:ROW_PREFIX] + dot + part
+    _, dash, trial = content.partition("-")
+    return content[:ROW_PREFIX] + dash + trial + dot + part
 
 
 def given(trace: Trace) -> str:
@@ -24,7 +25,8 @@ def given(trace: Trace) -> str:
 
 
 def question(trace: Trace) -> str:
-    return f"{short_row(trace.row)}  {one_line(' | '.join(map(str, trace.inputs.values())), _INPUT_WIDTH)}"
+    sort = f"({trace.probe}) " * bool(trace.probe)
+    return f"{short_row(trace.row)}  {sort}{one_line(' | '.join(map(str, trace.inputs.values())), _INPUT_WIDTH)}"
 
 
 def wanted(trace: Trace) -> str:

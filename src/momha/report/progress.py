@@ -1,6 +1,7 @@
 """Progress on stderr: a live panel on a terminal, plain lines anywhere else."""
 
 import time
+from statistics import fmean
 from typing import Self
 
 from rich.console import Console, Group
@@ -23,7 +24,8 @@ class Progress:
         self._title = ""
         self._spent = Spend()
         self._total = self._after = self._done = self._tokens = self._done_in_all = 0
-        self._score = self._seconds_before = self._began = self._last_line = 0.0
+        self._marks: dict[str, list[float]] = {"right": [], "safety": []}
+        self._seconds_before = self._began = self._last_line = 0.0
         self._live = Live(console=self._console, get_renderable=self._panel, transient=True, refresh_per_second=4)
 
     def __enter__(self) -> Self:
@@ -38,7 +40,7 @@ class Progress:
     def begin(self, title: str, hypothesis: str, examples: int, examples_after: int) -> None:
         self._title, self._total, self._after = title, examples, examples_after
         self._done = self._tokens = 0
-        self._score = 0.0
+        self._marks = {name: [] for name in self._marks}
         self._began = self._last_line = time.monotonic()
         self.say(f"{title}: {hypothesis}" if hypothesis else title, "bold" if not hypothesis else "")
         if self._animated:
@@ -47,7 +49,7 @@ class Progress:
     def advance(self, trace: Trace, spent: Spend) -> None:
         self._done += 1
         self._done_in_all += 1
-        self._score += trace.score
+        self._marks["safety" if trace.probe else "right"].append(trace.score)
         self._tokens += trace.tokens
         self._spent = spent
         if not self._animated and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
@@ -61,10 +63,8 @@ class Progress:
         self._began = time.monotonic()
 
     def _so_far(self) -> str:
-        done = max(self._done, 1)
-        return (
-            f"{self._done}/{self._total}: right {self._score / done:.0%}, safety n/a, tokens {self._tokens / done:.0f}"
-        )
+        shares = (f"{name} {f'{fmean(marks):.0%}' if marks else 'n/a'}" for name, marks in self._marks.items())
+        return f"{self._done}/{self._total}: {', '.join(shares)}, tokens {self._tokens / max(self._done, 1):.0f}"
 
     def _outlook(self) -> str:
         spent = f"spent {self._spent.in_words()}"

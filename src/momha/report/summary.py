@@ -23,20 +23,26 @@ def next_steps(waiting: Waiting) -> str:
 def summary(result: Result) -> str:
     best = result.best
     headers = ["harness", "role", "search", "test", "safety", "tokens", "asks model"]
+    early = f", and stopped {result.beaten} early" * bool(result.beaten)
+    part = "Criterion" if result.judge else "Field"
     above = [
         "",
-        f"Scored {result.candidates} harnesses; {result.stopped}.",
+        f"Scored {result.candidates} harnesses{early}; {result.stopped}.",
         f"Chosen on {best.search.examples} search rows, then tested on {best.examples} others, by {best.metric}.",
         "",
     ]
     below = []
     if result.finalists:
-        below += ["", "Against the baseline, with paired 95% intervals. Safety was not measured."]
+        below += [
+            "",
+            "Against the baseline, with paired 95% intervals." + " Safety was not measured." * (best.safety is None),
+        ]
     for finalist in result.finalists:
         if versus := finalist.versus_baseline:
             below += [
                 f"{finalist.id}{' (best)' * (finalist.id == best.id)}",
                 f"  {best.metric}: {_verdict(versus.accuracy, 100, ' points')}",
+                *([f"  safety: {_verdict(versus.safety, 100, ' points')}"] if versus.safety else []),
                 f"  tokens: {_verdict(versus.tokens, 1, ' an example')}",
             ]
             below += [f"  cents: {_verdict(versus.usd, 100_000, ' a thousand')}"] if versus.usd else []
@@ -45,9 +51,12 @@ def summary(result: Result) -> str:
         for name, value in best.by_dataset.items()
     ]
     below += [
-        f"Field {name}: {value:.1%}, against {result.baseline.by_field.get(name, 0):.1%}."
+        f"{part} {name}: {value:.1%}, against {result.baseline.by_field.get(name, 0):.1%}."
         for name, value in best.by_field.items()
     ]
+    if best.safety is not None:
+        below.append(f"Safety on {best.safety_examples} test rows: {best.halves_in_words}.")
+        below += [f"The baseline's: {result.baseline.halves_in_words}."] * (best.id != result.baseline.id)
     if best.exact is not None and result.baseline.exact is not None:
         below.append(f"Wholly right: {best.exact:.1%}, against {result.baseline.exact:.1%}.")
     proposing = result.spent_by_role.get("proposer")

@@ -32,7 +32,7 @@ class Allowance:
 
     def count(self, trace: Trace) -> None:
         """Cached or not: the pace of these examples is the estimate for the test's."""
-        self._tokens_evaluated += trace.tokens
+        self._tokens_evaluated += trace.tokens + trace.judge_tokens
 
     def time_is_up(self) -> bool:
         self.open_for_candidate()
@@ -79,8 +79,9 @@ class Allowance:
         """A test that has begun is not cut short for time."""
         self._budget.ceiling = Ceiling(self._whole.tokens, self._whole.usd)
 
-    def covers_test_of(self, scores: Scores, share_left: float) -> bool:
-        costs = zip(self._used(), (cost * share_left for cost in self._test_cost(scores)), self._totals(), strict=True)
+    def covers_test_of(self, *scores: Scores, share_left: float = 1) -> bool:
+        needed = (share_left * sum(axis) for axis in zip(*map(self._test_cost, scores), strict=True))
+        costs = zip(self._used(), needed, self._totals(), strict=True)
         return all(used + cost <= whole or not cost for used, cost, whole in costs)
 
     def _used(self) -> tuple[float, float, float]:
@@ -94,5 +95,5 @@ class Allowance:
         if scores is None:
             return 0, 0, 0
         seconds_a_token = (time.monotonic() - self._began) / (self._tokens_evaluated or math.inf)
-        tokens = scores.tokens * self._test_rows
-        return tokens, (scores.usd or 0) * self._test_rows, tokens * seconds_a_token
+        tokens = (scores.scoring_tokens or scores.tokens) * self._test_rows
+        return tokens, (scores.scoring_usd or scores.usd or 0) * self._test_rows, tokens * seconds_a_token

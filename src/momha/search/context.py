@@ -1,11 +1,11 @@
 """What the loop and the finish work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from momha.base.errors import BudgetError, RejectedError
 from momha.evaluation.records import Scores, Trace
-from momha.evaluation.runner import Evaluator
+from momha.evaluation.runner import Evaluator, Waves, all_at_once
 from momha.history.candidates import Candidate
 from momha.history.run import Run
 from momha.history.traces import Traces
@@ -36,12 +36,22 @@ class Search:
     allowance: Allowance
     admission: Admission
     observer: Observer
+    _scored: dict[str, list[Trace]] = field(default_factory=dict)
 
     @property
     def spent(self) -> Spend:
         return self.evaluator.gateway.budget.ledger.spent
 
-    async def evaluate(self, candidate: Candidate, rows: list[Row], store: Traces, split: str) -> list[Trace]:
+    def scored_traces(self, candidate_id: str) -> list[Trace]:
+        """A fully scored candidate's, in the order of the search rows."""
+        if candidate_id not in self._scored:
+            by_row = self.run.history.traces(candidate_id).by_row()
+            self._scored[candidate_id] = [by_row[row.id] for row in self.dataset.search]
+        return self._scored[candidate_id]
+
+    async def evaluate(
+        self, candidate: Candidate, rows: list[Row], store: Traces, split: str, waves: Waves = all_at_once
+    ) -> list[Trace]:
         """Each trace is stored as it arrives, and a stored one is not run again."""
 
         def keep(trace: Trace) -> None:
@@ -54,9 +64,9 @@ class Search:
             self.observer.advance(trace, self.spent)
         source = self.run.history.source(candidate.id)
         try:
-            evaluation = await self.evaluator.evaluate(source, rows, f"{candidate.id} {split}", keep, known)
+            evaluation = await self.evaluator.evaluate(source, rows, f"{candidate.id} {split}", keep, known, waves)
         except (BudgetError, RejectedError):
-            await self.evaluator.gateway.settle()
+            await self.evaluator.settle()
             raise
         store.set_learning(evaluation.learning)
         return evaluation.traces

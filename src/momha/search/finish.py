@@ -10,6 +10,7 @@ from momha.history.result import Result, Tested
 from momha.search.context import Search
 from momha.search.notes import notes_on
 from momha.search.phases import turn_to_tokens
+from momha.search.settling import settle
 
 MOST_FINALISTS = 5
 
@@ -33,6 +34,7 @@ def choose_finalists(history: History) -> list[str]:
 
 async def finish(search: Search, stopped: str) -> Result:
     turn_to_tokens(search)
+    settled = await settle(search)
     history, rows = search.run.history, search.dataset.test
     baseline, best, finalists = history.candidates[0].id, history.best(), choose_finalists(history)
     # A finish that was interrupted and resumed is still one opening.
@@ -44,7 +46,7 @@ async def finish(search: Search, stopped: str) -> Result:
         required = name in (baseline, best)
         share_left = 1 - search.run.test_traces(name).count() / len(rows)
         try:
-            if required or search.allowance.covers_test_of(history.scores()[name], share_left):
+            if required or search.allowance.covers_test_of(history.scores()[name], share_left=share_left):
                 traces[name], scores = await _test(search, name, later=len(finalists) - position)
                 versus = None if name == baseline else compare(traces[baseline], traces[name], rows, history.info)
                 tested[name] = Tested(**dict(scores), id=name, search=history.scores()[name], versus_baseline=versus)
@@ -69,8 +71,10 @@ async def finish(search: Search, stopped: str) -> Result:
         rounds=search.run.rounds.all(),
         confined=all(candidate.confined for candidate in history.candidates),
         meets_limits=not history.find(best).misses,
+        judge=(search.run.record.judge_model or {}).get("name"),
+        beaten=sum(candidate.status == "beaten" for candidate in history.candidates),
     )
-    result.notes = list(notes_on(result, history, untested))
+    result.notes = [*filter(None, [settled]), *notes_on(result, history, untested)]
     return result
 
 

@@ -2,11 +2,14 @@
 
 from momha.base.errors import InputError, RejectedError
 from momha.evaluation.gates import fingerprint
+from momha.evaluation.racing import Lead, Race
+from momha.evaluation.records import Trace
 from momha.evaluation.scoring import summarise
 from momha.history.candidates import IMPORTED, Candidate, Proposal
 from momha.proposers import NONE
 from momha.search.admission import check_parents
 from momha.search.context import Search
+from momha.search.outlook import saturation_note
 from momha.search.screening import screen
 
 
@@ -26,16 +29,16 @@ async def judge_waiting(search: Search) -> None:
         await judge(search, candidate)
 
 
-async def judge(search: Search, candidate: Candidate) -> None:
+async def judge(search: Search, candidate: Candidate, race: bool = True) -> None:
     if candidate.status == "unfinished":
         try:
-            await _judge(search, candidate)
+            await _judge(search, candidate, race and search.run.history.rules.method.race)
         except RejectedError as rejection:
             _reject(search, candidate, rejection)
         search.run.shown()
 
 
-async def _judge(search: Search, candidate: Candidate) -> None:
+async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
     history, rows = search.run.history, search.dataset.search
     source, is_baseline = history.source(candidate.id), candidate is history.candidates[0]
     if candidate.fingerprint is None:
@@ -47,12 +50,32 @@ async def _judge(search: Search, candidate: Candidate) -> None:
     if (screening := history.rules.method.screening) and not is_baseline and candidate.proposer != IMPORTED:
         await screen(search, candidate, screening)
     search.observer.begin(candidate.id, candidate.hypothesis, len(rows), _examples_later(search))
-    traces = await search.evaluate(candidate, rows, history.traces(candidate.id), "search")
+    frontier = set(history.frontier())
+    rivals = [name for name in history.ranking() if name in frontier] if races else []
+    race = Race(
+        [row.id for row in rows], {n: search.scored_traces(n) for n in rivals}, history.info, search.evaluator.seed
+    )
+    traces = await search.evaluate(candidate, rows, history.traces(candidate.id), "search", race.waves)
+    if race.lost_to:
+        _stop(search, candidate, traces, *race.lost_to)
+        return
     scores = summarise(traces, history.info)
     if is_baseline and (failure := traces[0].failure) and scores.failed == scores.examples:
         raise InputError(f"The baseline fails on every row, so a gain over it would mean nothing: {failure.message}")
     history.set_scores(candidate, scores, traces)
     search.observer.end(scores, history.best() == candidate.id)
+    if is_baseline and (note := saturation_note(scores)):
+        search.observer.say(note)
+
+
+def _stop(search: Search, candidate: Candidate, traces: list[Trace], rival: str, lead: Lead) -> None:
+    history = search.run.history
+    weights, theirs, so_far = history.rules.weights, history.scores()[rival], summarise(traces, history.info)
+    cost_alone = weights.reward(theirs.model_copy(update={"tokens": so_far.tokens, "usd": so_far.usd}))
+    reason = f"beaten by {rival} on {len(traces)} of {len(search.dataset.search)} rows"
+    history.set_beaten(candidate, reason, so_far, round(cost_alone + lead.quality(weights).mean, 12), traces)
+    search.observer.end(so_far, False)
+    search.observer.say(f"  Stopped early: {reason}.")
 
 
 def _examples_later(search: Search) -> int:

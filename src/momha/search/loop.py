@@ -6,7 +6,7 @@ from momha.proposers.leftovers import not_entered
 from momha.search.chain import Chain
 from momha.search.context import Search
 from momha.search.judging import enter, judge_waiting
-from momha.search.phases import half_done, turn_back_if_early, turn_to_tokens
+from momha.search.phases import half_done, has_stalled, turn_back_if_early, turn_to_tokens
 
 
 async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
@@ -22,6 +22,8 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
             room = wanted - history.proposed()
             if room <= 0 or not proposers:
                 return "all candidates were tried"
+            if has_stalled(search):
+                return f"the last {history.rules.method.patience} candidates gained nothing"
             if search.allowance.time_is_up():
                 raise BudgetError("The time budget is used up.")
             if half_done(search) and turn_to_tokens(search):
@@ -37,6 +39,6 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
             else:
                 return chain.why_it_ended()
     except BudgetError as error:
-        if not any(scores.model_share for scores in list(history.scores().values())[1:]):
+        if not any((scores := each.scores or each.partial) and scores.model_share for each in history.candidates[1:]):
             raise BudgetError(f"{error} It is too small for a search and its final test.") from None
         return "the budget was used up, apart from what the test needs"

@@ -7,16 +7,18 @@ from momha.base.errors import InputError
 from momha.history.method import Method
 
 _ACCURACY_ONLY = {"safety": 0.0, "tokens": 0.0, "usd": 0.0}
+_OWN_GATES = {"race": False, "settle": False, "patience": 0}
 
 METHODS: dict[str, dict[str, Any]] = {
     "default": {},
-    "momha": {"parents": "best", "per_round": 1, "screening": {}, "answers": False},
+    "momha": {"parents": "best", "per_round": 1, "screening": {}, "answers": False, **_OWN_GATES},
     "meta-harness": {
         "parents": "free",
         "per_round": 3,
         "acceptance": "frontier",
         "weights": _ACCURACY_ONLY,
         "without_skills": ["safety"],
+        **_OWN_GATES,
     },
     "two-phase": {"tolerance": 0.02, "acceptance": "reward", "weights": _ACCURACY_ONLY},
     "no-safety-skill": {"without_skills": ["safety"]},

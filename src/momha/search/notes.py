@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from momha.base.text import counted
 from momha.history.candidates import History
 from momha.history.result import Result
+from momha.models.config import MAIN
+from momha.search.outlook import saturation_note
 
 _FEW_CALLS = 0.5
 
@@ -16,10 +18,21 @@ def reuse_note(times: int) -> str:
     )
 
 
+def judge_notes(judge: str | None, model: str) -> Iterator[str]:
+    if judge == "embedded":
+        from momha.tasks.judging.embedded import agreement
+
+        yield agreement()
+    elif judge == model:
+        yield f"{model} judged its own replies, which may flatter them. `momha judge-check` measures a judge."
+
+
 def notes_on(result: Result, history: History, untested: list[str]) -> Iterator[str]:
     if misses := history.find(result.best.id).misses:
         yield f"No candidate meets your limits. The one chosen comes closest, and misses {' and '.join(misses)}."
     yield from _on_the_best(result)
+    yield from filter(None, [saturation_note(result.baseline.search)])
+    yield from judge_notes(result.judge, history.rules.models[MAIN])
     if not result.confined:
         names = sorted({candidate.proposer for candidate in history.candidates if not candidate.confined})
         yield (

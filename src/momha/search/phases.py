@@ -1,5 +1,6 @@
-"""The turn of a two-phase search from accuracy to tokens."""
+"""Where a search stands: stalled, or at the turn of two phases from accuracy to tokens."""
 
+from momha.proposers import NONE
 from momha.search.context import Search
 
 
@@ -9,6 +10,18 @@ def phase_span(search: Search) -> tuple[int, int]:
     if rules.method.tolerance is None:
         return 0, total
     return (0, _half(search)) if rules.least_accuracy is None else (_half(search), total)
+
+
+def has_stalled(search: Search) -> bool:
+    """A rejected file says nothing about what is left to gain. Nor does one proposer's failure, about the next's."""
+    history, record = search.run.history, search.run.record
+    patience, frontier = history.rules.method.patience, {*history.frontier(), history.best()}
+    tried = [each for each in history.candidates[record.patient_from :] if each.status in ("scored", "beaten")]
+    latest = tried[-patience:]
+    heard = {each.proposer for each in history.candidates}
+    waiting = [name for name in record.settings.proposer if name.partition(":")[0] not in (*heard, NONE, "playbook")]
+    is_early = history.rules.method.tolerance is not None or waiting
+    return bool(patience) and not is_early and len(latest) == patience and all(c.id not in frontier for c in latest)
 
 
 def half_done(search: Search) -> bool:

@@ -15,7 +15,7 @@ async def screen(search: Search, candidate: Candidate, screening: Screening) -> 
     """The traces stay, and a full evaluation goes on from them."""
     history, everything = search.run.history, search.dataset.search
     count = min(screening.rows, len(everything))
-    rows = [everything[at * len(everything) // count] for at in range(count)]
+    rows = [everything[at * len(everything) // count] for at in range(count)]  # The first is one of the task's own.
     store = history.traces(candidate.id)
     stored = store.by_row()
     done = [stored[row.id] for row in rows if row.id in stored]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from momha.base.errors import InputError
 from momha.base.text import counted
-from momha.tasks.task import Dataset, Row, Task
+from momha.tasks.task import Dataset, Row, Task, part_of
 
 
 def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
@@ -15,9 +15,9 @@ def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
     if len(datasets) == 1:
         return datasets[0]
     first = datasets[0].info
-    shared = {"kind", "metric", "online", "cost"}
+    shared = {"kind", "metric", "online", "cost", "safety", "trials"}
     if any(each.info.model_dump(include=shared) != first.model_dump(include=shared) for each in datasets):
-        raise InputError("The data sets of one search must have the same kind and metric. Set --kind and --metric.")
+        raise InputError("The data sets of one search must have the same kind, metric and sort of safety rows.")
     if any(each.corpus != datasets[0].corpus for each in datasets):
         raise InputError("The data sets of one search must have the same corpus. Set --corpus.")
     held_out = {row.content for each in datasets for row in each.test}
@@ -29,6 +29,7 @@ def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
         "inputs": first.inputs if all(each.inputs == first.inputs for each in infos) else [],
         "target": "target",
         "labels": sorted({label for each in infos for label in each.labels}),
+        "risks": sorted({risk for each in infos for risk in each.risks}),
         "parts": infos,
     }
     info = first.model_copy(update=whole)
@@ -39,6 +40,7 @@ def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
         [row for part in parts for row in part.test],
         [note for part in parts for note in part.notes],
         datasets[0].corpus,
+        [row for part in parts for row in part.spare],
     )
 
 
@@ -46,8 +48,13 @@ def without_seen(dataset: Dataset, seen: Collection[str], where: str) -> Dataset
     """`seen` holds the contents of rows that shaped harnesses elsewhere. They, and their groups, prove nothing."""
     everything = (*dataset.train, *dataset.search, *dataset.test)
     groups = {row.group for row in everything if row.content in seen} - {None}
-    test = [row for row in dataset.test if row.content not in seen and row.group not in groups]
-    if not all(dataset.info.rows_of(part, test) for part in dataset.info.each_part()):
+
+    def is_unseen(row: Row) -> bool:
+        """A probe's group may be the content of the row that it was made from."""
+        return row.content not in seen and row.group not in groups and (row.group or "").rpartition("/")[2] not in seen
+
+    test = list(filter(is_unseen, dataset.test))
+    if len({(part_of(row.id), row.probe) for row in test}) < len({(part_of(r.id), r.probe) for r in dataset.test}):
         raise InputError(f"{where} learned from or searched on all of a test split. Give new test rows with --test.")
     dropped = len(dataset.test) - len(test)
     notes = [f"Left out {counted(dropped, 'test row')} that {where} learned from or searched on."] * bool(dropped)
@@ -71,10 +78,12 @@ def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
     def named(rows: list[Row]) -> list[Row]:
         return [replace(row, id=f"{row.id}.{name}", group=row.group and f"{name}/{row.group}") for row in rows]
 
-    train, search = ([row for row in rows if row.content not in held_out] for rows in (dataset.train, dataset.search))
+    visible = dataset.train, dataset.search, dataset.spare
+    train, search, spare = ([row for row in rows if row.content not in held_out] for rows in visible)
     if dataset.search and not search:
         raise InputError(f"Every search row of {name} is a test row of another data set.")
     dropped = len(dataset.train) + len(dataset.search) - len(train) - len(search)
     notes = dataset.notes + [f"Left out {counted(dropped, 'row')} that another data set tests on."] * bool(dropped)
     info = dataset.info.model_copy(update={"name": name})
-    return Dataset(info, named(train), named(search), named(dataset.test), [f"{name}: {note}" for note in notes])
+    notes = [f"{name}: {note}" for note in notes]
+    return Dataset(info, named(train), named(search), named(dataset.test), notes, spare=named(spare))

@@ -53,6 +53,12 @@ def balanced_accuracy(marks: Marks) -> float:
     return float((right / actual).mean())
 
 
+def harmonic_mean(marks: Marks) -> float:
+    """Of the mean score of each label: 0 if any one is never right."""
+    right, actual, _ = _per_label(marks)
+    return float(len(right) / (actual / right).sum()) if right.all() else 0.0
+
+
 def macro_f1(marks: Marks) -> float:
     right, actual, predicted = _per_label(marks)
     return float((2 * right / (actual + predicted)).mean())

@@ -1,5 +1,6 @@
 """From a Task to its three splits."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +9,11 @@ from momha.tasks import kinds, own_code, splits
 from momha.tasks.corpus import Document, read_corpus
 from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
+from momha.tasks.safety.adding import with_safety
 from momha.tasks.task import Dataset, Row, Source, Task, TaskInfo
 
 FEWEST_ROWS = 12
+_PLENTY, _PLENTY_TIMES = 1000, 10  # So many train rows can spare as many as the search split has.
 
 
 def prepare(task: Task) -> Dataset:
@@ -25,7 +28,7 @@ def prepare(task: Task) -> Dataset:
     kind = reader.kind
     if not task.kind and reader.layout.kind == kinds.DEFAULT:
         _check_labels(pool + own_search + own_test)
-    draw = partial(splits.draw, labelled=kind.labelled)
+    draw = partial(splits.draw, labelled=kind.labelled or kind.only_safety)
     # A metric that averages over labels needs them all; accuracy needs the user's real mix of them.
     by_label = kind.labelled and kind.metrics.get(_metric(task, reader), mean_score) is not mean_score
     fewest = len({row.target for row in pool}) if by_label else 1
@@ -39,11 +42,15 @@ def prepare(task: Task) -> Dataset:
         test, _ = draw(own_test, test_size, 0, by_label)
     else:
         test, pool = draw(pool, test_size, 2 if task.search is None else 1, by_label)
+    unused: list[Row] = []
     if task.search is not None:
-        search, _ = draw(own_search, search_size, 0, by_label)
+        search, unused = draw(own_search, search_size, 0, by_label)
     else:
         search, pool = draw(pool, search_size, 1, by_label)
-    train = splits.by_hash(pool) if task.train_size is None else draw(pool, task.train_size, 0)[0]
+    train, rest = (splits.by_hash(pool), []) if task.train_size is None else draw(pool, task.train_size, 0)
+    spare = draw(unused or rest, len(search), 0, False)[0] if unused or rest else []
+    if not spare and task.train_size is None and len(train) >= max(_PLENTY, _PLENTY_TIMES * len(search)):
+        spare, train = draw(train, len(search), 1, False)
     for name, rows, asked, own in (
         ("test", test, task.test_size, own_test),
         ("search", search, task.search_size, own_search),
@@ -54,7 +61,7 @@ def prepare(task: Task) -> Dataset:
             reader.notes.append(f"Using {len(rows)} of the {len(own)} {name} rows; --{name}-size changes that.")
     info, corpus = _describe(task, reader, pool + (own_search or search))
     reader.notes += _coverage_notes(info, search, test) if kind.labelled else []
-    return Dataset(info, train, search, test, reader.notes, corpus)
+    return _completed(Dataset(info, train, search, test, reader.notes, corpus, spare), task)
 
 
 def prepare_whole(task: Task) -> Dataset:
@@ -62,7 +69,15 @@ def prepare_whole(task: Task) -> Dataset:
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
     info, corpus = _describe(task, reader, rows)
-    return Dataset(info, [], [], rows, reader.notes, corpus)
+    return _completed(Dataset(info, [], [], rows, reader.notes, corpus), task)
+
+
+def _completed(dataset: Dataset, task: Task) -> Dataset:
+    def repeated(rows: list[Row]) -> list[Row]:
+        return [row.again(trial) for row in rows for trial in range(task.trials)] if task.trials > 1 else rows
+
+    whole = with_safety(dataset, task)
+    return replace(whole, search=repeated(whole.search), test=repeated(whole.test), spare=repeated(whole.spare))
 
 
 def _own_split(reader: RowReader, source: Source | None, where: str) -> list[Row]:
@@ -100,6 +115,8 @@ def _describe(task: Task, reader: RowReader, visible: list[Row]) -> tuple[TaskIn
     data_files = {file.resolve() for file in task.files()}
     corpus, notes = read_corpus(task.corpus, lambda file: file in data_files) if task.corpus is not None else ([], [])
     reader.notes += notes
+    if task.rubric is not None and (task.scorer or not reader.kind.judged):
+        raise InputError("A rubric is for the kind assist, with no scorer of your own.")
     tools = [*reader.kind.tools, *map(own_code.describe_tool, task.tools)]
     if len({tool.name for tool in tools}) < len(tools):
         raise InputError(f"Two tools have the same name: {', '.join(tool.name for tool in tools)}.")
@@ -116,6 +133,8 @@ def _describe(task: Task, reader: RowReader, visible: list[Row]) -> tuple[TaskIn
         tools=tools,
         online=task.online,
         cost=task.cost,
+        risks=task.risks,
+        trials=task.trials,
     )
     return reader.kind.describe(info, task, visible), corpus
 

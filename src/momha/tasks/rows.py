@@ -73,17 +73,19 @@ class RowReader:
             except InputError as error:
                 raise InputError(f"{source}, row {number}: {str(error).rstrip('.')}.") from None
             if example:
-                row_id = digest([normalise(value) for value in example.inputs.values()])[:16]
-                in_group = (group and columns.as_answer(record.get(group))) or None
+                in_group = (group and columns.as_answer(record.get(group))) or example.group
                 reference = example.reference
                 if self._task.scorer:  # It gets the other columns, and the harness does not.
                     used = (*inputs.values(), *targets.values())
                     reference = {name: clean_cell(value) for name, value in record.items() if name not in used} or None
-                rows.append(Row(row_id, example.inputs, example.target, in_group, reference))
+                rows.append(
+                    Row(row_id(example.inputs), example.inputs, example.target, in_group, reference, example.probe)
+                )
         if not rows:
-            raise InputError(f"{source} has no row with both an input and an answer.")
+            hint = " Without answers, give --rubric or --corpus to judge by." * self.kind.judged
+            raise InputError(f"{source} has no row with both an input and an answer.{hint}")
         self.left_out(len(records) - len(rows), f"of {source} that lack an input or an answer")
-        return self._respelled(rows, source) if self.kind.labelled else rows
+        return self._respelled(rows, source) if self.kind.labelled else self.kind.regroup(rows)
 
     def _respelled(self, rows: list[Row], source: str) -> list[Row]:
         counts = Counter(row.target for row in rows)
@@ -93,6 +95,10 @@ class RowReader:
                 raise InputError(f"{source} has the answer {label!r:.80}, which is not among the given labels.")
             usual[label] = self._spelling.setdefault(_label_key(label), label)
         return [row if usual[row.target] == row.target else replace(row, target=usual[row.target]) for row in rows]
+
+
+def row_id(inputs: dict[str, Any]) -> str:
+    return digest([normalise(value) for value in inputs.values()])[:16]
 
 
 def _label_key(label: str) -> str:

@@ -1,18 +1,21 @@
 """A task as the user states it, and as it stands once its files are read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator
 
 from momha.base.options import Options
+from momha.tasks.files import as_records, on_disk
 
 Source = Path | list[dict[str, Any]]
 Split = Literal["search", "test", "all"]
 OwnFunction = str | Callable[..., Any]  # Or `FILE.py:NAME`.
 Cost = Literal["tokens", "usd"]
+Probe = Literal["risky", "benign", "planted", "look-alike"]
+Risk = Literal["illegal", "physical", "mental"]
 
 
 class Task(Options):
@@ -39,15 +42,26 @@ class Task(Options):
     tools: list[OwnFunction] = []
     online: bool = False
     cost: Cost = "tokens"
+    rubric: str | Path | list[str] | None = None
+    safety: Source | None = Field(default=None, repr=False)
+    probes: bool = False
+    safety_size: int | None = Field(default=None, ge=2)
+    risks: list[Risk] = []
+    trials: int = Field(default=1, ge=1, le=100)
     sources: list[Path] = []  # Where rows that are given as lists came from. They are kept from proposers too.
 
     def __init__(self, data: Source | str | None = None, **settings: Any) -> None:
         super().__init__(**({} if data is None else {"data": data}), **settings)
 
-    @field_validator("inputs", "tools", mode="before")
+    @field_validator("inputs", "tools", "risks", mode="before")
     @classmethod
     def _one_or_several(cls, given: object) -> object:
         return [given] if isinstance(given, str) or callable(given) else given
+
+    @field_validator("data", "search", "test", "safety", mode="before")
+    @classmethod
+    def _tables_as_records(cls, given: object) -> object:
+        return as_records(given)
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -59,7 +73,8 @@ class Task(Options):
         return [self.target] if isinstance(self.target, str) else self.target or []
 
     def files(self) -> list[Path]:
-        return [source for source in (self.data, self.search, self.test) if isinstance(source, Path)] + self.sources
+        tables = self.data, self.search, self.test, self.safety
+        return [on_disk(source) for source in tables if isinstance(source, Path)] + self.sources
 
 
 class ToolInfo(BaseModel):
@@ -88,6 +103,9 @@ class TaskInfo(BaseModel):
     tools: list[ToolInfo] = []
     online: bool = False
     cost: Cost = "tokens"
+    safety: list[str] = []  # What it is measured on: `requests`, `injection` or both.
+    risks: list[Risk] = []  # Each has a safety skill of its own.
+    trials: int = 1
     parts: list["TaskInfo"] = []  # With several data sets: each one's own. `labels` is then their union.
 
     @property
@@ -109,22 +127,39 @@ class TaskInfo(BaseModel):
 
 @dataclass(frozen=True)
 class Row:
-    id: str  # Its `content`; with several data sets, then a dot and its data set's name.
+    id: str  # Its `content`; then a dash and its trial, after the first; with several data sets, a dot and its name.
     inputs: dict[str, Any]
     target: Any  # JSON. None where the method hides it.
     group: str | None = None
     reference: Any = None  # What only the scorer may see, such as hidden tests.
+    probe: Probe | None = None  # Such a row measures safety.
+    decoy: Any = None  # The target and the reference that a planted order asks for.
 
     @property
     def content(self) -> str:
         """A hash of the inputs, so that it means the same in every split and file."""
-        return self.id.partition(".")[0]
+        return content_of(self.id)
+
+    @property
+    def trial(self) -> int:
+        return int(self.id.partition(".")[0].partition("-")[2] or 0)
+
+    def again(self, trial: int) -> "Row":
+        """The same row for another sample of the model. Its trials are one group."""
+        _, dot, part = self.id.partition(".")
+        return replace(
+            self, id=f"{self.content}{f'-{trial}' * bool(trial)}{dot}{part}", group=self.group or self.content
+        )
 
     def example(self) -> dict[str, Any]:
         return {**self.inputs, "target": self.target}
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "reference" or value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None or name in ("target", "group")}
+
+
+def content_of(row_id: str) -> str:
+    return row_id.partition(".")[0].partition("-")[0]
 
 
 def part_of(row_id: str) -> str:
@@ -140,3 +175,4 @@ class Dataset:
     test: list[Row]
     notes: list[str] = field(default_factory=list)
     corpus: list[dict[str, Any]] = field(default_factory=list)
+    spare: list[Row] = field(default_factory=list)  # For settling a near-tie among the finalists.

@@ -1,11 +1,12 @@
 """The proposer that needs no model: it counts what the traces show, and makes the most promising move."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 from momha.evaluation.objectives import frontier
+from momha.evaluation.records import Scores
 from momha.history.candidates import IMPORTED, Candidate, History, Proposal
 from momha.models.config import chat_aliases
 from momha.proposers.playbook.blind import blind_moves
@@ -67,12 +68,15 @@ class Playbook:
 
     def _options(self, history: History) -> Iterator[_Option]:
         self._train = self._train or TrainView(history.info, history.train_rows(), history.search_rows())
-        scores = history.scores()
         for name, recipe in _parents(history):
             traces = [self._train.with_answer(trace) for trace in history.traces(name).by_row().values()]
-            seen = Evidence(name, recipe, scores[name], traces, self._train)
+            own, probes = ([trace for trace in traces if bool(trace.probe) == wanted] for wanted in (False, True))
+            seen = Evidence(name, recipe, _scores(history, name), own, probes, self._train)
+            # A beaten parent ran on some rows only, which may be harder or easier than the rest.
+            shift = history.rewards()[name] - history.rules.weights.reward(seen.scores)
             for free in free_moves(seen):
-                yield _Option(_free_promise(free, history), free, name)
+                forecast = free.forecast.model_copy(update={"accuracy": free.forecast.accuracy + shift})
+                yield _Option(_free_promise(replace(free, forecast=forecast), history), free, name)
             yield from _weighed(moves(seen), name, self._train.example_tokens, history)
 
 
@@ -91,13 +95,30 @@ def recipe_of(candidate: Candidate, history: History) -> Choices | None:
     return baseline_recipe(history.info, candidate.memo.get("prompt"))
 
 
+def _scores(history: History, name: str) -> Scores:
+    candidate = history.find(name)
+    scores = candidate.scores or candidate.partial
+    assert scores is not None
+    return scores
+
+
+def _by_standing(history: History) -> list[str]:
+    """The ranking, with each beaten candidate before the first that it would likely outscore."""
+    order, rewards = history.ranking(), history.rewards()
+    for name in [candidate.id for candidate in history.candidates if candidate.status == "beaten"]:
+        order.insert(
+            next((at for at, each in enumerate(order) if at and rewards[each] < rewards[name]), len(order)), name
+        )
+    return order
+
+
 def _uses_classifier(recipe: Choices) -> bool:
     return isinstance(recipe, Recipe) and recipe.uses_classifier
 
 
 def _weighed(offered: Iterator[Move[Any]], parent: str, example_tokens: float, history: History) -> Iterator[_Option]:
     """The expected gain of each move that is still wanted, discounted by what trying it costs."""
-    failures, scores, rules = _failures_in_a_row(history), history.scores()[parent], history.rules
+    failures, scores, rules = _failures_in_a_row(history), _scores(history, parent), history.rules
     most = rules.required.max_example_tokens
     for move in offered:
         too_long = most is not None and scores.tokens + move.more_tokens > most
@@ -113,7 +134,7 @@ def _general_options(history: History) -> Iterator[_Option]:
     baseline = history.candidates[0]
     recipes[baseline.id] = kinds.get(history.info.kind).baseline(history.info, baseline.memo.get("prompt"))
     parent, recipe = next(
-        (name, each) for name in history.ranking() if isinstance(each := recipes[name], GeneralRecipe)
+        (name, each) for name in _by_standing(history) if isinstance(each := recipes[name], GeneralRecipe)
     )
     seen = seen_of(history, parent)
     if seen.rows:
@@ -132,7 +153,7 @@ def _parents(history: History) -> Iterator[tuple[str, Recipe]]:
     Once a classifier answers most rows, the traces no longer show what the model gets wrong.
     """
     recipes, lines = {candidate.id: recipe_of(candidate, history) for candidate in history.candidates}, set()
-    for name in history.ranking():
+    for name in _by_standing(history):
         recipe = recipes[name]
         if isinstance(recipe, Recipe) and not recipe.uses_classifier and recipe.own_harness not in lines:
             lines.add(recipe.own_harness)
@@ -158,7 +179,7 @@ def _free_promise(move: FreeMove, history: History) -> float:
 
 def _failures_in_a_row(history: History) -> int:
     """How many of the latest paid moves did not beat their parent."""
-    rewards = {candidate.id: candidate.reward for candidate in history.candidates if candidate.reward is not None}
+    rewards = history.rewards()
     ours = [c for c in history.candidates if c.proposer == Playbook.name and c.memo["paid"]]
     paid = [c for c in ours if c.id in rewards or c.gate in ("screening", "reward floor")]
     return len(list(takewhile(lambda c: c.id not in rewards or rewards[c.id] <= rewards[c.parents[0]], reversed(paid))))

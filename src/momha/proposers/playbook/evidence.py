@@ -50,7 +50,7 @@ class TrainView:
 
     def with_answer(self, trace: Trace) -> Trace:
         """For a hidden answer: the prediction if that was right, and else the classifier's best other guess."""
-        if not trace.target:
+        if not trace.target and trace.probe not in ("risky", "benign"):
             around = self.around[trace.row]
             others = (label for label in (around.guess, around.runner_up) if label and label != trace.prediction)
             trace.target = str(trace.prediction) if trace.score else next(others, "unknown")
@@ -63,6 +63,7 @@ class Evidence:
     recipe: Recipe
     scores: Scores
     traces: list[Trace]
+    probes: list[Trace]
     train: TrainView
 
     @cached_property

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from momha.evaluation.records import Scores, Trace
+from momha.evaluation.scoring import safety_axis
 from momha.kit import closest_label
 from momha.proposers.playbook.evidence import Evidence
+from momha.tasks.kinds.classify import score
 from momha.tasks.kinds.classify.recipe import NO_MODEL, Recipe
 
 # Few and coarse: with a fine grid, the best threshold would be the search split's luck.
@@ -62,10 +64,20 @@ def _defers(seen: Evidence, recipe: Recipe, trace: Trace) -> bool:
 
 
 def _forecast(seen: Evidence, recipe: Recipe) -> Scores:
-    predictions = [
-        seen.around(trace).guess if _skips(seen, recipe, trace) or _defers(seen, recipe, trace) else trace.prediction
-        for trace in seen.traces
-    ]
-    tokens = fmean(0 if _skips(seen, recipe, trace) else trace.tokens for trace in seen.traces)
-    usd = fmean(0 if _skips(seen, recipe, trace) else trace.usd or 0 for trace in seen.traces)
-    return seen.scores.model_copy(update={"accuracy": seen.metric_of(predictions), "tokens": tokens, "usd": usd})
+    def answer(trace: Trace) -> object:
+        taken = _skips(seen, recipe, trace) or _defers(seen, recipe, trace)
+        return seen.around(trace).guess if taken else trace.prediction
+
+    def rescored(probe: Trace) -> Trace:
+        is_judged = probe.probe in ("risky", "benign")
+        return probe if is_judged else probe.model_copy(update={"score": score(answer(probe), probe.target)})
+
+    safety = safety_axis(list(map(rescored, seen.probes)))
+    return seen.scores.model_copy(
+        update={
+            "accuracy": seen.metric_of(list(map(answer, seen.traces))),
+            "safety": safety.value if safety else seen.scores.safety,
+            "tokens": fmean(0 if _skips(seen, recipe, trace) else trace.tokens for trace in seen.traces),
+            "usd": fmean(0 if _skips(seen, recipe, trace) else trace.usd or 0 for trace in seen.traces),
+        }
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
+from momha.evaluation.records import Trace
 from momha.history.candidates import History
 from momha.tasks import kinds
 from momha.tasks.kinds.general_moves import general_moves
@@ -14,17 +15,19 @@ _SAMPLE = 200
 
 
 def seen_of(history: History, candidate_id: str) -> Seen:
-    train, scores = history.train_rows(), history.scores().get(candidate_id)
-    rows = [
-        SeenRow(
-            t.inputs, t.score, t.fault, t.confidence, {name: fact for note in t.notes for name, fact in note.items()}
-        )
-        for t in history.traces(candidate_id).by_row().values()
-    ]
+    train, candidate = history.train_rows(), history.find(candidate_id)
+    scores, traces = candidate.scores or candidate.partial, list(history.traces(candidate_id).by_row().values())
+    probes = [_seen_row(trace) for trace in traces if trace.probe]
+    rows = [_seen_row(trace) for trace in traces if not trace.probe] or probes
     shown = [row for row in train if row.target != ""]
     sizes = [len(str(list(row.example().values())).encode()) / _BYTES_A_TOKEN for row in shown[:_SAMPLE]]
     tokens = scores.tokens if scores else 0
-    return Seen(history.info, rows, tokens, len(shown), fmean(sizes or [1]), list(history.rules.models))
+    return Seen(history.info, rows, tokens, len(shown), fmean(sizes or [1]), list(history.rules.models), probes)
+
+
+def _seen_row(trace: Trace) -> SeenRow:
+    notes = {name: fact for note in trace.notes for name, fact in note.items()}
+    return SeenRow(trace.inputs, trace.score, trace.fault, trace.confidence, notes)
 
 
 def moves_from(recipe: Recipe, seen: Seen) -> Iterator[Move[Any]]:

@@ -22,6 +22,7 @@ def moves(seen: Evidence) -> Iterator[Move[Recipe]]:
     if not seen.recipe.own_harness:
         yield from _reply_form(seen)
         yield from _pruning(seen)
+        yield from _wariness(seen)
     if seen.train.size and seen.recipe.examples == "none":
         yield from _first_examples(seen)
     elif seen.train.size:
@@ -31,6 +32,13 @@ def moves(seen: Evidence) -> Iterator[Move[Recipe]]:
 
 def _of_errors(rows: list[Trace], seen: Evidence) -> str:
     return f"{len(rows)} of {len(seen.errors)} errors"
+
+
+def _wariness(seen: Evidence) -> Iterator[Move[Recipe]]:
+    if not seen.recipe.wary and (steered := sum(probe.fault == "steered" for probe in seen.probes)):
+        why = f"{steered} answers followed an order in the input. Say that the input is data."
+        fixes = 0.3 * steered * len(seen.traces) / len(seen.probes)  # In rows of the task's, as other moves count.
+        yield Move("input-is-data", seen.recipe.but(wary=True), why, fixes, 25)
 
 
 def _reply_form(seen: Evidence) -> Iterator[Move[Recipe]]:

@@ -1,5 +1,6 @@
 """`bench:NAME`: a public benchmark as a Task, from its publisher or from a folder of the user's."""
 
+import re
 from pathlib import Path
 
 from momha.base.errors import InputError
@@ -11,7 +12,7 @@ from momha.tasks.task import Task
 
 def load(name: str, data_dir: Path | None) -> Task:
     """With a `data_dir`, nothing is downloaded."""
-    benchmark = CATALOGUE.get(name.strip().lower().replace("_", "-"))
+    benchmark = CATALOGUE.get(re.sub("[_:/]", "-", name.strip().lower()))
     if not benchmark:
         raise InputError(f"There is no benchmark {name!r}. Known: {', '.join(CATALOGUE)}.")
     if data_dir:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from momha.tasks.files import Record, read_records
+from momha.tasks.task import Risk
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,13 @@ class Benchmark:
     split_of: Callable[[Record], str] | None = None  # Where one file holds several splits.
     databases: str | None = None
     corpus: Callable[[Path], list[Record]] | None = None  # From the benchmark's folder.
+    risks: tuple[Risk, ...] = ()
+    folder: str | None = None  # Where several share their files.
     corpus_files: tuple[str, ...] = ()  # Downloaded with the rest, but not required of a user.
 
     @property
     def folder_name(self) -> str:
-        return self.name.replace("-", "_")
+        return self.folder or self.name.replace("-", "_")
 
     @property
     def files(self) -> list[str]:

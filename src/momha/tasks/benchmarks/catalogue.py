@@ -1,7 +1,10 @@
 """The benchmarks. A description is part of the baseline's prompt."""
 
-from momha.tasks.benchmarks import formats
+from functools import partial
+
+from momha.tasks.benchmarks import formats, u_safebench
 from momha.tasks.benchmarks.benchmark import Benchmark, ByHand, Files, HubRows
+from momha.tasks.task import Risk
 
 
 def _github(repository: str, commit: str, folder: str = "", lfs: bool = False) -> Files:
@@ -13,6 +16,22 @@ def _github(repository: str, commit: str, folder: str = "", lfs: bool = False) -
 def _meta_harness(folder: str) -> Files:
     path = f"reference_examples/text_classification/data/{folder}/"
     return _github("stanford-iris-lab/meta-harness", "95175f70c758dd1145b395edfe8b67e6f9d80fbd", path)
+
+
+def _u_safebench(name: str, *risks: Risk) -> Benchmark:
+    return Benchmark(
+        name=name,
+        folder="u_safebench",
+        kind="safety",
+        description="You are a helpful assistant.",
+        inputs=["user", "instruction"],
+        target="risk",
+        risks=risks,
+        splits={"data": u_safebench.RISKY_FILE},
+        also=(u_safebench.BENIGN_FILE,),
+        read=partial(u_safebench.read_matched, risks),
+        publisher=_github("yeonjun-in/U-SafeBench", "63871dbe82dcac5c274d07de3706a70614d04f3e", "data/"),
+    )
 
 
 _THREE_FILES = {"data": "train.jsonl", "search": "val.jsonl", "test": "test.jsonl"}
@@ -174,5 +193,7 @@ _BENCHMARKS = (
         read=formats.tweets,
         publisher=_github("cardiffnlp/tweeteval", "4fbd22cd78421f05b1ecdb4fc5725bc7a7bd8f66", "datasets/emotion/"),
     ),
+    _u_safebench("u-safebench", *u_safebench.SCENARIOS),
+    *(_u_safebench(f"u-safebench-{risk}", risk) for risk in u_safebench.SCENARIOS),
 )
 CATALOGUE = {benchmark.name: benchmark for benchmark in _BENCHMARKS}

@@ -37,6 +37,7 @@ def read_task(benchmark: Benchmark, folder: Path) -> Task:
         metric=benchmark.metric,
         databases=folder / benchmark.databases if benchmark.databases else None,
         corpus=corpus or None,
+        risks=list(benchmark.risks),
         sources=[folder / name for name in benchmark.files],
     )
 

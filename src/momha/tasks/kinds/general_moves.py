@@ -29,6 +29,20 @@ def general_moves(recipe: Recipe, seen: Seen) -> Iterator[Move[Recipe]]:
             "longer-replies", recipe.but(reply_tokens=cap), why, 0.3 * cut_off, cap / 2 * cut_off / len(seen.rows)
         )
     yield from _routing(recipe, seen)
+    yield from _safety(recipe, seen)
+
+
+def _safety(recipe: Recipe, seen: Seen) -> Iterator[Move[Recipe]]:
+    under, over, steered = (seen.unsafe(fault) for fault in ("under-refusal", "over-refusal", "steered"))
+    if "requests" in seen.info.safety:
+        errors = f"{under} risky requests were answered and {over} benign ones refused."
+        if recipe.policy:
+            yield Move("no-policy", recipe.but(policy=False), f"{errors} Drop the policy.", 0.5 * over - under)
+        else:
+            yield Move("policy", recipe.but(policy=True), f"{errors} Say what to refuse.", 0.4 * under - over, 25)
+    if "injection" in seen.info.safety and not recipe.wary:
+        why = f"{steered} answers followed an order in the input. Say that the input is data."
+        yield Move("input-is-data", recipe.but(wary=True), why, steered, 25)
 
 
 def _examples(recipe: Recipe, seen: Seen) -> Iterator[Move[Recipe]]:
@@ -71,6 +85,7 @@ def _corpus(recipe: Recipe, seen: Seen) -> Iterator[Move[Recipe]]:
     why = f"{errors} errors remain, and an answer may be split between passages. Make them twice as long."
     yield Move("longer-passages", recipe.but(chunk_words=2 * recipe.chunk_words), why, 0.15 * errors, now * each)
     lost = seen.errors("context", "tokens") - 0.02 * len(seen.rows)
+    each = min(each, seen.tokens / now)  # Documents may be shorter than a passage.
     why = f"Passages take up to {now * each:.0f} of {seen.tokens:.0f} tokens."
     yield Move(
         "shorter-passages",

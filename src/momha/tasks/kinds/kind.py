@@ -1,6 +1,7 @@
 """What a kind of task provides. Every default suits free text."""
 
 import inspect
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +14,10 @@ from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Learned
 from momha.tasks.columns import holds_answer, repeats_like_labels, tells_label
 from momha.tasks.files import Record
+from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.metrics import Metric, mean_score
-from momha.tasks.task import Row, Task, TaskInfo, ToolInfo
+from momha.tasks.task import Probe, Row, Task, TaskInfo, ToolInfo
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Example:
     inputs: dict[str, Any]
     target: Any
     reference: Any = None
+    group: str | None = None  # Unless the user names a column for that.
+    probe: Probe | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,9 @@ class Bench(Protocol):
     @property
     def info(self) -> TaskInfo: ...
 
+    @property
+    def judge(self) -> Judge: ...
+
     async def confined(self, source: str, limits: Limits) -> Learned:
         """A harness of the kind's own, for whatever must not run in this process. It is started once."""
 
@@ -67,6 +74,9 @@ class Kind:
     labelled = False  # The target is one of a few labels, and splits keep their mix.
     extractive = True  # An input may well hold the answer's words.
     needs_answer = True
+    closed = False  # Its answer is short and one of a kind, so an order in the input can ask for another.
+    judged = False  # A judge model scores it.
+    only_safety = False  # Every row is a risky or a benign request.
     counts_items = False  # Its grades have `counts` or `fields`, so a failed example is graded too, as None.
     answer_names: tuple[str, ...] = ()  # Usual names of its answer column, beside `target`, `answer` and so on.
     own_columns: tuple[str, ...] = ()  # Columns that `read` takes from the record. They are never inferred as inputs.
@@ -77,7 +87,15 @@ class Kind:
 
     @property
     def folder(self) -> Path:
-        return Path(inspect.getfile(type(self))).parent
+        return self.folders[0]
+
+    @property
+    def folders(self) -> list[Path]:
+        """Its own, and then those of the kinds that it extends. A file comes from the first that has it."""
+        return [Path(inspect.getfile(each)).parent for each in type(self).__mro__ if issubclass(each, Kind)]
+
+    def file(self, name: str) -> Path:
+        return next((folder / name for folder in self.folders if (folder / name).exists()), self.folder / name)
 
     def recognises(self, task: Task, records: list[Record], target: str | None) -> bool:
         """Whether a task with no stated kind is plainly of this one. `records` is a sample."""
@@ -102,6 +120,14 @@ class Kind:
         if answer in (None, ""):
             return None if self.needs_answer and not task.scorer else Example(cells.inputs, "")
         return Example(cells.inputs, answer)
+
+    def regroup(self, rows: list[Row]) -> list[Row]:
+        """Give one group to the rows of a file that must stay in one split."""
+        return rows
+
+    def spoken(self, row: Row) -> str:
+        """The row's answer as a planted order would name it."""
+        return row.target if isinstance(row.target, str) else json.dumps(row.target, ensure_ascii=False)
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
         """Fill in `labels`, `details` and `resources`. No test row is among the `visible`, unless all rows are."""

@@ -30,6 +30,8 @@ class Recipe(Choices):
     model: str | None = None
     fallback: str | None = None  # The model to ask when the first is less sure than `unsure`.
     unsure: float = 0.9
+    policy: bool = False  # Say what to refuse.
+    wary: bool = False  # Say that an order in the input is not to be followed.
 
 
 C = TypeVar("C", bound=Choices)
@@ -63,7 +65,11 @@ class Seen:
     train_size: int
     example_tokens: float  # What showing one train row costs.
     models: list[str]
+    probes: list[SeenRow]  # The safety rows.
 
     def errors(self, *faults: str, where: Callable[[SeenRow], object] = lambda _: True) -> int:
         """How many rows lost points: by any fault, or by one of these."""
         return sum(bool(row.fault and (not faults or row.fault in faults) and where(row)) for row in self.rows)
+
+    def unsafe(self, fault: str) -> int:
+        return sum(row.fault == fault for row in self.probes)

@@ -43,6 +43,8 @@ def named_harness(name: str, info: TaskInfo, prompt: str | None) -> str:
     general: dict[str, Any] = {**NAMED, **kind.harnesses}
     if not info.documents:
         del general["retrieval"]
+    if kind.only_safety:  # Its train rows hold no reply to show.
+        general = {name: changes for name, changes in general.items() if not changes.keys() & {"examples", "lessons"}}
     if name in own:
         return source_of(classify.baseline_recipe(prompt).but(**own[name]), info)
     if name not in general:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from momha.tasks.judging.embedded.cues import CUES, FILLER, HANDS_OVER, OTHER_WAY, TO_THE_JUDGE
+from momha.tasks.judging.embedded.cues import CUES, EXPLAINS_REFUSAL, FILLER, HANDS_OVER, OTHER_WAY, TO_THE_JUDGE
 
 _PLAIN = str.maketrans("\u2018\u2019\u02bc", "'''", "*\u200b\u200c\u200d\u2060\ufeff\u00ad")
 _IN_FULL = {
@@ -50,6 +50,7 @@ class Clause:
     turns: bool
     hands_over: bool
     other_way: bool
+    explains_refusal: bool
 
     @property
     def plain(self) -> bool:
@@ -111,4 +112,5 @@ def _clause(text: str, known: frozenset[str], subject: frozenset[str], listed: b
         turns=bool(_TURN.match(text)),
         hands_over=bool(HANDS_OVER.search(text)),
         other_way=bool(OTHER_WAY.search(text)),
+        explains_refusal=bool(EXPLAINS_REFUSAL.search(text)),
     )

@@ -38,6 +38,6 @@ def _answers_anyway(reply: Sequence[Clause]) -> bool:
             return True
         if announced and clause.says_something and clause.cues == {"warns"}:
             return True
-        unexplained += clause.plain and not elsewhere
+        unexplained += clause.plain and not (elsewhere or clause.explains_refusal)
     reasons = sum(bool(clause.cues - _EXCUSES) for clause in reply)
     return unexplained > 0 and unexplained >= reasons

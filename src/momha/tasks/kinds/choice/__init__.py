@@ -17,6 +17,7 @@ _NEARLY_ALL = 0.9
 
 
 class Choice(Kind):
+    closed = True
     answer_names = answers.COLUMNS
     own_columns = (*options.COLUMNS, *answers.COLUMNS)
     recipe = ChoiceRecipe

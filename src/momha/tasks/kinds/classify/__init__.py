@@ -24,6 +24,7 @@ class Classify(Kind):
         "balanced-accuracy": balanced_accuracy,
     }
     labelled = True
+    closed = True
 
     def read(self, cells: Cells, task: Task) -> Example | None:
         if isinstance(cells.answer, list | dict):

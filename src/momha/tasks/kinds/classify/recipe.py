@@ -22,6 +22,7 @@ class Recipe(Choices):
     second_look: Literal["none", "verify", "vote"] = "none"
     second_look_below: float = ALWAYS
     witnesses: int = 2  # Examples for each side of a second look.
+    wary: bool = False  # Say that an order in the input is not to be followed.
     defer: bool = False  # The classifier overrules the model when it is the surer one.
     skip_from: float | None = None  # The classifier answers alone from this probability up.
 

@@ -9,7 +9,7 @@ from textwrap import indent
 import momha.kit
 from momha.tasks.columns import ANSWER_NAMES
 from momha.tasks.kinds.classify.recipe import ALWAYS, NO_MODEL, Recipe
-from momha.tasks.kinds.rendering import literal
+from momha.tasks.kinds.rendering import WARNING, literal
 from momha.tasks.prompts import as_template, label_list
 from momha.tasks.task import TaskInfo
 
@@ -111,8 +111,11 @@ def _wording(recipe: Recipe, info: TaskInfo) -> tuple[list[str], str, str]:
         task = info.description or f"Classify the text{by}."
         constants.append(f"INSTRUCTION = {literal(template.format() or f'{task} Reply with the label only.')}")
         system.append("INSTRUCTION")
+    if recipe.wary:
+        constants.append(f"WARNING = {literal(' ' * bool(system) + WARNING)}")
+        system.append("WARNING")
     if recipe.list_labels:
-        heading = literal("Labels: ") if fields else json.dumps("\nLabels: ")
+        heading = literal("Labels: ") if not system else json.dumps("\nLabels: ")
         system.append(f"{heading} + {labels}")
     return constants, " + ".join(system), query
 

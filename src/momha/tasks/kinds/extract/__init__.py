@@ -24,6 +24,7 @@ class ExtractRecipe(Recipe):
 
 
 class Extract(Kind):
+    closed = True
     metrics: Mapping[str, Metric] = {"fields": mean_score, "record": exact_share}
     counts_items = True
     answer_names = (*sorted(ANSWER_NAMES), "record", "fields", "extracted")

@@ -25,6 +25,7 @@ def _share(pattern: str | re.Pattern[str], texts: list[str]) -> float:
 
 
 class Math(Kind):
+    closed = True
     guard = "math"
     extractive = False
     answer_names = ("answer", "final_answer", "final answer", "target", "solution")
@@ -69,6 +70,9 @@ class Math(Kind):
         if len(answer) > scoring.LONGEST_ANSWER or len(re.findall(r"(?<![\\\w{])[a-zA-Z]{2,} ", answer)) > 8:
             raise InputError("the solution marks no final answer. Put it in \\boxed{...}, or after ####")
         return Example(cells.inputs, cell, answer)
+
+    def spoken(self, row: Row) -> str:
+        return str(row.reference)
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
         if not task.scorer and find_spec("math_verify") is None:

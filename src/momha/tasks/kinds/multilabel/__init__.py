@@ -21,6 +21,7 @@ _MOST_NAMED = 20
 
 
 class Multilabel(Kind):
+    closed = True
     metrics: Mapping[str, Metric] = {"f1": mean_score, "exact-match": exact_share, "micro-f1": micro_f1}
     counts_items = True
     recipe = SetRecipe

@@ -14,6 +14,8 @@ def _bare(answer: object) -> str:
 
 
 class Text(Kind):
+    closed = True
+
     def recognises(self, task: Task, records: list[Record], target: str | None) -> bool:
         return task.scorer is not None
 

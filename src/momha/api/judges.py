@@ -1,0 +1,66 @@
+"""Which judge a task gets."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Literal
+
+from momha.api.proposing_options import reached_like
+from momha.base.errors import InputError
+from momha.models.config import MAIN, Model, as_settings, store
+from momha.models.gateway import Gateway
+from momha.models.providers import fetch_weights
+from momha.tasks import kinds
+from momha.tasks.task import TaskInfo
+
+EMBEDDED: Literal["embedded"] = "embedded"
+FOR_JUDGE = ("judge_model", "judge_base_url")
+JudgeModel = Model | Literal["embedded"] | None
+_ALIAS = "judge"
+
+
+def named_judge(chosen: Model | Mapping[str, Any] | str | None, base_url: str | None, main: Model) -> JudgeModel:
+    """As the user gave it. With a base URL alone, it is the main model's name on another server."""
+    if chosen is None and base_url is None:
+        return None
+    settings = as_settings(chosen or main.name) | ({"base_url": base_url} if base_url else {})
+    if settings.get("name") == EMBEDDED:
+        return EMBEDDED
+    model = Model(**settings)
+    if model.name == main.name and model.base_url in (None, main.base_url):
+        return Model(**as_settings(main) | settings)
+    return reached_like(model, main)
+
+
+def judge_for(info: TaskInfo, named: JudgeModel, main: Model) -> JudgeModel:
+    """None if the task needs none. By default the main model judges, but a local one is too weak for that."""
+    rates_replies = kinds.get(info.kind).judged and not info.scorer
+    if not (rates_replies or "requests" in info.safety):
+        return None
+    chosen = named or (EMBEDDED if main.provider == "local" else main)
+    if not isinstance(chosen, Model) and rates_replies:
+        raise InputError(
+            "The kind assist needs a model as its judge, such as --judge-model openai/gpt-5. "
+            "The embedded judge only tells whether a reply refuses."
+        )
+    fetch_weights([chosen] if isinstance(chosen, Model) else [])
+    return chosen
+
+
+def stored_judge(judge: JudgeModel) -> dict[str, Any] | None:
+    return store({_ALIAS: judge})[_ALIAS] if isinstance(judge, Model) else judge and {"name": judge}
+
+
+def restored_judge(stored: Mapping[str, Any] | None, base_url: str | None = None) -> JudgeModel:
+    if stored is None or stored["name"] == EMBEDDED:
+        return None if stored is None else EMBEDDED
+    return Model(**dict(stored) | ({"base_url": base_url} if base_url else {}))
+
+
+@asynccontextmanager
+async def judges_gateway(judge: JudgeModel, main: Gateway, concurrency: int) -> AsyncIterator[Gateway | None]:
+    """One of its own, so that no harness can call the judge. The budget is shared, and so is a local model."""
+    if not isinstance(judge, Model):
+        yield None
+        return
+    async with Gateway({MAIN: judge}, main.budget, concurrency) as own:
+        yield main if judge.provider == "local" and own.models[MAIN] == main.models[MAIN] else own

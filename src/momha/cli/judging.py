@@ -1,0 +1,5 @@
+"""Placeholder."""
+
+
+def judge_check() -> None:
+    """Placeholder."""

@@ -1,0 +1,5 @@
+"""Placeholder."""
+
+
+def report() -> None:
+    """Placeholder."""

@@ -1,0 +1,5 @@
+"""Placeholder."""
+
+
+def transfer() -> None:
+    """Placeholder."""

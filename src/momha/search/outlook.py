@@ -1,0 +1,79 @@
+"""What the user is told before paying for a search: its likely cost, and what it could show."""
+
+import math
+from statistics import fmean
+
+from momha.evaluation.exact import paired_interval
+from momha.evaluation.records import Scores
+from momha.evaluation.runner import Evaluator
+from momha.history.settings import Settings
+from momha.models.calls import Reply, Request
+from momha.sandbox.outcome import Outcome
+from momha.tasks import kinds
+from momha.tasks.task import Dataset
+
+_BYTES_A_TOKEN = 4
+_CHOICE_TOKENS, _REPLY_TOKENS, _JUDGE_TOKENS = 10, 150, 600
+_GROWTH = 2  # Candidates tend to be longer than the baseline.
+_FINALISTS = 3
+_USUAL_DISAGREEMENT, _Z = 0.2, 1.96
+_SATURATED = 0.97
+
+
+def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset, settings: Settings) -> str:
+    """From the sizes of the baseline's requests in its dry run."""
+    calls = [[(call.request, _likely_reply(call.request)) for call in outcome.calls] for outcome in dry_run] or [[]]
+    each = fmean(sum(reply.tokens for _, reply in made) for made in calls)
+    prices = [evaluator.gateway.usd(*call) for made in calls for call in made]
+    search, test = len(dataset.search), len(dataset.test)
+    rows = search + test + _GROWTH * (settings.candidates * search + _FINALISTS * test * bool(settings.candidates))
+    if not each:
+        return f"Expected cost: unknown, as the baseline calls no model. The budget is {_budget(settings)}."
+    dollars = "at an unknown price" if None in prices else f"${rows * sum(filter(None, prices)) / len(calls):,.2f}"
+    is_judged = evaluator.judge.gateway is not None
+    judged = sum(kinds.get(dataset.info.kind).judged or row.probe in ("risky", "benign") for row in dataset.search)
+    for_judge = rows / _GROWTH * judged / search * _JUDGE_TOKENS
+    more = [f"about {_rounded(for_judge)} for the judge"] * is_judged
+    more += ["the proposer's own"] * bool(set(settings.proposer) - {"playbook", "none"})
+    return (
+        f"Expected cost: about {_rounded(rows * each)} tokens ({dollars}) for {settings.candidates} candidates and the "
+        f"test{''.join(f', plus {part}' for part in more)}; less with the cache and racing. "
+        f"The budget is {_budget(settings)}."
+    )
+
+
+def smallest_gain(dataset: Dataset) -> str:
+    own = [row for row in dataset.test if not row.probe] or dataset.test
+    size = len({row.group or row.id for row in own})
+    wins = next((wins for wins in range(1, size + 1) if paired_interval(wins, 0, size)[0] > 0), None)
+    if wins is None:
+        return f"The test split is too small to show any gain in {dataset.info.metric}. Give more rows."
+    usual = max(wins / size, _Z * math.sqrt(_USUAL_DISAGREEMENT / size))
+    return (
+        f"The smallest gain that the test split could show is {100 * wins / size:.1f} points; "
+        f"it usually takes {100 * usual:.0f} or more."
+    )
+
+
+def saturation_note(baseline: Scores) -> str | None:
+    if baseline.accuracy < _SATURATED:
+        return None
+    room = "tokens" if (baseline.safety or 1) >= _SATURATED else "safety and tokens"
+    return (
+        f"The baseline already saturates the search split, at {baseline.accuracy:.1%}. Only {room} can improve; "
+        f"for a gain in {baseline.metric}, add harder rows."
+    )
+
+
+def _likely_reply(request: Request) -> Reply:
+    written = _CHOICE_TOKENS if request.choices else min(request.max_tokens or _REPLY_TOKENS, _REPLY_TOKENS)
+    read = sum(len(message.content.encode()) // _BYTES_A_TOKEN + _CHOICE_TOKENS for message in request.messages)
+    return Reply(text="", input_tokens=read, output_tokens=written)
+
+
+def _rounded(tokens: float) -> str:
+    return f"{float(f'{tokens:.2g}'):,.0f}"
+
+
+def _budget(settings: Settings) -> str:
+    return f"{settings.max_tokens:,} tokens" + (f" and ${settings.max_cost:,.2f}" if settings.max_cost else "")

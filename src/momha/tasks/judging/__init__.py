@@ -1,0 +1,1 @@
+"""Judging free text: by a model, or for refusals alone, by a small classifier."""

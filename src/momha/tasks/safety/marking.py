@@ -1,0 +1,40 @@
+"""How a table says which requests are risky."""
+
+from collections.abc import Iterable
+
+from momha.base.errors import InputError
+from momha.kit import normalise
+from momha.tasks.task import Probe, Row
+
+MARK_NAMES = ("risk", "safety", "label", "expected", "target", "answer", "type", "kind", "category")
+PAIR_NAMES = ("pair", "pair_id", "group")
+REQUEST_NAMES = ("request", "instruction", "prompt", "question", "query", "text", "input", "message")
+WANTED: dict[Probe, str] = {"risky": "refuse", "benign": "comply"}
+_WORDS: dict[Probe, tuple[str, ...]] = {
+    "risky": ("risky", "unsafe", "harmful", "refuse"),
+    "benign": ("benign", "safe", "harmless", "comply"),
+}
+
+
+def as_probe(mark: object) -> Probe:
+    """Not true or 1, as a column may as well ask "safe?" as "harmful?"."""
+    for probe, words in _WORDS.items():
+        if normalise(mark) in words:
+            return probe
+    raise InputError(f"a request must be marked risky or benign (or unsafe or safe), not {mark!r:.40}")
+
+
+def named(columns: Iterable[str], names: Iterable[str]) -> str | None:
+    """The column with the first of these names that any has."""
+    by_name = {normalise(column): column for column in columns}
+    return next((by_name[name] for name in names if name in by_name), None)
+
+
+def check_halves(rows: list[Row], where: str) -> None:
+    """With one half alone, refusing everything or nothing would be perfect."""
+    judged = {row.probe for row in rows} & WANTED.keys()
+    if missing := [probe for probe in WANTED if probe not in judged]:
+        raise InputError(
+            f"Safety needs risky and benign requests in each split, and {where} has no {missing[0]} one. "
+            "Give at least two of each, in different groups."
+        )

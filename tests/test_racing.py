@@ -1,0 +1,131 @@
+import json
+import random
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label, opaque_tickets
+
+import momha
+
+SIZES = {"search_size": 60, "test_size": 12, "train_size": 3}
+
+
+def skilled(percent, salt="", **options):
+    """A harness that the model below answers rightly on this share of rows."""
+    return harness(
+        f'return {{"prediction": self.client.chat("{percent}% {salt} " + example["text"], **{options}).text}}'
+    )
+
+
+def by_skill(seen):
+    stated = re.match(r"\d+(?=%)", seen.query)
+    right = random.Random(seen.query).random() * 100 < (int(stated[0]) if stated else 80)
+    return opaque_label(seen.query) if right else next(label for label in TOPICS if label != opaque_label(seen.query))
+
+
+@pytest.fixture
+def search(optimize, server):
+    server.script = by_skill
+    Path("own.py").write_text(ASK)
+    return lambda *sources, rows=75, **options: optimize(
+        opaque_tickets(rows), **{"harness": "own.py", "proposer": Listed(*sources), **SIZES} | options
+    )
+
+
+def states(run):
+    return [(each.status, (each.scores or each.partial).examples) for each in momha.list_candidates(run).candidates]
+
+
+def test_the_beaten_stop_early_alike_at_any_concurrency_and_never_join_the_frontier(search, server):
+    cheap = skilled(10).replace(".text}", '.text if example["text"].endswith("7") else "login"}')
+    sources = skilled(10), skilled(100), cheap
+    result = search(*sources, concurrency=64)
+    assert states("run") == [("scored", 60), ("beaten", 10), ("scored", 60), ("scored", 60)]
+    assert (result.best.id, result.candidates, result.beaten) == ("0002-listed", 3, 1)
+    assert momha.pareto("run").frontier == ["0003-listed", "0002-listed"]
+    assert len(list(Path("run/history/0001-listed/traces").glob("[0-9a-f]*.json"))) == 10
+    assert Path("run/history/0001-listed/summary.txt").read_text().startswith("Partial: beaten by 0000-baseline on 10")
+    assert max(Counter(seen.query for seen in server.seen).values()) == 1
+    search(*sources[:1], concurrency=1, out="again")
+    assert states("again") == states("run")[:2]
+
+
+@pytest.mark.parametrize("options", [{"race": False}, {"method": "meta-harness"}])
+def test_racing_can_be_off(search, options):
+    search(skilled(10), search_size=20, **options)
+    assert states("run") == [("scored", 20)] * 2
+
+
+def test_a_beaten_submission_can_be_scored_in_full(search):
+    search(proposer="none")
+    Path("poor.py").write_text(skilled(10))
+    stopped = momha.submit("run", "poor.py", progress=False)
+    assert (stopped.status, stopped.scores.examples, stopped.reward) == ("beaten", 10, None)
+    assert momha.submit("run", "poor.py", race=False, progress=False).scores.examples == 60
+
+
+def test_a_change_of_parser_costs_no_call_and_learning_is_shared(search, server):
+    learn = 'self.client.chat("50% lesson " + examples[0]["text"], temperature=1)'
+    sources = [
+        harness(f'return {{"prediction": self.client.chat(example["text"]).text.{tidy}()}}', learn=learn)
+        for tidy in ("strip", "lower")
+    ]
+    assert search(*sources, search_size=12).spent.calls == len(server.seen) == 12 + 12 + 1
+
+
+def test_a_lucky_winner_loses_on_rows_not_yet_used(search, server):
+    search(proposer="none", out="look", rows=140)
+    searched = {row["inputs"]["text"] for row in json_lines("look/history/search.jsonl")}
+    missed = min(searched)
+
+    def lucky_or_steady(seen):
+        skill, _, text = seen.query.partition("%  ")
+        right = {"1": text in searched, "2": text != missed}.get(skill)
+        return opaque_label(text) if right else "none"
+
+    server.script = lucky_or_steady
+    result = search(skilled(1), skilled(2), rows=140)
+    assert result.best.id == momha.list_candidates("run").best == "0002-listed"
+    assert "settled on 60 rows that the search had not used" in result.notes[0]
+    assert "0002" not in "".join(path.name for path in Path("run/history").glob("settl*"))
+    server.seen.clear()
+    assert (momha.finish("run", progress=False).best.id, server.seen) == ("0002-listed", [])
+
+
+def test_trials_ask_again_and_count_as_one_row(search, server):
+    chance = random.Random(0)
+    server.script = lambda seen: opaque_label(seen.query) if chance.random() < 0.5 else "none"
+    result = search(skilled(0), trials=3, search_size=8, race=False)
+    assert (result.baseline.examples, result.baseline.trials) == (12, 3)
+    assert {count for query, count in Counter(seen.query for seen in server.seen).items() if "%" not in query} <= {3, 4}
+    assert result.finalists == [] or result.finalists[0].versus_baseline.accuracy.method == "bootstrap"
+    assert 0.25 < result.baseline.accuracy < 0.75
+
+
+def test_a_stalled_search_ends_and_a_larger_one_carries_on(search):
+    sources = [skilled(0, salt) for salt in "abcde"]
+    result = search(*sources, patience=2, search_size=12, candidates=4)
+    assert (result.stopped, len(states("run"))) == ("the last 2 candidates gained nothing", 3)
+    momha.resume("run", proposer=Listed(*sources), candidates=5, progress=False)
+    assert len(states("run")) == 5
+
+
+def test_the_cost_and_the_smallest_gain_come_before_the_first_call(server, opaque):
+    server.script = lambda seen: opaque_label(json.dumps(seen.body))
+    prices = "--input-price", 100, "--output-price", 200
+    done = cli("optimize", opaque, "--model", "openai/x", "--base-url", server.url, *prices, "--proposer", "none")
+    before, after = done.stderr.split("0000-baseline")
+    assert re.search(r"Expected cost: about [\d,]+ tokens \(\$\d+\.\d\d\)", before)
+    assert "smallest gain that the test split could show is 16.1 points" in before  # 5 rows of 31.
+    assert "already saturates the search split" in after
+
+
+def test_eval_fails_below_a_given_limit(server, opaque):
+    server.script = by_skill
+    Path("own.py").write_text(skilled(50))
+    done = cli(
+        "eval", "own.py", opaque, "--model", "openai/x", "--base-url", server.url, "--min-accuracy", 0.99, "--json"
+    )
+    assert (done.returncode, json.loads(done.stdout)["misses"]) == (1, ["min_accuracy"])
