@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from os.path import commonprefix
 from statistics import median_low
 
@@ -57,9 +58,11 @@ class Slots:
 
     def _admit(self) -> None:
         while self._waiting and len(self._running) < SLOTS and not any(t.shares for t in self._running.values()):
+            taken = sum(other.tokens for other in self._running.values())
+            if taken >= self._context:  # Choose later, among more.
+                return
             free = [slot for slot in self._held if slot not in self._running]
             turn = self._next = self._next or self._choose(free)
-            taken = sum(other.tokens for other in self._running.values())
             if self._running and (turn.shares or taken + turn.tokens > self._context):
                 return
             turn.slot = self._slot_for(turn, free)
@@ -90,5 +93,6 @@ class Slots:
         return turn
 
 
+@lru_cache(maxsize=1024)
 def _common(one: str, other: str) -> int:
     return len(commonprefix([one, other]))  # noqa: RUF071 (texts, not paths)

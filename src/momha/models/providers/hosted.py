@@ -78,7 +78,8 @@ class Hosted(ABC):
         return False
 
     async def complete(self, request: Request, seed: int) -> Reply:
-        cap_is_ours, lowered = request.max_tokens == self.model.reply_tokens, set()
+        cap_is_ours = request.max_tokens == self.model.reply_tokens
+        lowered: set[str] = set()
         while True:
             body, left_out = self._accepted_body(request)
             response = await self._post_chat({**body, **self.model.extra_body})

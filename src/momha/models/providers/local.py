@@ -11,7 +11,7 @@ from momha.models.calls import Reply, Request, TransientError
 from momha.models.config import Model
 from momha.models.embedded.choices import ChoiceTree, spellings
 from momha.models.embedded.process import ServerProcess
-from momha.models.embedded.slots import SLOTS, Slots
+from momha.models.embedded.slots import Slots
 from momha.models.providers import chat_format
 from momha.models.providers.local_embedder import LocalEmbedder
 from momha.models.transport import require
