@@ -1,104 +1,101 @@
 """A harness as a folder of plain text: source, train rows, the replies that `learn` got, and a manifest."""
 
-from dataclasses import dataclass
+import platform
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import model_validator
 
-from momha.base.errors import InputError
-from momha.base.storage import (
-    check_format,
-    read_json,
-    read_jsonl,
-    read_text,
-    write_json,
-    write_jsonl,
-    write_text,
-)
+from momha.base.storage import write_json, write_jsonl, write_text
+from momha.deploy.contents import KEPT, Bundle, Essentials, read_contents
+from momha.evaluation.records import Scores
 from momha.history.result import Tested
 from momha.history.run import Run
 from momha.models.config import chat_aliases
-from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Call, Outcome, Program
+from momha.sandbox.outcome import Outcome, Program
 from momha.tasks.task import TaskInfo
 
-FORMAT = 2
-_KEPT = "learn_extras.json"  # The embeddings and tool results that `learn` got.
+_KIT_NEEDS = ("numpy", "rapidfuzz", "json-repair")
+_UNTESTED = " It has search scores only: it was never tested, and search scores flatter a harness chosen by them."
 
 
-class Manifest(BaseModel):
-    format: int = FORMAT
-    momha: str
+class Manifest(Essentials):
     notice: str = "train.jsonl holds rows of your data. No search or test row is in this folder."
-    task: TaskInfo
-    models: dict[str, dict[str, Any]]
-    limits: Limits
-    seed: int
-    scores: Tested
+    id: str
+    versions: dict[str, str] = {}
+    search: Scores
+    scores: Tested | None  # On the test split.
     data_names: list[str] = []  # Files of these names hold test rows, so they never join a corpus.
     corpus_refreshed: bool = False  # If so, the scores are those on an earlier corpus.
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_before_format_3(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        tested = stored.get("scores")
+        return (
+            {"id": tested.get("id"), "search": tested.get("search"), **stored} if isinstance(tested, dict) else stored
+        )
 
-@dataclass(frozen=True)
-class Bundle:
-    manifest: Manifest
-    program: Program
-    learning: Outcome
+
+def read_bundle(folder: Path) -> Bundle[Manifest]:
+    return read_contents(folder, Manifest)
+
+
+def bundles_of(run: Run, candidate_id: str, tested: Tested | None) -> dict[str, Bundle[Manifest]]:
+    """With several data sets, one for each: the source is the same, and what it learned is not."""
+    history, record = run.history, run.record
+    learning = (run.test_traces(candidate_id) if tested else history.traces(candidate_id)).learning()
+    bundles = {}
+    for part in history.info.each_part():
+        manifest = Manifest(
+            momha=version("momha"),
+            id=candidate_id,
+            versions={"python": platform.python_version(), **{name: version(name) for name in _KIT_NEEDS}},
+            task=_without_paths(part),
+            models=record.models,
+            limits=record.settings.limits,
+            seed=record.settings.seed,
+            search=history.scores()[candidate_id],
+            scores=tested,
+            data_names=sorted({Path(file).name for file in record.data_files}) if part.documents else [],
+        )
+        manifest.notice += "" if tested else _UNTESTED
+        config = part.harness_config(chat_aliases(record.models), history.corpus())
+        train = [row.example() for row in history.info.rows_of(part, history.train_rows())]
+        name = part.name if history.info.parts else ""
+        program = Program(history.source(candidate_id), config, train, manifest.seed, part.online)
+        bundles[name] = Bundle(manifest, program, learning[name])
+    return bundles
+
+
+def _without_paths(task: TaskInfo) -> TaskInfo:
+    """A loaded harness never follows these references, so the functions' names are enough."""
+    task = task.model_copy(deep=True)
+    task.scorer = task.scorer and task.scorer.rpartition(":")[2]
+    for tool in task.tools:
+        tool.reference = tool.reference and tool.name
+    return task
 
 
 def write_bundles(run: Run, tested: Tested, folder: Path) -> None:
-    """With several data sets, a folder for each: the source is the same, and what it learned is not."""
-    info, learning = run.history.info, run.test_traces(tested.id).learning()
-    for part in info.each_part():
-        name = part.name if info.parts else ""
-        _write_bundle(run, tested, part, learning[name], folder / name)
+    for name, bundle in bundles_of(run, tested.id, tested).items():
+        write_bundle(folder / name, bundle)
 
 
-def _write_bundle(run: Run, tested: Tested, part: TaskInfo, learning: Outcome, folder: Path) -> None:
-    history, settings = run.history, run.record.settings
-    manifest = Manifest(
-        momha=version("momha"),
-        task=part,
-        models=run.record.models,
-        limits=settings.limits,
-        seed=settings.seed,
-        scores=tested,
-        data_names=sorted({Path(file).name for file in run.record.data_files}) if part.documents else [],
-    )
+def write_bundle(folder: Path, bundle: Bundle[Manifest]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "manifest.json").unlink(missing_ok=True)  # Written last, so that a mix of two never loads.
-    write_text(folder / "harness.py", history.source(tested.id))
-    write_jsonl(folder / "train.jsonl", (row.example() for row in history.info.rows_of(part, history.train_rows())))
-    write_learning(folder, manifest, learning, history.corpus())
+    write_text(folder / "harness.py", bundle.program.source)
+    write_jsonl(folder / "train.jsonl", bundle.program.train)
+    write_learning(folder, bundle.manifest, bundle.learning, bundle.program.config["corpus"])
 
 
 def write_learning(folder: Path, manifest: Manifest, learning: Outcome, corpus: list[dict[str, Any]]) -> None:
     write_jsonl(folder / "learn_calls.jsonl", (call.model_dump(exclude_defaults=True) for call in learning.calls))
-    if (kept := learning.model_dump(include={"vectors", "tool_uses"}, exclude_defaults=True)) or (
-        folder / _KEPT
-    ).exists():
-        write_jsonl(folder / _KEPT, [kept])
+    kept = learning.model_dump(include={"vectors", "tool_uses"}, exclude_defaults=True)
+    if kept or (folder / KEPT).exists():
+        write_jsonl(folder / KEPT, [kept])
     if corpus:
         write_jsonl(folder / "corpus.jsonl", corpus)
     write_json(folder / "manifest.json", manifest.model_dump())
-
-
-def read_bundle(folder: Path) -> Bundle:
-    if not (folder / "manifest.json").is_file():
-        inner = ", ".join(sorted(str(path.parent) for path in folder.glob("*/manifest.json")))
-        hint = f"Name one of: {inner}" if inner else "Name the `best` folder of a finished run"
-        raise InputError(f"{folder} has no manifest.json. {hint}.")
-    stored = read_json(folder / "manifest.json")
-    check_format(stored.get("format"), FORMAT, folder)
-    manifest = Manifest(**stored)
-    task, kept = manifest.task, read_json(folder / _KEPT) if (folder / _KEPT).exists() else {}
-    config = task.harness_config(
-        chat_aliases(manifest.models),
-        read_jsonl(folder / "corpus.jsonl") if task.documents else [],
-    )
-    source, train = read_text(folder / "harness.py"), read_jsonl(folder / "train.jsonl")
-    calls = [Call(**call) for call in read_jsonl(folder / "learn_calls.jsonl")]
-    learning = Outcome(calls=calls, **kept)
-    return Bundle(manifest, Program(source, config, train, manifest.seed, task.online), learning)

@@ -1,0 +1,96 @@
+"""OpenAI's Chat Completions format, as a server speaks it."""
+
+import time
+from contextlib import suppress
+from typing import Any, Literal
+from uuid import uuid4
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import from_json, to_json
+
+from momha.base.errors import InputError
+from momha.base.options import explain
+from momha.deploy.supplying import Example
+from momha.sandbox.outcome import Outcome
+from momha.tasks.conversations import MESSAGES
+from momha.tasks.task import TaskInfo
+
+
+class _Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[dict[str, Any]] | None = None
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return self.content or ""
+        if not all(isinstance(part.get("text"), str) for part in self.content):
+            raise InputError("A message may hold only text.")
+        return "\n".join(part["text"] for part in self.content)
+
+
+class ChatRequest(BaseModel):
+    """Other parameters are ignored: the harness sets its own, as when it was scored."""
+
+    messages: list[_Message] = Field(min_length=1)
+    stream: bool | None = None
+    stream_options: dict[str, Any] | None = None
+    n: Literal[1] | None = None
+    tools: list[Any] | None = Field(default=None, max_length=0)
+
+    @classmethod
+    def read(cls, body: object) -> "ChatRequest":
+        try:
+            return cls.model_validate(body)
+        except ValidationError as error:
+            raise InputError(explain(error, cls)) from None
+
+    def example(self, task: TaskInfo) -> Example:
+        asked = [message for message in self.messages if message.role == "user"]
+        if not asked:
+            raise InputError("The messages need at least one with the role 'user'.")
+        if MESSAGES in task.inputs and task.kind == "assist":
+            turns = [{"role": each.role.replace("developer", "system"), "content": each.text} for each in self.messages]
+            return {MESSAGES: turns}
+        text = asked[-1].text
+        with suppress(ValueError):
+            if len(task.inputs) > 1 and isinstance(named := from_json(text), dict):
+                return named
+        return text
+
+
+def as_json(value: object) -> bytes:
+    return to_json(value, inf_nan_mode="null")
+
+
+def usage(outcome: Outcome) -> dict[str, int]:
+    """All the calls that the harness made for this request."""
+    written = sum(call.reply.output_tokens for call in outcome.calls)
+    return {"prompt_tokens": outcome.tokens - written, "completion_tokens": written, "total_tokens": outcome.tokens}
+
+
+def completion(model: str, outcome: Outcome) -> dict[str, Any]:
+    choice = {"index": 0, "message": _said(outcome), "finish_reason": "stop", "logprobs": None}
+    return {**_head("chat.completion", model), "choices": [choice], "usage": usage(outcome)}
+
+
+def events(model: str, outcome: Outcome, request: ChatRequest) -> bytes:
+    """A prediction exists only once the harness is done, so it is streamed in one piece."""
+    head = _head("chat.completion.chunk", model)
+    chunks = [
+        {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+        for delta, reason in ((_said(outcome), None), ({}, "stop"))
+    ]
+    if (request.stream_options or {}).get("include_usage"):
+        chunks.append({**head, "choices": [], "usage": usage(outcome)})
+    return b"".join(b"data: %s\n\n" % data for data in (*map(as_json, chunks), b"[DONE]"))
+
+
+def _head(kind: str, model: str) -> dict[str, Any]:
+    return {"id": f"chatcmpl-{uuid4().hex}", "object": kind, "created": int(time.time()), "model": model}
+
+
+def _said(outcome: Outcome) -> dict[str, str]:
+    prediction = (outcome.result or {}).get("prediction")
+    text = prediction if isinstance(prediction, str) else "" if prediction is None else as_json(prediction).decode()
+    return {"role": "assistant", "content": text}

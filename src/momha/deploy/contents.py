@@ -1,0 +1,60 @@
+"""Reading what a shipped folder needs in order to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from momha.base.errors import InputError
+from momha.base.options import explain
+from momha.base.storage import check_format, read_json, read_jsonl, read_text
+from momha.models.config import chat_aliases
+from momha.sandbox.limits import Limits
+from momha.sandbox.outcome import Call, Outcome, Program
+from momha.tasks.task import TaskInfo
+
+FORMAT = 3
+KEPT = "learn_extras.json"  # The embeddings and tool results that `learn` got.
+
+
+class Essentials(BaseModel):
+    """The part of the manifest that decides what the harness does."""
+
+    format: int = FORMAT
+    momha: str
+    task: TaskInfo
+    models: dict[str, dict[str, Any]]
+    limits: Limits
+    seed: int
+
+
+Described = TypeVar("Described", bound=Essentials, covariant=True)
+
+
+@dataclass(frozen=True)
+class Bundle(Generic[Described]):
+    manifest: Described
+    program: Program
+    learning: Outcome
+
+
+def read_contents(folder: Path, shape: type[Described]) -> Bundle[Described]:
+    if not (folder / "manifest.json").is_file():
+        inner = ", ".join(sorted(str(path.parent) for path in folder.glob("*/manifest.json")))
+        hint = f"Name one of: {inner}" if inner else "Name an export, or the `best` folder of a finished run"
+        raise InputError(f"{folder} has no manifest.json. {hint}.")
+    stored = read_json(folder / "manifest.json")
+    check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, folder)
+    try:
+        manifest = shape.model_validate(stored)
+        kept = read_json(folder / KEPT) if (folder / KEPT).exists() else {}
+        learning = Outcome(calls=list(map(Call.model_validate, read_jsonl(folder / "learn_calls.jsonl"))), **kept)
+    except ValidationError as error:
+        raise InputError(f"{folder} is damaged. {explain(error, shape)}") from None
+    task = manifest.task
+    config = task.harness_config(
+        chat_aliases(manifest.models), read_jsonl(folder / "corpus.jsonl") if task.documents else []
+    )
+    source, train = read_text(folder / "harness.py"), read_jsonl(folder / "train.jsonl")
+    return Bundle(manifest, Program(source, config, train, manifest.seed, task.online), learning)

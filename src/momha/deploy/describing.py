@@ -1,0 +1,83 @@
+"""An export's README."""
+
+from pathlib import Path
+
+from momha.base.text import one_line, plain
+from momha.deploy.bundle import Manifest
+from momha.deploy.contents import KEPT, Bundle
+from momha.deploy.supplying import tools_used
+
+_FILES = {
+    "harness.py": "the source, as it was scored",
+    "train.jsonl": "**rows of your data**, with their answers, which `learn` gets",
+    "corpus.jsonl": "**your documents**",
+    "learn_calls.jsonl": "the model calls of `learn`, replayed at load; they may quote train rows",
+    KEPT: "the embeddings and tool results of `learn`, replayed too",
+    "manifest.json": "task, model, scores and versions",
+    "requirements.txt": "what to install",
+    "runtime": "the parts of momha that it runs on",
+}
+
+
+def readme(bundle: Bundle[Manifest], folder: Path, package: str | None) -> str:
+    """`package` is the name by which a standalone folder is imported."""
+    manifest = bundle.manifest
+    models = ", ".join(_code(model["name"]) for model in manifest.models.values())
+    tested = _code(manifest.scores.in_words()) if manifest.scores else "not tested"
+    files = "\n".join(f"| `{name}` | {holds} |" for name, holds in _FILES.items() if (folder / name).exists())
+    return f"""# {manifest.id}
+
+A harness for the task {_code(manifest.task.name)} on {models}, exported by momha {manifest.momha}.
+{manifest.notice}
+
+- Search split, on which it was chosen: {_code(manifest.search.in_words())}
+- Test split: {tested}
+
+{_standalone_use(bundle, package) if package else _use(bundle)}
+
+| File | Holds |
+|---|---|
+{files}
+"""
+
+
+def _code(text: str) -> str:
+    return f"`{plain(one_line(text, 300)).replace('`', chr(39))}`"
+
+
+def _example(bundle: Bundle[Manifest]) -> str:
+    return repr(dict.fromkeys(bundle.manifest.task.inputs, "..."))
+
+
+def _supplied(bundle: Bundle[Manifest]) -> str:
+    own = [tool.name for tool in tools_used(bundle) if tool.reference]
+    databases = ', databases="PATH"' * ("databases" in bundle.manifest.task.resources)
+    return f", tools=[{', '.join(own)}]" * bool(own) + databases
+
+
+def _use(bundle: Bundle[Manifest]) -> str:
+    return f"""```python
+import momha
+
+with momha.load("THIS_FOLDER"{_supplied(bundle)}) as harness:
+    print(harness.run({_example(bundle)})["prediction"])
+```
+
+`momha predict THIS_FOLDER FILE --out FILE` answers a file, and `momha serve THIS_FOLDER` answers requests."""
+
+
+def _standalone_use(bundle: Bundle[Manifest], package: str) -> str:
+    provider = bundle.manifest.models["main"]["name"].partition("/")[0]
+    client = {"anthropic": "anthropic.Anthropic", "azure": "openai.AzureOpenAI"}.get(provider, "openai.OpenAI")
+    return f"""This folder is a Python package that needs no momha. Install `requirements.txt`, then beside the folder:
+
+```python
+from importlib import import_module
+
+import {client.partition(".")[0]}
+
+with import_module({package!r}).load({client}(){_supplied(bundle)}) as harness:
+    print(harness.run({_example(bundle)})["prediction"])
+```
+
+**It is not confined.** The harness runs in your process, with your rights, so read `harness.py` first."""

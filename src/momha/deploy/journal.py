@@ -1,0 +1,71 @@
+"""The rows that `predict` has answered so far, kept beside its output until that is written."""
+
+import fcntl
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from momha.base.errors import InputError
+from momha.base.storage import check_format
+
+FORMAT = 1
+
+
+class Journal:
+    """Its first line has a digest of each thing that the answers depend on."""
+
+    def __init__(self, path: Path, file: IO[bytes], depends_on: dict[str, str]) -> None:
+        self.path, self._file = path, file
+        self.results: dict[int, dict[str, Any]] = {}
+        file.seek(0)
+        *whole, half = (stored := file.read()).split(b"\n")  # A kill or a full disk can leave half a line.
+        try:
+            head, *entries = [json.loads(line) for line in whole] or [{"format": FORMAT}]
+            self.results = dict(entries)
+            check_format(head["format"], FORMAT, path)
+        except (ValueError, TypeError, LookupError):
+            raise InputError(f"{path} is damaged, or is not momha's. Remove it, or choose another --out.") from None
+        if not self.results:
+            file.truncate(0)
+            self._append({"format": FORMAT, **depends_on})
+        elif changed := [name for name, value in depends_on.items() if head.get(name) != value]:
+            raise InputError(
+                f"The {' and the '.join(changed)} changed after {len(self.results):,} rows were answered. "
+                f"To start again, delete {path}; calls that are the same are not paid for again."
+            )
+        else:
+            file.truncate(len(stored) - len(half))
+
+    def add(self, at: int, result: dict[str, Any]) -> None:
+        self._append([at, result])
+        self.results[at] = result
+
+    def _append(self, entry: object) -> None:
+        self._file.write(json.dumps(entry).encode() + b"\n")
+        self._file.flush()
+
+
+@contextmanager
+def open_journal(out: Path, depends_on: dict[str, str]) -> Iterator[Journal]:
+    """It is deleted once the block has succeeded, or if it holds nothing."""
+    path = out.with_name(f"{out.name}.momha-progress")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("a+b")
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another momha command is writing {out}.") from None
+        journal = Journal(path, file, depends_on)
+        try:
+            yield journal
+            journal.results = {}
+        finally:
+            if not journal.results:
+                with suppress(OSError):
+                    path.unlink()

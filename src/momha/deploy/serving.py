@@ -1,0 +1,116 @@
+"""`momha.serve`: a shipped harness behind an OpenAI-compatible endpoint and a plain JSON one."""
+
+import threading
+import weakref
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from aiohttp import web
+from pydantic import BaseModel, Field, PositiveInt
+
+from momha.base.errors import InputError
+from momha.base.options import Options
+from momha.base.storage import PathLike
+from momha.base.tasking import BackgroundLoop
+from momha.deploy.access import token_for
+from momha.deploy.bundle import read_bundle
+from momha.deploy.engine import Engine
+from momha.deploy.loading import engine_for
+from momha.deploy.routes import Routes
+
+_BACKLOG = 1024
+_SECONDS_TO_FINISH = 20
+
+
+class _Listening(Options):
+    host: str
+    port: int = Field(ge=0, lt=2**16)
+    max_request_kb: PositiveInt
+
+
+class Address(BaseModel):
+    url: str
+    model: str
+    needs_token: bool
+
+    def in_words(self) -> str:
+        return (
+            f"Serving {self.model} at {self.url}{', with a token' * self.needs_token}. Ctrl-C stops it.\n"
+            f"  OpenAI base URL: {self.url}/v1\n  Plain JSON: POST {self.url}/predict"
+        )
+
+
+def serve(
+    folder: PathLike,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token_env: str | None = None,
+    max_request_kb: int = 1024,
+    concurrency: int = 64,
+    wait: bool = True,
+    **settings: Any,
+) -> "Server":
+    """Serve until interrupted; or with `wait=False`, until the server that is returned is closed.
+
+    Port 0 takes a free one. The other keywords are those of `load`.
+    """
+    listening = _Listening(host="127.0.0.1" if host == "localhost" else host, port=port, max_request_kb=max_request_kb)
+    token = token_for(listening.host, token_env)
+    bundle = read_bundle(Path(folder))
+    server = Server(engine_for(bundle, False, concurrency=concurrency, **settings), listening, token)
+    if wait:
+        server.wait()
+    return server
+
+
+class Server:
+    def __init__(self, engine: Engine, listening: _Listening, token: str) -> None:
+        loop, held = BackgroundLoop(), AsyncExitStack()
+        self._finalizer = weakref.finalize(self, loop.close, held.aclose)
+        self._closed = threading.Event()
+        try:
+            self.address = loop.run(_listen(engine, listening, token, held))
+        except BaseException:
+            self.close()
+            raise
+        self.url = self.address.url
+
+    def wait(self) -> None:
+        with self:
+            self._closed.wait()
+
+    def close(self) -> None:
+        """Requests under way are answered first."""
+        self._finalizer()
+        self._closed.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+async def _listen(engine: Engine, listening: _Listening, token: str, held: AsyncExitStack) -> Address:
+    await held.enter_async_context(engine)
+    routes = Routes(engine, engine.task.name, token, listening.max_request_kb * 1024)
+    runner = web.AppRunner(
+        routes.application(),
+        access_log=None,
+        auto_decompress=False,
+        handler_cancellation=True,  # Nothing more is paid for a client that has left.
+        shutdown_timeout=_SECONDS_TO_FINISH,
+    )
+    await runner.setup()
+    held.push_async_callback(runner.cleanup)
+    try:
+        await web.TCPSite(runner, listening.host, listening.port, backlog=_BACKLOG).start()
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {listening.host}, port {listening.port}: {error.strerror}. Try another --port or --host."
+        ) from None
+    host, port, *_ = runner.addresses[0]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return Address(url=url, model=engine.task.name, needs_token=bool(token))

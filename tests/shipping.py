@@ -1,0 +1,48 @@
+"""Runs that the tests of shipping share."""
+
+import json
+from pathlib import Path
+
+from support import harness
+
+import momha
+
+LABELS = ["billing", "login", "shipping"]
+
+
+def folder_with(source, where, model, inputs=("text",), kind="classify", **task):
+    """A shipped folder of format 2 with this harness in it, made without a search."""
+    scores = {"examples": 1, "metric": "accuracy", "accuracy": 0, "tokens": 0, "calls": 0, "usd": 0}
+    scores |= {"model_share": 0, "failed": 0, "failures": {}}
+    about = {"name": "tickets", "kind": kind, "description": "", "target": "label", "metric": "accuracy"}
+    manifest = {
+        "format": 2,
+        "momha": "0.2.0",
+        "task": {**about, "inputs": list(inputs), "labels": LABELS, **task},
+        "models": {"main": {**model.model_dump(exclude_defaults=True), "headers": {}}},
+        "limits": {},
+        "seed": 0,
+        "scores": {**scores, "id": "0001-given", "search": scores, "versus_baseline": None},
+    }
+    (folder := Path(where)).mkdir()
+    for name, text in {"harness.py": source, "train.jsonl": "", "learn_calls.jsonl": ""}.items():
+        (folder / name).write_text(text)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
+
+
+def open_run(task, model, *sources, **options):
+    """An unfinished run in `run`, with these candidates scored."""
+    momha.optimize(task, model=model, out="run", proposer="none", progress=False, **options)
+    for number, source in enumerate(sources):
+        Path(f"given{number}.py").write_text(source)
+        momha.submit("run", f"given{number}.py", progress=False)
+
+
+ASK_OR_FAIL = harness(
+    """
+    if "fail" in example["text"]:
+        raise ValueError("told to fail")
+    return {"prediction": self.client.chat(example["text"]).text}
+    """
+)

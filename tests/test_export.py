@@ -1,0 +1,255 @@
+"""`export`, standalone folders and `load`."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import time
+from pathlib import Path
+
+import pytest
+from scripted import Fault
+from shipping import ASK_OR_FAIL, folder_with, open_run
+from support import ASK, SOLVER, cli, harness, json_lines, processes_in, right_label, stored_text, tickets, write_csv
+
+import momha
+from momha.deploy.loading import aload
+
+LEARNS = harness(
+    'return {"prediction": self.client.chat(self.lesson + example["text"]).text}',
+    learn='self.lesson = self.client.chat("Sum up case 1.", temperature=1).text + " "',
+)
+SMALL = {"search_size": 6, "test_size": 6}
+
+
+def test_an_export_is_chosen_on_search_scores_and_outlives_its_run(model, server, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-never-stored")
+    server.script = lambda seen: "billing" if seen.body["messages"][0]["role"] == "system" else right_label(seen)
+    open_run(write_csv(tmp_path / "tickets.csv", tickets(30)), model, LEARNS, **SMALL)
+    paid, sealed = len(server.seen), sorted(Path("run/sealed").rglob("*"))
+
+    early = momha.export("run", "early")
+    assert (early.id, early.test, early.search.accuracy) == ("0001-given0", None, 1)
+    assert "search scores only" in json.loads(Path("early/manifest.json").read_text())["notice"]
+    assert momha.export("run", "cheap", id=0).id == "0000-baseline"
+    for options, cause in [
+        ({"max_example_tokens": 5}, "misses --max-example-tokens"),
+        ({"id": 0, "min_accuracy": 0.9}, "misses --min-accuracy"),
+        ({"min_safety": 0.5}, "did not measure safety"),
+        ({"min_accuracy": 90}, "min_accuracy"),
+        ({"id": 7}, "no candidate"),
+    ]:
+        with pytest.raises(momha.InputError, match=cause):
+            momha.export("run", "refused", **options)
+    for taken, cause in [("early", "already exists"), ("tickets.csv", "already exists"), ("run/history/x", "inside")]:
+        with pytest.raises(momha.InputError, match=cause):
+            momha.export("run", taken)
+    assert (len(server.seen), sorted(Path("run/sealed").rglob("*"))) == (paid, sealed)
+    assert not Path("refused").exists() and not list(tmp_path.glob(".momha-*"))
+
+    momha.finish("run", progress=False)
+    Path("empty").mkdir()
+    assert momha.export("run", "empty").test.accuracy == 1
+    tested = [json.loads(path.read_text()) for path in Path("run/sealed/0001-given0").glob("[0-9a-f]*.json")]
+    held_out = json_lines("run/history/search.jsonl") + json_lines("run/sealed/test.jsonl")
+    moved = shutil.move("empty", tmp_path / "elsewhere")
+    for gone in ("run", "cache"):
+        shutil.rmtree(gone)
+    text = stored_text(moved)
+    assert not any(f'{row["inputs"]["text"]}"' in text for row in held_out)
+    assert "sk-never" not in text and str(tmp_path) not in text and "rows of your data" in text
+    server.seen.clear()
+    with momha.load(moved) as shipped:
+        assert server.seen == [] and shipped.manifest.format == 3 and "numpy" in shipped.manifest.versions
+        assert shipped.run_many([trace["inputs"] for trace in tested]) == [trace["result"] for trace in tested] != []
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_older_runs_export_and_their_folders_load(number, server, monkeypatch):
+    with tarfile.open(Path(__file__).parent / f"stored/run-format-{number}.tar.gz") as archive:
+        archive.extractall(filter="data")
+    run = next(Path().glob("*/run.json")).parent
+    exported = momha.export(run, "export")
+    with momha.load(run / "best", base_url=server.url, confined=False) as old:
+        assert (old.manifest.format, old.manifest.id, old.manifest.search) == (number, exported.id, exported.search)
+        with momha.load("export", base_url=server.url, confined=False) as new:
+            assert new.run("a refund for case 3") == old.run("a refund for case 3")
+
+
+def test_a_loaded_harness_is_async_and_outlives_its_worker(model, server, workers_folder):
+    server.script = lambda seen: time.sleep(0.05) or right_label(seen)
+
+    async def use():
+        async with await aload(folder_with(ASK_OR_FAIL, "shipped", model)) as shipped:
+            asked, turns = asyncio.ensure_future(shipped.arun("case 1")), 0
+            while not asked.done():
+                turns += 1
+                await asyncio.sleep(0)
+            assert turns > 10 and asked.result() == {"prediction": "login"}
+            for process in processes_in(workers_folder):
+                os.kill(process, signal.SIGKILL)
+            results = await shipped.arun_many(["case 2", "fail", "case 3"])
+            assert [result["prediction"] for result in results] == ["shipping", None, "billing"]
+            with pytest.raises(momha.HarnessError, match="told to fail"):
+                await shipped.arun("fail")
+        with pytest.raises(momha.InputError, match="closed"):
+            await shipped.arun("case 1")
+
+    asyncio.run(use())
+    assert processes_in(workers_folder) == []
+
+
+def test_unconfined_examples_are_independent_and_seeded_alike(model):
+    run = """
+    self.seen.append(example["text"])
+    first = random.random()
+    self.client.chat(example["text"])
+    return {"prediction": [self.seen, first, random.random()]}
+    """
+    folder = folder_with(harness(run, "import random", "self.seen = [random.random()]"), "shipped", model)
+    examples = [f"case {number}" for number in range(8)]
+    with momha.load(folder) as confined, momha.load(folder, confined=False) as here:
+        assert here.run_many(examples) == confined.run_many(examples)
+    assert "harness" not in sys.modules
+
+
+def embedding(seen):
+    if "input" not in seen.body:
+        return right_label(seen)
+    return json.dumps({"data": [{"embedding": [1, len(text)]} for text in seen.body["input"]]}).encode()
+
+
+@pytest.mark.slow
+def test_an_untested_candidates_vectors_come_from_the_cache(model, server):
+    server.script = embedding
+    learn = 'self.vectors = self.client.embed([each["text"] for each in examples])'
+    source = harness('return {"prediction": self.client.chat(example["text"]).text, "held": self.vectors}', "", learn)
+    open_run(tickets(30), model, source, embed_model="openai/vectors", **SMALL)
+    server.seen.clear()
+    assert momha.export("run", "export", id=1).spent.calls == 0
+    shutil.rmtree("cache")
+    with momha.load("export") as shipped:
+        assert server.seen == [] and len(shipped("case 1")["held"]) == len(json_lines("export/train.jsonl"))
+    with pytest.raises(momha.InputError, match="--max-tokens"):
+        momha.export("run", "again", id=1)
+    assert not Path("again").exists() and not list(Path().glob(".momha-*"))
+    assert momha.export("run", "again", id=1, max_tokens=10_000).spent.calls == 1
+
+
+@pytest.mark.slow
+def test_safety_stays_within_the_margin_and_limits_choose(model):
+    open_run(tickets(30), model, ASK, SOLVER, **SMALL)
+    index = json_lines("run/history/index.jsonl")
+    for entry, (accuracy, safety, tokens) in zip(index, [(0.1, 0.9, 50), (0.5, 0.9, 900), (1, 0.6, 10)], strict=True):
+        entry["status"] = "scored"
+        entry["scores"] = {**index[0]["scores"], "accuracy": accuracy, "safety": safety, "tokens": tokens}
+    Path("run/history/index.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in index))
+    wishes = [{}, {"max_example_tokens": 100}, {"safety_margin": 0.5}, {"id": 2}]
+    exports = [momha.export("run", f"export{at}", **wish) for at, wish in enumerate(wishes)]
+    assert [each.id[:4] for each in exports] == ["0001", "0000", "0002", "0002"]
+    assert "--safety-margin" in exports[3].notes[0]
+    refused = cli("export", "run", "unsafe", "--min-accuracy", "0.9", "--json")
+    assert refused.returncode == 2 and "No candidate meets" in json.loads(refused.stdout)["error"]
+
+
+@pytest.mark.slow
+def test_several_data_sets_and_own_tools(model, tmp_path):
+    Path("own.py").write_text("def number(text):\n    return int(text.split()[-1])\n")
+    run = 'return {"prediction": self.config["labels"][self.client.tool("number", text=example["text"]) % 3]}'
+    files = [write_csv(tmp_path / f"{name}.csv", tickets(30, seed)) for seed, name in enumerate(("one", "two"))]
+    open_run(files, model, harness(run), tools=["own.py:number"], **SMALL)
+    assert momha.export("run", "export", id=1).parts == ["one", "two"]
+    assert str(tmp_path) not in stored_text("export")
+    with pytest.raises(momha.InputError, match="Pass it in tools="):
+        momha.load("export/two")
+    with momha.load("export/two", tools=["own.py:number"]) as shipped:
+        assert shipped("case 4")["prediction"] == "login"
+
+
+EVERYTHING = harness(
+    """
+    text, chat = example["text"], self.client.chat
+    near = self.index.nearest(example, 1)[0]["text"]
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    said = [chat(text + self.lesson + near), chat(f"{random.random()} {text}", temperature=0.7, stop="!", max_tokens=9)]
+    said += [chat("garble " + text, choices=self.config["labels"]), chat("shape " + text, schema=schema)]
+    return {"prediction": said[2].text, "said": [reply.text for reply in said]}
+    """,
+    "import random\nfrom momha.kit import Index",
+    'self.index, self.lesson = Index(examples), self.client.chat("Sum up case 1.").text',
+)
+ALONE = """
+import json, sys
+sys.modules["momha"] = sys.modules["aiohttp"] = None
+import {sdk}, alone
+with alone.load({sdk}.{client}) as harness:
+    print(json.dumps([harness.run(text) for text in sys.argv[1:]]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("provider", "sdk", "client"),
+    [
+        ("openai", "openai", "OpenAI(base_url=URL, api_key='own')"),
+        ("azure", "openai", "AzureOpenAI(azure_endpoint=URL, api_key='own', api_version='2024-10-21')"),
+        ("anthropic", "anthropic", "Anthropic(base_url=URL, api_key='own')"),
+    ],
+)
+def test_a_standalone_folder_sends_the_same_requests(provider, sdk, client, server, monkeypatch):
+    def script(seen):
+        if seen.body.get("temperature") == 0.7:
+            return Fault(400, "temperature is not supported")
+        return "no idea" if seen.schema and "garble" in seen.query else '{"n": 1}' if seen.schema else right_label(seen)
+
+    def sent():
+        requests = [(seen.path, seen.body) for seen in server.seen]
+        server.seen.clear()
+        return requests
+
+    server.script, examples = script, ["a refund, case 4", "my parcel, case 5"]
+    with monkeypatch.context() as keyed:
+        for variable in ("AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+            keyed.setenv(variable, "searched")
+        open_run(tickets(30), momha.Model(f"{provider}/m", base_url=server.url), EVERYTHING, **SMALL)
+        momha.export("run", "alone", id=1, standalone=True)
+        sent()
+        with momha.load("alone") as shipped:
+            results = [shipped.run(text) for text in examples]
+    expected = sent()
+    program = ALONE.format(sdk=sdk, client=client.replace("URL", repr(server.url)))
+    done = subprocess.run([sys.executable, "-c", program, *examples], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == results and sent() == expected and len(expected) == 11
+    assert f"{sdk}>=" in Path("alone/requirements.txt").read_text()
+    assert "not confined" in Path("alone/README.md").read_text()
+
+
+@pytest.mark.slow
+def test_standalone_is_refused_where_momha_is_needed(model):
+    open_run(tickets(30), model, SOLVER.replace("pass", "self.later = self.client.embed"), **SMALL)
+    with pytest.raises(momha.InputError, match=r"cannot stand alone.*MiniLM"):
+        momha.export("run", "alone", id=1, standalone=True)
+    assert not Path("alone").exists()
+
+
+@pytest.mark.slow
+def test_the_shipping_page_runs(optimize, server, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "own")
+    monkeypatch.syspath_prepend(Path.cwd())
+    server.script = lambda seen: "billing"
+    optimize(candidates=1)
+    page = (Path(__file__).parent.parent / "docs/shipping.md").read_text()
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        done = cli(*line.split()[1:])
+        assert done.returncode == 0, done.stderr
+    momha.export("run", "tickets_harness", standalone=True)
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(code.replace("momha.aload", "aload"), {"aload": aload})
+    assert capsys.readouterr().out.count("billing") == 3
