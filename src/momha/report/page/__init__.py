@@ -1,15 +1,27 @@
 """`RUN/report.html`: one file that works offline."""
 
-from html import escape
+import os
 from pathlib import Path
 
 from momha.base.storage import write_text
 from momha.history.run import Run
-from momha.report.summary import summary
+
+REPORT = "report.html"
 
 
-def write_report(run: Run) -> Path:
-    result, path = run.result(), run.path / "report.html"
-    text = summary(result) if result else "The search is not finished."
-    write_text(path, f'<!doctype html><meta charset="utf-8"><title>momha</title><pre>{escape(text)}</pre>')
+def write_report(run: Run, path: Path | None = None) -> Path:
+    from momha.report.page.rendering import render  # It brings Jinja.
+
+    path = path or run.path / REPORT
+    write_beside_others(path, render(run))
     return path
+
+
+def write_beside_others(path: Path, text: str) -> None:
+    """A search and `momha report` may write the same file at once, so each has a draft of its own."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        write_text(draft, text)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
