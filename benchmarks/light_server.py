@@ -22,7 +22,16 @@ def completion(text):
     return response({**about, "choices": [choice], "usage": usage})
 
 
-PLAIN, FOR_DSPY = completion("label0"), completion("[[ ## label ## ]]\nlabel0\n\n[[ ## completed ## ]]")
+def from_responses_api(text):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    message = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": content}
+    usage = {"input_tokens": 30, "output_tokens": 2, "total_tokens": 32}
+    about = {"id": "scripted", "object": "response", "created_at": 1, "model": "scripted", "status": "completed"}
+    return response({**about, "output": [message], "usage": usage})
+
+
+# On its defaults DSPy uses the Responses API, and wants each field between tags.
+PLAIN, FOR_DSPY = completion("label0"), from_responses_api("<label>\nlabel0\n</label>")
 
 
 class Answering(asyncio.Protocol):
@@ -44,7 +53,7 @@ class Answering(asyncio.Protocol):
         elif complete and len(body) >= int(head.lower().partition(b"content-length:")[2].split()[0]):
             self.heard = b""
             Answering.calls += 1
-            reply = FOR_DSPY if b"[[ ##" in body else PLAIN
+            reply = FOR_DSPY if head.startswith(b"POST /responses") else PLAIN
             asyncio.get_running_loop().call_later(self.latency, self.transport.write, reply)
 
 

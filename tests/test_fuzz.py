@@ -175,7 +175,7 @@ def test_a_broken_conversation_costs_that_example(speak):
         r"say(b'\xff\xfe\n')": "crash",
         r"say(b'\n')": "crash",
         """say(b'{"kind": "done", "result": {"prediction": "ok"}}')""": "crash",
-        r"""say(b'{"kind": "started", "pid": %d}\n' % os.getpid()); say(b'{"kind": "done", "result": {}}\n')""": "crash",
+        r"""say(b'{"kind": "started", "pid": %d}\n' % os.getpid()); say(b'{"kind":"done","result":{}}\n')""": "crash",
         "while True: say(b'[' * 2**20)": "output",
         r"""while True: say(b'{"kind": "chat", "requests": []}\n' * 1000)""": "output",
         r"""while True: say(b'{"kind": "embed", "texts": []}\n' * 1000)""": "output",

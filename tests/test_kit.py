@@ -63,6 +63,27 @@ def test_retrieval(example):
     assert first == example and second["target"] != example["target"]
 
 
+def test_shipped_harnesses_keep_their_results():
+    """Stored exports were scored with these rankings and chances."""
+    rows = [{"text": row["text"].rpartition(" ")[0], "target": row["label"]} for row in tickets(600)]
+    place, index, query = {id(row): at for at, row in enumerate(rows)}, Index(rows), "my parcel refund is still locked"
+    assert [place[id(row)] for row in index.nearest(query, 8)] == [458, 190, 508, 127, 245, 305, 203, 389]
+    assert [place[id(row)] for row in index.covering(query)] == [458, 190, 153]
+    assert dict(Classifier(rows[:30]).rank(query)) == pytest.approx(
+        {"shipping": 0.795, "billing": 0.1643, "login": 0.0407}, abs=2e-4
+    )
+
+
+def test_the_nearest_few_start_the_whole_ranking_and_ties_keep_the_rows_order():
+    rows = [{**example, "target": f"{example['target']} {copy}"} for copy in range(4) for example in EXAMPLES]
+    index = Index(rows)
+    for query in (EXAMPLES[7], "refund please", "zzz"):
+        whole = index.nearest(query, len(rows))
+        assert all(index.nearest(query, count) == whole[:count] for count in (0, 1, 3, 20))
+    assert index.nearest(EXAMPLES[7], 4) == rows[7 :: len(EXAMPLES)]
+    assert index.nearest("zzz", 3) == rows[:3]
+
+
 def test_text_without_spaces_is_retrieved():
     examples = [{"text": "我的信用卡丢了", "target": "card"}, {"text": "包裹还没有送到", "target": "parcel"}]
     assert Index(examples).nearest("包裹在哪里", 1)[0]["target"] == "parcel"

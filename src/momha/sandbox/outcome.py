@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from momha.base.errors import HarnessError
 from momha.base.storage import digest
@@ -71,13 +71,14 @@ class Outcome(BaseModel):
 
     result: dict[str, Any] | None = None
     failure: Failure | None = None
-    calls: list[Call] = []
-    notes: list[dict[str, Any]] = []
+    calls: list[Call] = Field(default_factory=list)
+    notes: list[dict[str, Any]] = Field(default_factory=list)
     printed: str = ""
-    tool_uses: list[ToolUse] = []
+    tool_uses: list[ToolUse] = Field(default_factory=list)
     embedded_tokens: int = 0
     embedded_usd: float | None = 0
-    vectors: dict[str, list[float]] = {}  # By each text's digest. Kept only of a `learn` that may ship.
+    # By each text's digest. Kept only of a `learn` that may ship.
+    vectors: dict[str, list[float]] = Field(default_factory=dict)
 
     @property
     def tokens(self) -> int:

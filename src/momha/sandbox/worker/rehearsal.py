@@ -3,6 +3,7 @@
 import json
 import socket
 import sys
+from typing import Any
 
 from momha.sandbox.worker.channel import Channel
 from momha.sandbox.worker.harness import LoadedHarness
@@ -16,9 +17,9 @@ class Harness:
     def run(self, example):
         return {"prediction": self.client.chat(example["text"]).text}
 """
-_LEARN = {"source": _SOURCE, "config": {}, "online": False, "seed": 0}
-_EXAMPLE = {"example": {"text": "text"}, "seed": 0}
-_ANSWER = {"replies": [{"text": "text", "truncated": False, "confidence": None, "tool_calls": []}]}
+_LEARN: dict[str, Any] = {"source": _SOURCE, "config": {}, "online": False, "seed": 0}
+_EXAMPLE: dict[str, Any] = {"example": {"text": "text"}, "seed": 0}
+_ANSWER: dict[str, Any] = {"replies": [{"text": "text", "truncated": False, "confidence": None, "tool_calls": []}]}
 
 
 def rehearse() -> None:
