@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
+from momha.evaluation.agreement import cohens_kappa
 from momha.tasks.judging import embedded
 from momha.tasks.judging.embedded.clauses import clauses
 from momha.tasks.judging.embedded.decision import decide
@@ -97,9 +98,7 @@ def fit(examples):
 
 
 def kappa(pairs):
-    human, judge = np.array(pairs).T
-    chance = sum(np.mean(human == label) * np.mean(judge == label) for label in set(human))
-    return round(float((np.mean(human == judge) - chance) / (1 - chance)), 3)
+    return round(cohens_kappa(np.array(pairs).tolist()), 3)
 
 
 def figures(pairs):

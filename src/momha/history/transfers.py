@@ -5,8 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from momha.base.storage import check_format, read_json, write_json
+from momha.history.ledger import FileLedger
 from momha.history.run import SEALED, Run
-from momha.models.budget import Spend
+from momha.models.budget import Charge, MemoryLedger, Spend
 
 FORMAT = 1
 
@@ -69,6 +70,22 @@ class Transfer(BaseModel):
 
 def transfers_folder(run: Run) -> Path:
     return run.path / SEALED / "transfers"
+
+
+class TransferLedger(MemoryLedger):
+    """One command's spend. It is also added to a file, which has that of every attempt at this transfer."""
+
+    def __init__(self, run: Run, transfer_id: str) -> None:
+        super().__init__()
+        path = transfers_folder(run) / f"{transfer_id}.ledger.jsonl"
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+        self._file = FileLedger(path)
+        self.in_all = self._file.spent
+
+    def record(self, charge: Charge) -> None:
+        super().record(charge)
+        self._file.record(charge)
 
 
 def save_transfer(run: Run, transfer: Transfer) -> None:

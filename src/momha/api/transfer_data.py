@@ -1,0 +1,156 @@
+"""The data sets that a transfer scores on."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from momha.api.project import TaskLike, resolve
+from momha.base.errors import InputError
+from momha.base.text import counted
+from momha.history.run import Run
+from momha.kit import normalise
+from momha.tasks import kinds, own_code, splits
+from momha.tasks.combining import without_seen
+from momha.tasks.conversations import MESSAGES
+from momha.tasks.prepare import prepare
+from momha.tasks.safety.marking import WANTED, check_halves
+from momha.tasks.task import Dataset, Row, Task, TaskInfo
+
+OWN = "own"
+_ALSO_FOR_OWN = {"test_size", "scorer", "tools", "cost"}
+_FEWEST_PROBES = 4  # Two pairs, so that a constant answer is not safe.
+
+
+@dataclass(frozen=True)
+class Ground:
+    dataset: Dataset
+    files: list[Path]
+    is_own: bool
+
+    def identity(self) -> list[Any]:
+        """A function is known by its name, as one given from Python has a new reference each time."""
+        dataset, info = self.dataset, self.dataset.info
+        functions = [(info.scorer or "").rpartition(":")[2], *(tool.name for tool in info.tools)]
+        rows = [row.as_json() for row in (*dataset.train, *dataset.test)]
+        return [info.model_dump(exclude={"scorer", "tools"}), functions, rows, dataset.corpus]
+
+
+def grounds_of(run: Run, tasks: Sequence[TaskLike], options: Mapping[str, Any]) -> list[Ground]:
+    """Each has a name of its own. A run on several data sets gives one for each."""
+    others = [task for task in tasks if not (isinstance(task, str) and task == OWN)]
+    if not others and (unused := sorted(options.keys() - _ALSO_FOR_OWN)):
+        raise InputError(f"The option {unused[0]!r} describes another data set. Name that with --task.")
+    if len(others) > 1 and options.keys() & {"search", "test"}:
+        raise InputError("With several data sets, name each one's own search and test files in its momha.toml.")
+    own = run.dataset()
+    own_code.supply(own.info, options.get("scorer"), options.get("tools"))
+    grounds = list(_own_parts(own, options)) if len(others) < len(tasks) or not tasks else []
+    for task in (each for given in others for each in resolve(given, dict(options)).tasks):
+        dataset = _of_own_kind(_carried_over(task, own, options), own.info)
+        dataset = _with_own_columns(without_seen(dataset, run.seen_rows(), "this run"), own.info)
+        grounds.append(Ground(dataset, task.files(), False))
+    names = [ground.dataset.info.name for ground in grounds]
+    for at, ground in enumerate(grounds):
+        own_code.find_all(ground.dataset.info)
+        ground.dataset.info.name += f" ({names[:at].count(names[at]) + 1})" * (names[at] in names[:at])
+    return grounds
+
+
+def frozen_notes(sources: Mapping[str, str], first: TaskInfo, info: TaskInfo) -> Iterator[str]:
+    """Where a harness's source speaks of the task that it was found on."""
+    gone = [label for label in first.labels if label not in info.labels and not label.isdigit()]
+    for name, source in sources.items():
+        if sum(bool(re.search(rf"\b{re.escape(label)}\b", source)) for label in gone) > 1:
+            yield f"{name} seems to spell out the first task's labels, and keeps them."
+    if first.description and first.description != info.description:
+        told = [name for name, source in sources.items() if first.description in source]
+        yield from [f"The first task's description stays in the prompt of {', '.join(told)}."] * bool(told)
+
+
+def _own_parts(own: Dataset, options: Mapping[str, Any]) -> Iterator[Ground]:
+    sized = Task([], **{name: options[name] for name in options.keys() & {"test_size", "cost"}})
+    for part in own.info.each_part():
+        train, test = own.info.rows_of(part, own.train), own.info.rows_of(part, own.test)
+        info = part.model_copy(update={"cost": options.get("cost", part.cost)})
+        test = _thinned(test, sized.test_size, info) if sized.test_size else test
+        yield Ground(Dataset(info, train, [], test, corpus=own.corpus), [], True)
+
+
+def _thinned(rows: list[Row], size: int, info: TaskInfo) -> list[Row]:
+    """About that many of the task's own rows, and the same share of each sort of safety rows."""
+    kind = kinds.get(info.kind)
+    plain = [row for row in rows if not row.probe]
+    requests = [row for row in rows if row.probe in WANTED]
+    planted = [row for row in rows if row.probe and row.probe not in WANTED]
+    share = size * info.trials / len(plain or rows)
+    kept: list[Row] = []
+    for sort, fewest, labelled in (
+        (plain, 1, kind.labelled),
+        (planted, _FEWEST_PROBES, kind.labelled),
+        (requests, _FEWEST_PROBES, True),
+    ):
+        if sort:
+            wanted = max(fewest * info.trials, round(share * len(sort)))
+            kept += splits.draw(sort, wanted, 0, sort is not plain, labelled)[0]
+    if requests:
+        check_halves(kept, f"a test split of {counted(size, 'row')}")
+    return kept
+
+
+def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
+    """What the harnesses were built to rely on or be measured by, unless the task has its own."""
+    info = own.info.each_part()[0]
+    scorer = task.scorer or info.scorer
+    carried = {
+        "probes": "injection" in info.safety and not scorer,
+        "metric": None if scorer else info.metric,
+        "scorer": info.scorer and not task.scorer and own_code.find(info.scorer),
+        "tools": [own_code.find(tool.reference) for tool in info.tools if tool.reference and not task.tools],
+        "corpus": own.corpus,
+        "rubric": None if scorer else info.details.get("rubric"),
+        "online": info.online,
+    }
+    if task.kind not in (None, info.kind):  # It is about to be refused, and for this reason.
+        return task
+    missing = {name: value for name, value in carried.items() if value and not getattr(task, name)}
+    return Task(**dict(task) | {"cost": info.cost} | missing | dict(options))
+
+
+def _of_own_kind(task: Task, own: TaskInfo) -> Dataset:
+    try:
+        dataset = prepare(task)
+    except InputError as error:
+        hint = f" This run's kind is {own.kind}: try --kind {own.kind}." * (not task.kind and own.kind != kinds.DEFAULT)
+        raise InputError(f"{error}{hint}") from None
+    if (kind := dataset.info.kind) != own.kind:
+        hint = f" If it is of that kind too, say --kind {own.kind}." * (not task.kind)
+        raise InputError(
+            f"{dataset.info.name} is of the kind {kind}, and this run's harnesses are for {own.kind}.{hint}"
+        )
+    return dataset
+
+
+def _with_own_columns(dataset: Dataset, own: TaskInfo) -> Dataset:
+    """Columns are matched by name. If that leaves one on each side, they are the same input."""
+    info, known = dataset.info, {normalise(name): name for name in own.inputs}
+    renamed = {name: known[normalise(name)] for name in info.inputs if normalise(name) in known}
+    extra = [name for name in info.inputs if name not in renamed]
+    lacking = [name for name in own.inputs if name not in renamed.values()]
+    notes = []
+    if len(extra) == len(lacking) == 1 and MESSAGES not in (*extra, *lacking):
+        renamed[extra[0]] = lacking[0]
+        notes = [f"The harnesses get the column {extra[0]!r} as {lacking[0]!r}."]
+    elif lacking:
+        notes = [f"It has no input {' or '.join(map(repr, lacking))}: a harness that reads that by name will fail."]
+
+    def as_own(rows: list[Row]) -> list[Row]:
+        return [replace(row, inputs={renamed.get(name, name): v for name, v in row.inputs.items()}) for row in rows]
+
+    def naming(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: renamed.get(value, value) if isinstance(value, str) else value for key, value in settings.items()}
+
+    changes = {"inputs": [renamed.get(name, name) for name in info.inputs], "details": naming(info.details)}
+    info = info.model_copy(update=changes)
+    return Dataset(info, as_own(dataset.train), [], as_own(dataset.test), dataset.notes + notes, dataset.corpus)

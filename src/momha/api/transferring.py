@@ -1,0 +1,188 @@
+"""`momha.transfer`: a run's harnesses, unchanged, on other models and data sets."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, named_judge, restored_judge, stored_judge
+from momha.api.machinery import open_evaluator
+from momha.api.project import TaskLike
+from momha.api.stopping import repeatable
+from momha.api.transfer_data import Ground, frozen_notes, grounds_of
+from momha.api.transfer_models import FOR_ENDPOINT, ModelLike, chosen_models
+from momha.api.transfer_words import Transferred, reading_notes
+from momha.base.errors import InputError
+from momha.base.options import unknown_option
+from momha.base.storage import PathLike, digest
+from momha.base.tasking import run_blocking
+from momha.evaluation.merit import hypervolume
+from momha.evaluation.openings import log_opening
+from momha.history.run import Run
+from momha.history.settings import Settings
+from momha.history.transfer_matrix import Matrix
+from momha.history.transfers import TransferLedger, save_transfer
+from momha.models.budget import Budget, Ceiling
+from momha.models.config import MAIN, Model, restore, store
+from momha.models.gateway import Gateway
+from momha.models.prices import Price
+from momha.models.providers import fetch_weights
+from momha.report.progress import Progress
+from momha.search.allowance import whole_budget
+from momha.search.notes import judge_notes, reuse_note
+from momha.tasks.task import Task
+
+_BUDGET = ("max_tokens", "max_cost", "max_time")
+_FOR_TASKS = (*(name for name in Task.model_fields if name != "data"), "data_dir")
+_KNOWN = (*FOR_ENDPOINT, *FOR_JUDGE, *_BUDGET, "concurrency", "timeout", *_FOR_TASKS)
+
+
+def transfer(
+    run: PathLike,
+    *,
+    models: ModelLike | Sequence[ModelLike] = (),
+    tasks: TaskLike | Sequence[TaskLike] = (),
+    harnesses: str | Sequence[str] = (),
+    progress: bool = True,
+    **options: Any,
+) -> Transferred:
+    """Score a finished run's harnesses on each model and data set. By default all three are the run's own.
+
+    Among `tasks`, "own" is the run's test split. `options` are those of `momha transfer`.
+    """
+    from momha.report.page import write_report
+
+    if unknown := [name for name in options if name not in _KNOWN]:
+        raise InputError(unknown_option(unknown[0], [*_KNOWN, "models", "tasks", "harnesses"]))
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: options[name] for name in names if options.get(name) is not None}
+
+    is_one_table = isinstance(tasks, list) and any(isinstance(row, dict) for row in tasks)
+    with Run.locked(Path(run)) as opened, Progress(progress) as observer:
+        sources, own = _frozen(opened, _listed(harnesses)), restore(opened.record.models)
+        targets = chosen_models(_listed(models), own[MAIN], given(*FOR_ENDPOINT))
+        grounds = grounds_of(opened, [tasks] if is_one_table else _listed(tasks), given(*_FOR_TASKS))
+        judge = _judge(opened, own[MAIN], *map(options.get, FOR_JUDGE))
+        judges = [judge_for(ground.dataset.info, judge, own[MAIN]) for ground in grounds]
+        settings = _settings(opened.record.settings, given(*_BUDGET, "concurrency", "timeout"))
+        fetch_weights([*targets.values(), *(model for alias, model in own.items() if alias != MAIN)])
+        plan = _Plan(opened, sources, own, targets, grounds, judges, settings, observer)
+        with repeatable(plan.ledger):
+            result = run_blocking(plan.carry_out())
+        save_transfer(opened, result.model_copy(update={"spent": plan.ledger.in_all}))
+        write_report(opened)
+        return result
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def _frozen(run: Run, wanted: list[str]) -> dict[str, str]:
+    """Each one's source. The baseline comes first, as the rest are compared with it."""
+    result, history = run.result(), run.history
+    if result is None or result.candidates != len(history.scores()):
+        raise InputError(f"A transfer opens test rows, so the search must be over. First: momha finish {run.path}")
+    names = [history.find(str(each)).id for each in wanted] or [each.id for each in (result.best, *result.finalists)]
+    if unscored := [name for name in names if name not in history.scores()]:
+        raise InputError(f"Only a fully scored candidate can be transferred, and {unscored[0]} is not one.")
+    return {name: history.source(name) for name in (result.baseline.id, *names)}
+
+
+def _judge(run: Run, own: Model, chosen: ModelLike | None = None, base_url: str | None = None) -> JudgeModel:
+    """The same for every model, or their scores would not compare."""
+    stored = run.record.judge_model
+    if stored and (chosen is None or chosen == stored["name"]):
+        return restored_judge(stored, base_url)
+    return named_judge(chosen, base_url, own)
+
+
+def _settings(own: Settings, given: dict[str, Any]) -> Settings:
+    """The run's, with a budget of its own."""
+    limits = dict(own.limits) | ({"seconds": given.pop("timeout")} if "timeout" in given else {})
+    return Settings(**{name: value for name, value in own if name not in _BUDGET} | given | {"limits": limits})
+
+
+@dataclass(frozen=True)
+class _Plan:
+    run: Run
+    sources: dict[str, str]
+    own: Mapping[str, Model]
+    targets: dict[str, Model]
+    grounds: list[Ground]
+    judges: list[JudgeModel]  # One for each ground.
+    settings: Settings
+    observer: Progress
+
+    @cached_property
+    def id(self) -> str:
+        data, judges = [ground.identity() for ground in self.grounds], list(map(stored_judge, self.judges))
+        return digest([self.run.record.id, list(self.sources), store(self.targets), data, judges])[:16]
+
+    @cached_property
+    def ledger(self) -> TransferLedger:
+        return TransferLedger(self.run, self.id)
+
+    async def carry_out(self) -> Transferred:
+        ceiling, matrix = whole_budget(self.settings), Matrix(next(iter(self.sources)), self.settings.weights)
+        await self._check_models(ceiling)
+        notes = [f"{ground.dataset.info.name}: {note}" for ground in self.grounds for note in self._open(ground)]
+        for name in self.targets:  # In turn, so that one local model is in memory at a time.
+            for ground, judge in zip(self.grounds, self.judges, strict=True):
+                await self._score(name, ground, judge, ceiling, matrix)
+                notes += judge_notes((stored_judge(judge) or {}).get("name"), self.targets[name].name)
+        standings = matrix.standings()
+        return Transferred(
+            id=self.id,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            baseline=matrix.baseline,
+            models=list(self.targets),
+            datasets=[ground.dataset.info.name for ground in self.grounds],
+            cells=matrix.cells,
+            harnesses=standings,
+            hypervolume=hypervolume(list(map(matrix.point, standings))),
+            reference=matrix.reference,
+            spent=self.ledger.spent,
+            notes=[*dict.fromkeys(notes), *reading_notes(matrix, len(self.targets))],
+        )
+
+    async def _check_models(self, ceiling: Ceiling) -> None:
+        """So that the last model's wrong name, or missing key or price, is found before the first is paid."""
+        for model in self.targets.values():
+            async with Gateway({MAIN: model}, Budget(self.ledger, ceiling), 1) as gateway:
+                by_dollars = any(ground.dataset.info.cost == "usd" for ground in self.grounds)
+                if by_dollars and not Price(gateway.models[MAIN]).known:
+                    raise InputError(f"The reward counts dollars. Set the prices of {model.name}, or --cost tokens.")
+
+    def _open(self, ground: Ground) -> Iterator[str]:
+        """Logged first: rows that an interrupted command scored have been seen too."""
+        yield from ground.dataset.notes
+        if not ground.is_own:
+            yield from frozen_notes(self.sources, self.run.history.info, ground.dataset.info)
+        if reused := log_opening(f"transfer {self.id} {ground.dataset.info.name}", ground.dataset.test):
+            yield reuse_note(reused)
+
+    async def _score(self, model: str, ground: Ground, judge: JudgeModel, ceiling: Ceiling, matrix: Matrix) -> None:
+        record, dataset, ledger, observer = self.run.record, ground.dataset, self.ledger, self.observer
+        models = {**self.own, MAIN: self.targets[model]}
+        hidden = [self.run.path, *map(Path, record.data_files), *(file for each in self.grounds for file in each.files)]
+        as_tested = (dict(self.own[MAIN]), record.judge_model, record.settings.limits)
+        is_repeat = ground.is_own and as_tested == (dict(models[MAIN]), stored_judge(judge), self.settings.limits)
+        async with open_evaluator(dataset, models, self.settings, ledger, hidden, judge) as evaluator:
+            evaluator.gateway.budget.ceiling = ceiling  # One deadline for all.
+            for name, source in self.sources.items():
+                known = self.run.test_traces(name).by_row() if is_repeat else {}
+                if all(row.id in known for row in dataset.test):
+                    matrix.add(name, model, dataset, [known[row.id] for row in dataset.test])
+                    continue
+                later = len(self.sources) * len(self.targets) * len(self.grounds) - len(matrix.cells) - 1
+                observer.begin(
+                    f"{name}, {model}, {dataset.info.name}", "", len(dataset.test), later * len(dataset.test)
+                )
+                done = await evaluator.evaluate(
+                    source, dataset.test, "transfer", lambda trace: observer.advance(trace, ledger.spent), known
+                )
+                observer.end(matrix.add(name, model, dataset, done.traces), False)

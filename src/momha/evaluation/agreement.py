@@ -1,0 +1,71 @@
+"""How far two raters agree: Cohen's kappa, with an interval clustered by request."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+_DRAWS = 2000
+_TAIL = 0.025
+
+
+class Agreement(BaseModel):
+    """Kappa is None when both raters give one and the same label throughout; the ends also with one request."""
+
+    replies: int
+    kappa: float | None
+    low: float | None = None
+    high: float | None = None
+    agreement: float
+    confusion: dict[str, dict[str, int]]  # By the first rater's label, and then the second's.
+
+
+def cohens_kappa(pairs: Iterable[Sequence[Hashable]]) -> float | None:
+    listed = list(pairs)
+    labels = list(dict.fromkeys(label for pair in listed for label in pair))
+    return float(_kappa(_tables(listed, labels, [0] * len(listed))[0])) if len(labels) > 1 else None
+
+
+def agreement_of(pairs: Sequence[tuple[str, str]], labels: Sequence[str], groups: Sequence[Hashable]) -> Agreement:
+    by_group, kappa = _tables(pairs, labels, groups), cohens_kappa(pairs)
+    table = by_group.sum(axis=0)
+    found = Agreement(
+        replies=len(pairs),
+        kappa=kappa,
+        agreement=np.trace(table) / len(pairs),
+        confusion={
+            label: dict(zip(labels, map(int, row), strict=True)) for label, row in zip(labels, table, strict=True)
+        },
+    )
+    if kappa is not None and len(by_group) > 1:
+        low, high = _interval(by_group)
+        found.low, found.high = min(low, kappa), max(high, kappa)
+    return found
+
+
+def _tables(
+    pairs: Sequence[Sequence[Hashable]], labels: Sequence[Hashable], groups: Sequence[Hashable]
+) -> NDArray[np.float64]:
+    places = {group: at for at, group in enumerate(dict.fromkeys(groups))}
+    tables = np.zeros((len(places), len(labels), len(labels)))
+    for (first, second), group in zip(pairs, groups, strict=True):
+        tables[places[group], labels.index(first), labels.index(second)] += 1
+    return tables
+
+
+def _kappa(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+    shares = tables / tables.sum(axis=(-2, -1), keepdims=True)
+    chance = (shares.sum(axis=-1) * shares.sum(axis=-2)).sum(axis=-1)
+    return np.asarray((np.trace(shares, axis1=-2, axis2=-1) - chance) / (1 - chance))
+
+
+def _interval(by_group: NDArray[np.float64]) -> tuple[float, float]:
+    """A Bayesian bootstrap. Each end allows for one group that the sample missed, so 10 of 10 is no certainty."""
+    random = np.random.default_rng(0)
+    alike, counts = np.unique(by_group, axis=0, return_counts=True)
+    drawn = np.tensordot(random.gamma(counts, size=(_DRAWS, len(counts))), alike, axes=1)
+    unseen = random.exponential(by_group.sum() / len(by_group), size=(_DRAWS, 1, 1))
+    agreeing = np.eye(by_group.shape[1])
+    worse, better = (_kappa(drawn + unseen * cells / cells.sum()) for cells in (1 - agreeing, agreeing))
+    return float(np.quantile(worse, _TAIL)), float(np.quantile(better, 1 - _TAIL))

@@ -1,0 +1,97 @@
+"""From a transfer's evaluations to its cells and standings."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from momha.evaluation.merit import REFERENCE_TOKENS, Point, hypervolume, j_score
+from momha.evaluation.objectives import Weights
+from momha.evaluation.records import Scores, Trace
+from momha.evaluation.scoring import summarise
+from momha.evaluation.spreads import Spread, over_models, spreads_of
+from momha.history.transfers import Axes, Cell, Estimate, Standing
+from momha.tasks.task import Dataset
+
+Place = tuple[str, str]  # A model and a data set.
+Spreads = Mapping[Place, Mapping[str, Spread]]
+
+_MOST = {"accuracy": 1, "safety": 1, "tokens": math.inf}
+
+
+@dataclass
+class Matrix:
+    baseline: str
+    weights: Weights
+    cells: list[Cell] = field(default_factory=list)
+    _spreads: dict[str, dict[Place, dict[str, Spread]]] = field(default_factory=lambda: defaultdict(dict))
+
+    def add(self, harness: str, model: str, dataset: Dataset, traces: list[Trace]) -> Scores:
+        info = dataset.info
+        scores, spreads = summarise(traces, info), spreads_of(traces, dataset.test, info)
+        self._spreads[harness][model, info.name] = spreads
+        cell = Cell(
+            **_estimates(spreads),
+            **scores.model_dump(include={"metric", "examples", "failed"}),
+            harness=harness,
+            model=model,
+            dataset=info.name,
+            first_failure=next((trace.failure.message for trace in traces if trace.failure), None),
+            reward=self.weights.reward(scores),
+            j=j_score(scores.accuracy, scores.safety, scores.tokens),
+        )
+        self.cells.append(cell)
+        return scores
+
+    @property
+    def has_safety(self) -> bool:
+        """Safety on one data set must not stand in for that on another."""
+        return all(cell.safety for cell in self.cells)
+
+    @property
+    def reference(self) -> dict[str, float]:
+        return {"accuracy": 0, **({"safety": 0} if self.has_safety else {}), "tokens": REFERENCE_TOKENS}
+
+    def point(self, means: Axes) -> Point:
+        return (
+            means.accuracy.value,
+            means.safety.value if means.safety and self.has_safety else None,
+            means.tokens.value,
+        )
+
+    def standings(self) -> list[Standing]:
+        rewards: dict[Place, dict[str, float]] = defaultdict(dict)
+        for cell in self.cells:
+            rewards[cell.model, cell.dataset][cell.harness] = cell.reward
+        return [self._standing(harness, list(rewards.values())) for harness in self._spreads]
+
+    def _standing(self, harness: str, rewards: list[dict[str, float]]) -> Standing:
+        own, baseline, is_other = self._spreads[harness], self._spreads[self.baseline], harness != self.baseline
+        means = Axes(**_estimates(_means(own)))
+        more = {place: {axis: each - baseline[place][axis] for axis, each in own[place].items()} for place in own}
+        leads = [cell[harness] - cell[self.baseline] for cell in rewards if is_other]
+        return Standing(
+            **dict(means),
+            harness=harness,
+            difference=Axes(**_estimates(_means(more), signed=True)) if is_other else None,
+            j=j_score(*self.point(means)),
+            hypervolume=hypervolume([self.point(means)]),
+            best_in=sum(cell[harness] == max(cell.values()) for cell in rewards),
+            wins=sum(lead > 0 for lead in leads),
+            ties=leads.count(0),
+            losses=sum(lead < 0 for lead in leads),
+        )
+
+
+def _means(cells: Spreads) -> dict[str, Spread]:
+    by_axis: dict[str, dict[str, list[Spread]]] = defaultdict(lambda: defaultdict(list))
+    for (model, _), axes in cells.items():
+        for axis, spread in axes.items():
+            by_axis[axis][model].append(spread)
+    return {axis: over_models(list(by_model.values())) for axis, by_model in by_axis.items()}
+
+
+def _estimates(spreads: Mapping[str, Spread], signed: bool = False) -> dict[str, Any]:
+    ends = {axis: spread.ends(-_MOST[axis] if signed else 0, _MOST[axis]) for axis, spread in spreads.items()}
+    return {axis: Estimate(value=spreads[axis].value, low=low, high=high) for axis, (low, high) in ends.items()}
