@@ -65,7 +65,8 @@ def predict(
     named = [each.partition("=") for each in inputs or ()]
     if not all(name and column for name, _, column in named):
         raise InputError("--input takes NAME=COL: the harness's input, and the file's column that holds it.")
-    options = o.for_library(context.params) | {"inputs": {name: column for name, _, column in named}}
+    options = o.for_library(context.params)
+    options["inputs"] = {name: column for name, _, column in named}
     try:
         print_answer(momha.predict(**options), as_json)
     except KeyboardInterrupt:

@@ -46,7 +46,8 @@ def _code(text: str) -> str:
 
 
 def _example(bundle: Bundle[Manifest]) -> str:
-    return repr(dict.fromkeys(bundle.manifest.task.inputs, "..."))
+    task = bundle.manifest.task
+    return repr({name: "..." for name in task.inputs if not (name == "schema" and "databases" in task.resources)})
 
 
 def _supplied(bundle: Bundle[Manifest]) -> str:
