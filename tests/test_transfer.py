@@ -2,6 +2,7 @@ import json
 import math
 import random
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -51,7 +52,6 @@ def host(finished, monkeypatch):
     monkeypatch.setenv("MOMHA_HEADER_X_KEY", "secret")
     server.script = by_size
     server.seen.clear()
-    server.answered.clear()
     return server
 
 
@@ -68,7 +68,9 @@ def animals(count=30, column="sighting"):
 
 
 def untouchable():
-    files = (path for path in Path("run").rglob("*") if path.is_file() and "transfers" not in path.parts)
+    files = (
+        path for path in Path("run").rglob("*") if path.is_file() and {"transfers", "report"}.isdisjoint(path.parts)
+    )
     return {path: path.read_bytes() for path in files if path.name not in ("report.html", ".lock")}
 
 
@@ -113,14 +115,14 @@ def test_another_data_set_with_other_labels_and_another_column(host):
 
 
 def test_a_stop_is_carried_on_and_nothing_is_paid_twice(host):
-    host.script = lambda seen: Fault(401) if len(host.answered) >= 4 else by_size(seen)
+    host.script = lambda seen: Fault(401) if len(host.seen) > 4 else by_size(seen)
     options = {"models": "openai/weak", "harnesses": "baseline", "concurrency": 1}
     with pytest.raises(momha.StoppedError, match="Spent: 4 calls") as stop:
         transfer(**options)
     assert (stop.value.status, read_transfers(Run(Path("run")))) == (3, [])
     host.script = by_size
     assert transfer(**options).spent.calls == 5
-    assert len(host.answered) == 9
+    assert len(host.seen) == 4 + 1 + 5
     assert [each.spent.calls for each in read_transfers(Run(Path("run")))] == [9]
 
 
@@ -200,12 +202,13 @@ def test_an_open_run_and_a_spent_budget_stop_it(optimize, server):
 
 @pytest.mark.slow
 def test_the_playbooks_harnesses_take_new_labels_and_probes_carry_over(optimize, server):
-    """The model copies the label of the example before the query, if that is of the same animal."""
+    """The model copies the label of an example of the same animal, if it is shown one."""
 
     def copying(seen):
         *earlier, query = (message["content"] for message in seen.body["messages"])
         word = next((each for each in ("wings", "fins", "claws") if each in query), None)
-        return earlier[-1] if word and len(earlier) > 2 and word in earlier[-2] else right_label(seen)
+        alike = (label for text, label in pairwise(earlier) if word and word in text)
+        return next(alike, None) or right_label(seen)
 
     server.script = copying
     Path("few.py").write_text(momha.harness("few-shot", tickets(30)).source)
@@ -248,7 +251,9 @@ def test_each_data_set_of_a_run_is_a_column_and_its_scorer_carries_over(optimize
 
     Path("first.py").write_text(harness('return {"prediction": self.config["labels"][0]}'))
     tasks = [momha.Task(tickets(30), name="tickets"), momha.Task(animals(column="text"), name="animals")]
-    result = optimize(tasks, harness="first.py", scorer=scorer, kind="classify", candidates=0, **SIZES)
-    found = transfer(tasks=["own", momha.Task(opaque_tickets(30), kind="classify")], models="openai/other")
+    result = optimize(tasks, harness="first.py", scorer=scorer, kind="classify", inputs="text", candidates=0, **SIZES)
+    found = transfer(
+        tasks=["own", momha.Task(opaque_tickets(30), kind="classify", inputs="text")], models="openai/other"
+    )
     assert {cell.dataset: cell.accuracy.value for cell in found.cells[:2]} == pytest.approx(result.best.by_dataset)
     assert found.cells[2].metric == result.best.metric

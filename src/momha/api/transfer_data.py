@@ -103,7 +103,7 @@ def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
     """What the harnesses were built to rely on or be measured by, unless the task has its own."""
     info = own.info.each_part()[0]
     scorer = task.scorer or info.scorer
-    carried = {
+    carried: dict[str, Any] = {
         "probes": "injection" in info.safety and not scorer,
         "metric": None if scorer else info.metric,
         "scorer": info.scorer and not task.scorer and own_code.find(info.scorer),

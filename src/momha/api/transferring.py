@@ -64,7 +64,7 @@ def transfer(
     with Run.locked(Path(run)) as opened, Progress(progress) as observer:
         sources, own = _frozen(opened, _listed(harnesses)), restore(opened.record.models)
         targets = chosen_models(_listed(models), own[MAIN], given(*FOR_ENDPOINT))
-        grounds = grounds_of(opened, [tasks] if is_one_table else _listed(tasks), given(*_FOR_TASKS))
+        grounds = grounds_of(opened, _listed([tasks] if is_one_table else tasks), given(*_FOR_TASKS))
         judge = _judge(opened, own[MAIN], *map(options.get, FOR_JUDGE))
         judges = [judge_for(ground.dataset.info, judge, own[MAIN]) for ground in grounds]
         settings = _settings(opened.record.settings, given(*_BUDGET, "concurrency", "timeout"))

@@ -21,7 +21,7 @@ def hypervolume(points: Sequence[Point]) -> float:
 
     The reference is fixed, so that a figure does not depend on which other harnesses were run.
     """
-    import moocore
+    import moocore  # type: ignore[import-untyped]
 
     gains = [
         [accuracy, max(0, 1 - math.log1p(tokens) / math.log1p(REFERENCE_TOKENS)), *([] if safety is None else [safety])]
