@@ -8,7 +8,7 @@ from momha.report.page.blocks import as_text
 from momha.report.page.sheets import NOT_RUN, Sheet, Sheets
 from momha.report.page.standing import Standing
 
-MOST_PACKED_BYTES = 40_000_000
+MOST_PACKED_BYTES = 25_000_000
 _LONGEST_TITLE = 200
 
 

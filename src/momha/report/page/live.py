@@ -25,8 +25,8 @@ def kept_current(run: Run) -> Iterator[None]:
     keeper, result = _Keeper(run), run.path / SEALED / "result.json"
     if earlier := _version(result):
         with suppress(OSError):
+            (run.path / REPORT).unlink(missing_ok=True)
             reopened_mark(run).touch()
-            (run.path / REPORT).unlink()
         keeper.write()
     keeper.start()
     try:
@@ -52,13 +52,14 @@ class _Keeper(threading.Thread):
     def __init__(self, run: Run) -> None:
         super().__init__(name="momha-report", daemon=True)
         self.ended = threading.Event()
-        self._folder, self._index = run.path.absolute(), run.history.folder.absolute() / "index.jsonl"
+        self._folder = run.path.absolute()
+        self._watched = run.history.folder.absolute() / "index.jsonl", self._folder / "ledger.jsonl"
         self._has_warned = False
 
     def run(self) -> None:
         pause, written = _PAUSE, None
         while not self.ended.wait(pause):
-            if (version := _version(self._index)) != written:
+            if (version := list(map(_version, self._watched))) != written:
                 began = time.thread_time()
                 self.write()
                 pause, written = max(_PAUSE, _REST * (time.thread_time() - began)), version

@@ -46,7 +46,6 @@ class Sheets:
         return self._make(candidate)[0]
 
     def packed(self, candidate: Candidate) -> str:
-        """Its traces by row, as JSON, then gzip, then base64."""
         with suppress(OSError, ValueError, KeyError):
             head, packed = self._file(candidate).read_text("ascii").split("\n")
             if json.loads(head)["key"] == _key(candidate):
@@ -59,8 +58,7 @@ class Sheets:
     def _make(self, candidate: Candidate) -> tuple[Sheet, str]:
         history = self._history
         traces, source = history.traces(candidate.id).by_row(), history.source(candidate.id)
-        shown = {row: {"outcome": _outcome(trace), "blocks": blocks(trace)} for row, trace in traces.items()}
-        packed = b64encode(gzip.compress(json.dumps(shown).encode(), 6, mtime=0)).decode()
+        packed = _pack(traces)
         sheet = Sheet(
             key=_key(candidate),
             source=readable(source),
@@ -85,6 +83,21 @@ class Sheets:
 
 def _key(candidate: Candidate) -> str:
     return digest([FORMAT, candidate.status, candidate.reason, candidate.fingerprint])
+
+
+def _pack(traces: dict[str, Trace]) -> str:
+    """JSON, then gzip, then base64. Prompts repeat lines further apart than gzip sees, so each is stored once."""
+    lines: dict[str, int] = {}
+
+    def numbered(text: str) -> list[int]:
+        return [lines.setdefault(line, len(lines)) for line in text.split("\n")]
+
+    rows = {
+        row: {"outcome": _outcome(trace), "blocks": [(title, numbered(text)) for title, text in blocks(trace)]}
+        for row, trace in traces.items()
+    }
+    whole = json.dumps({"lines": list(lines), "rows": rows}, separators=(",", ":"))
+    return b64encode(gzip.compress(whole.encode(), 6, mtime=0)).decode()
 
 
 def _mark(trace: Trace) -> str:

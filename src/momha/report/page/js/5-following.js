@@ -37,7 +37,7 @@ function restorePlace({ controls, details, landmark, cell: [row, column, sideway
   if (owner) (owner === grid ? cell : (all(FOCUSABLE, owner)[focus[1]] ?? owner))?.focus({ preventScroll: true });
   scrollBy(0, (byId(landmark[0]) ?? document.body).getBoundingClientRect().top - landmark[1]);
   history.replaceState(null, "");
-  history.scrollRestoration = "auto";
+  loaded.then(() => (history.scrollRestoration = "auto"));
 }
 
 let lastActive = Date.now();
