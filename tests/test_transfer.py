@@ -257,3 +257,10 @@ def test_each_data_set_of_a_run_is_a_column_and_its_scorer_carries_over(optimize
     )
     assert {cell.dataset: cell.accuracy.value for cell in found.cells[:2]} == pytest.approx(result.best.by_dataset)
     assert found.cells[2].metric == result.best.metric
+
+
+@pytest.mark.slow
+def test_a_benchmark_is_a_task_too(host, benchmarks):
+    host.script = lambda seen: "migraine"
+    found = transfer(tasks="bench:symptom2disease", data_dir=benchmarks, test_size=22, harnesses="baseline")
+    assert (found.cells[0].examples, found.cells[0].accuracy.value) == (22, pytest.approx(1 / 22))

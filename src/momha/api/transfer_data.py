@@ -115,7 +115,8 @@ def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
     if task.kind not in (None, info.kind):  # It is about to be refused, and for this reason.
         return task
     missing = {name: value for name, value in carried.items() if value and not getattr(task, name)}
-    return Task(**dict(task) | {"cost": info.cost} | missing | dict(options))
+    changes = {name: value for name, value in ({"cost": info.cost} | missing).items() if name not in options}
+    return Task(**dict(task) | changes)
 
 
 def _of_own_kind(task: Task, own: TaskInfo) -> Dataset:

@@ -43,8 +43,13 @@ class Spread:
     def ends(self, least: float, most: float) -> tuple[float, float] | tuple[None, None]:
         if self.errors is None:
             return None, None
-        drawn, unseen = self.value + self.errors, _weights(_UNSEEN)
-        low, high = np.quantile(drawn - self.down * unseen, _TAIL), np.quantile(drawn + self.up * unseen, 1 - _TAIL)
+        drawn = self.value + self.errors
+
+        def towards(bound: float, reach: float) -> NDArray[np.float64]:
+            unseen = reach * _weights(_UNSEEN)
+            return (drawn + bound * unseen) / (1 + unseen) if reach else drawn
+
+        low, high = np.quantile(towards(least, self.down), _TAIL), np.quantile(towards(most, self.up), 1 - _TAIL)
         return max(least, min(float(low), self.value)), min(most, max(float(high), self.value))
 
 

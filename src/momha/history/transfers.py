@@ -5,8 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from momha.base.storage import check_format, read_json, write_json
+from momha.history.folder import SEALED
 from momha.history.ledger import FileLedger
-from momha.history.run import SEALED, Run
+from momha.history.run import Run
 from momha.models.budget import Charge, MemoryLedger, Spend
 
 FORMAT = 1
