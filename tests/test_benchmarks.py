@@ -142,7 +142,7 @@ def test_an_unknown_name_lists_the_known():
 
 def test_the_docs_have_a_row_for_each():
     page = (Path(__file__).parent.parent / "docs" / "benchmarks.md").read_text()
-    assert all(f"| `{name}` |" in page for name in CATALOGUE)
+    assert all(re.search(rf"^\| [^|]*`{name}`", page, re.MULTILINE) for name in CATALOGUE)
 
 
 @pytest.mark.parametrize("place", ["tweeteval_emotion", "tweeteval-emotion", "."])

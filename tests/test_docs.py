@@ -1,12 +1,16 @@
 """The docs' examples run."""
 
+import csv
 import re
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
-from support import tickets, write_csv
+from support import cli, tickets, write_csv
 
 import momha
+from momha.cli.reference import reference
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -48,3 +52,38 @@ def test_the_example_harnesses_pass_the_gates(optimize):
     optimize(proposer="none")
     files = sorted((DOCS.parent / "examples/banking77").glob("*.py"))
     assert len(files) == 9 and all("copy" in momha.check(file, "run").gates for file in files)
+
+
+def test_the_command_reference_is_current():
+    assert (DOCS / "cli.md").read_text() == reference()
+
+
+def test_links_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+@pytest.mark.slow
+def test_the_tutorial_and_the_page_for_dspy_users(as_openai, server, capsys):
+    Path("src").symlink_to(DOCS.parent / "src")
+    queues = {
+        row["request"]: row["queue"] for row in csv.DictReader(Path("src/momha/demo_task/support_requests.csv").open())
+    }
+    server.script = lambda seen: next((queue for text, queue in queues.items() if text in seen.query), "billing")
+    for line in "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)).splitlines():
+        program, *arguments = shlex.split(line)
+        done = cli(*arguments) if program == "momha" else subprocess.run([program, *arguments], capture_output=True)
+        assert done.returncode == 0, (line, done.stdout, done.stderr)
+    assert Path("run/report.html").is_file() and Path("routed.xlsx").is_file()
+    for page in ("tutorial.md", "from-dspy.md"):
+        exec(example(page, "python"), {})
+    assert capsys.readouterr().out == "billing\nunproven 1.0 1.0\n"

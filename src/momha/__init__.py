@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from momha.base.errors import StoppedError as StoppedError
     from momha.demo_task import demo as demo
     from momha.deploy.exporting import export as export
+    from momha.deploy.loading import aload as aload
     from momha.deploy.loading import load as load
     from momha.deploy.predicting import predict as predict
     from momha.deploy.refreshing import refresh as refresh
@@ -60,7 +61,7 @@ _NAMES = {
     "api.writing": "harness",
     "base.errors": "BudgetError HarnessError InputError MomhaError RejectedError StoppedError",
     "demo_task": "demo",
-    "deploy.loading": "load",
+    "deploy.loading": "aload load",
     "deploy.refreshing": "refresh",
     "history.candidates": "Proposal",
     "history.result": "Result Waiting",

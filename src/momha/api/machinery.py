@@ -19,6 +19,7 @@ from momha.models.gateway import Gateway
 from momha.models.prices import Price
 from momha.proposers.brief import Brief
 from momha.proposers.leftovers import close_cut_short
+from momha.report.page.live import kept_current
 from momha.sandbox.host import open_sandbox
 from momha.search.admission import Admission
 from momha.search.allowance import Allowance, whole_budget
@@ -78,10 +79,11 @@ async def reopened(
 
 @contextmanager
 def resumable(run: Run) -> Iterator[None]:
-    """Says how to go on after a stop."""
+    """Keeps the report current, and says how to go on after a stop."""
     folder = shlex.quote(str(run.path))
     try:
-        yield
+        with kept_current(run):
+            yield
     except BudgetError as error:
         raise BudgetError(f"{error} Nothing is lost; give a larger budget to: momha resume {folder}") from None
     except (StoppedError, OSError) as error:

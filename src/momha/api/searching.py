@@ -14,8 +14,10 @@ from momha.base.options import unknown_option
 from momha.base.storage import PathLike
 from momha.base.tasking import run_blocking
 from momha.evaluation.gates import Gates
+from momha.history.fingerprints import check_unchanged
+from momha.history.folder import check_free
 from momha.history.result import Result, Waiting
-from momha.history.run import Run, check_free
+from momha.history.run import Run
 from momha.history.settings import Settings
 from momha.models.budget import MemoryLedger
 from momha.models.config import MAIN, Model, restore, store
@@ -94,6 +96,7 @@ def resume(
     proposer: ProposerLike | None = None,
     scorer: OwnFunction | None = None,
     tools: list[OwnFunction] | None = None,
+    stored_rows: bool = False,
     progress: bool = True,
     **options: Any,
 ) -> Result | Waiting:
@@ -108,6 +111,7 @@ def resume(
     changes = with_fixed_paths(changes | ({} if proposer is None else {"proposer": names(proposer)}))
     with Run.locked(Path(run)) as opened, Progress(progress) as observer:
         record = opened.record
+        check_unchanged({} if stored_rows else record.fingerprints)
         own_code.supply(opened.history.info, scorer, tools)
         settings = Settings(**dict(record.settings) | changes)
         models = restore(record.models, base_url=base_url, headers=headers)

@@ -13,6 +13,7 @@ from momha.base.errors import InputError
 from momha.base.storage import read_harness
 from momha.evaluation.gates import fingerprint
 from momha.history.candidates import IMPORTED, USER, Candidate, Proposal
+from momha.history.fingerprints import fingerprints
 from momha.history.run import Run, RunRecord
 from momha.models.config import Model, store
 from momha.proposers.playbook import recipe_of
@@ -62,6 +63,7 @@ class Start:
             judge_model=stored_judge(self.judge),
             settings=job.settings,
             data_files=[str(file.resolve()) for file in job.files()] + (earlier.record.data_files if earlier else []),
+            fingerprints=fingerprints([*job.files(), *(task.databases for task in job.tasks if task.databases)]),
             started_from=[str(earlier.path.resolve()), *earlier.record.started_from] if earlier else [],
         )
         with Run.creating(path, record, self.dataset, self.seen_before, self.skills) as history:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from momha.base.errors import MomhaError
+from momha.base.errors import MomhaError, StoppedError
 from momha.base.text import plain
 from momha.cli import judging, preparing, reading, reporting, running, shipping, submitting, synthesising, transferring
 
@@ -53,6 +53,8 @@ def main() -> None:
         status = _fail(error.format_message(), 2)
     except MomhaError as error:
         status = _fail(str(error), error.status)
+    except OSError as error:
+        status = _fail(f"This machine failed: {error}.", StoppedError.status)
     else:
         if status == _INTERRUPTED:
             _fail("Interrupted. What was paid for is kept, and `momha resume RUN` carries a search on.", status)

@@ -40,7 +40,12 @@ def optimize(
 
 @takes(BUDGET, ENDPOINT, {"judge_base_url": o.JudgeBaseUrl}, PROPOSER)
 def resume(
-    context: Context, run: o.RunPath, candidates: o.Candidates = None, as_json: o.Json = False, **_: Any
+    context: Context,
+    run: o.RunPath,
+    candidates: o.Candidates = None,
+    stored_rows: Annotated[bool, Option("--stored-rows", help="Go on although the data file has changed.")] = False,
+    as_json: o.Json = False,
+    **_: Any,
 ) -> None:
     """Carry on with a run, with a larger budget if given.
 

@@ -1,6 +1,5 @@
 """A run's folder: its record, ledger, history and sealed split."""
 
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from pydantic import BaseModel
 from momha.base.errors import InputError
 from momha.base.storage import check_format, digest, read_json, read_text, write_json, write_text
 from momha.history.candidates import History, read_rows, write_rows
+from momha.history.folder import SEALED, WITHHELD, WORKSPACE, lock, making
 from momha.history.ledger import FileLedger
 from momha.history.rounds import Rounds
 from momha.history.rules import Rules
@@ -27,7 +27,6 @@ if TYPE_CHECKING:  # It brings numpy, which reading a run does not need.
     from momha.history.result import Result
 
 FORMAT = 3
-SEALED, WITHHELD, WORKSPACE = "sealed", "withheld", "workspace"
 _SPARE = "spare.jsonl"
 # What a result of format 1 lacks.
 _RESULT_DEFAULTS = {"method": "default", "spent_by_role": {}, "rounds": [], "confined": True, "meets_limits": True}
@@ -47,6 +46,7 @@ class RunRecord(BaseModel):
     patient_from: int = 0  # Candidates before this one do not count towards a stall.
     overshoot: tuple[float, float] = (0, 0)  # The tokens and dollars by which a program's round passed the budget.
     data_files: list[str]
+    fingerprints: dict[str, str] = {}
     started_from: list[str] = []
     splits_digest: str = ""
 
@@ -58,11 +58,6 @@ class RunRecord(BaseModel):
             least_accuracy=self.least_accuracy,
             settled=self.settled,
         )
-
-
-def check_free(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists. Choose another --out, or carry on with: momha resume {path}")
 
 
 def is_workspace(path: Path) -> bool:
@@ -134,12 +129,7 @@ class Run:
         """The run comes to be once the caller has added its first candidates."""
         record.id, record.created = uuid4().hex, datetime.now(UTC).isoformat(timespec="seconds")
         record.splits_digest = _splits_digest(dataset)
-        check_free(path)
-        try:
-            (path / SEALED).mkdir(mode=0o700, parents=True)  # Of two commands with one --out, one fails here.
-        except OSError as error:
-            raise InputError(f"Cannot create the run folder {path}: {error.strerror}.") from None
-        try:
+        with making(path):
             write_rows(path / SEALED / "test.jsonl", dataset.test)
             write_rows(path / SEALED / _SPARE, dataset.spare)
             write_json(path / SEALED / "seen_before.json", sorted(seen_before))
@@ -153,27 +143,13 @@ class Run:
             (path / "ledger.jsonl").touch()
             _write_skills(path, skills)
             _write_record(path, record)
-        except BaseException:
-            for part in (SEALED, WITHHELD, HISTORY):
-                shutil.rmtree(path / part, ignore_errors=True)
-            raise
 
     @classmethod
     @contextmanager
     def locked(cls, path: Path) -> Iterator["Run"]:
         """Open the run for writing."""
-        from filelock import FileLock, Timeout  # Slow to import, and readers take no lock.
-
-        path = cls(path).path
-        lock = FileLock(path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"Another momha command is working on {path}.") from None
-        try:
+        with lock(path := cls(path).path):
             yield cls(path)
-        finally:
-            lock.release()
 
     def ledger(self) -> FileLedger:
         return FileLedger(self.path / "ledger.jsonl")
@@ -202,7 +178,7 @@ class Run:
 
     def secrets(self) -> list[Path]:
         """What no proposer may read: all of the run but its history and workspace, and the user's data."""
-        parts = (SEALED, WITHHELD, "best", "rounds", "ledger.jsonl", "run.json")
+        parts = (SEALED, WITHHELD, "best", "rounds", "ledger.jsonl", "run.json", "report.html")
         return [*(self.path.resolve() / part for part in parts), *map(Path, self.record.data_files)]
 
     def neighbours(self) -> set[Path]:

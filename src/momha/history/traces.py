@@ -12,6 +12,7 @@ class Traces:
     def __init__(self, folder: Path, keeps_vectors: bool = False) -> None:
         self.folder = folder
         self._left_out = set() if keeps_vectors else {"vectors"}
+        self._made = False
 
     def add(self, trace: Trace) -> None:
         self._write(trace.row, trace)
@@ -34,7 +35,9 @@ class Traces:
         return sorted(self.folder.glob("[0-9a-f]*.json"))
 
     def _write(self, name: str, outcome: Outcome) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        if not self._made:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._made = True
         write_text(
             self.folder / f"{name}.json",
             outcome.model_dump_json(indent=1, exclude_defaults=True, exclude=self._left_out) + "\n",

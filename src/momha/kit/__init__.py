@@ -1,48 +1,64 @@
 """What harnesses import: retrieval, a cheap classifier, label matching and parsers."""
 
-from momha.kit.chunking import chunk
-from momha.kit.classifier import Classifier
-from momha.kit.label_sets import covering_sets, read_labels, witnesses, write_labels
-from momha.kit.labels import closest_label, match_label, normalise
-from momha.kit.maths import BM25, as_solution, final_answer, latex_tokens, solved_problems
-from momha.kit.mentions import keep_in_text, parse_entities
-from momha.kit.options import lettered, letters, option_orders, read_letter
-from momha.kit.parsing import parse_json, strip_reasoning
-from momha.kit.python_code import extract_code
-from momha.kit.records import doubtful_fields, parse_record
-from momha.kit.retrieval import Index
-from momha.kit.sql import annotate_schema, extract_sql, prune_schema
-from momha.kit.text import as_text
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "BM25",
-    "Classifier",
-    "Index",
-    "annotate_schema",
-    "as_solution",
-    "as_text",
-    "chunk",
-    "closest_label",
-    "covering_sets",
-    "doubtful_fields",
-    "extract_code",
-    "extract_sql",
-    "final_answer",
-    "keep_in_text",
-    "latex_tokens",
-    "lettered",
-    "letters",
-    "match_label",
-    "normalise",
-    "option_orders",
-    "parse_entities",
-    "parse_json",
-    "parse_record",
-    "prune_schema",
-    "read_labels",
-    "read_letter",
-    "solved_problems",
-    "strip_reasoning",
-    "witnesses",
-    "write_labels",
-]
+# Names load on first use: numpy slows the start, and the fork of every example.
+if TYPE_CHECKING:
+    from momha.kit.chunking import chunk as chunk
+    from momha.kit.classifier import Classifier as Classifier
+    from momha.kit.label_sets import covering_sets as covering_sets
+    from momha.kit.label_sets import read_labels as read_labels
+    from momha.kit.label_sets import witnesses as witnesses
+    from momha.kit.label_sets import write_labels as write_labels
+    from momha.kit.labels import closest_label as closest_label
+    from momha.kit.labels import match_label as match_label
+    from momha.kit.labels import normalise as normalise
+    from momha.kit.maths import BM25 as BM25
+    from momha.kit.maths import as_solution as as_solution
+    from momha.kit.maths import final_answer as final_answer
+    from momha.kit.maths import latex_tokens as latex_tokens
+    from momha.kit.maths import solved_problems as solved_problems
+    from momha.kit.mentions import keep_in_text as keep_in_text
+    from momha.kit.mentions import parse_entities as parse_entities
+    from momha.kit.options import lettered as lettered
+    from momha.kit.options import letters as letters
+    from momha.kit.options import option_orders as option_orders
+    from momha.kit.options import read_letter as read_letter
+    from momha.kit.parsing import parse_json as parse_json
+    from momha.kit.parsing import strip_reasoning as strip_reasoning
+    from momha.kit.python_code import extract_code as extract_code
+    from momha.kit.records import doubtful_fields as doubtful_fields
+    from momha.kit.records import parse_record as parse_record
+    from momha.kit.retrieval import Index as Index
+    from momha.kit.sql import annotate_schema as annotate_schema
+    from momha.kit.sql import extract_sql as extract_sql
+    from momha.kit.sql import prune_schema as prune_schema
+    from momha.kit.text import as_text as as_text
+
+_NAMES = {
+    "chunking": "chunk",
+    "classifier": "Classifier",
+    "label_sets": "covering_sets read_labels witnesses write_labels",
+    "labels": "closest_label match_label normalise",
+    "maths": "BM25 as_solution final_answer latex_tokens solved_problems",
+    "mentions": "keep_in_text parse_entities",
+    "options": "lettered letters option_orders read_letter",
+    "parsing": "parse_json strip_reasoning",
+    "python_code": "extract_code",
+    "records": "doubtful_fields parse_record",
+    "retrieval": "Index",
+    "sql": "annotate_schema extract_sql prune_schema",
+    "text": "as_text",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _NAMES:
+        return import_module(f"momha.kit.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'momha.kit' has no attribute {name!r}")
+    globals()[name] = found = getattr(import_module(f"momha.kit.{_HOMES[name]}"), name)
+    return found

@@ -66,6 +66,7 @@ def summary(result: Result) -> str:
         *result.notes,
         f"Spent: {result.spent.in_words()}."
         + (f" Of that, the proposer: {proposing.in_words()}." if proposing else ""),
+        f"The report: {result.run}/report.html",
         f"To use it: momha.load({folder!r}).run(example)",
     ]
     grid = table(headers, (_row(each, result) for each in (result.baseline, *result.finalists)), range(2, len(headers)))
