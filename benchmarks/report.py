@@ -48,18 +48,21 @@ def measure(url, candidates=100):
         show(f"writing {candidates} x 200, {title} (processor time)", time.process_time() - began, "s")
     show("size", page.stat().st_size / 1e6, "MB")
     with chromium() as browser:
-        opening, trace = zip(*(visit(browser, page) for _ in range(REPEATS)), strict=True)
-    show(f"opening, until the grid is drawn (median of {REPEATS})", statistics.median(opening), "s")
+        opening, work, trace = zip(*(visit(browser, page) for _ in range(REPEATS)), strict=True)
+    show(f"opening, until all is read and drawn (median of {REPEATS})", statistics.median(opening), "s")
+    show("  the processor time of the page's process", statistics.median(work), "s")
     show("opening a trace", statistics.median(trace), "s")
 
 
 def visit(browser, file):
     with visiting(browser, file) as page:
         drawn = page.evaluate("new Promise((done) => requestAnimationFrame(() => done(performance.now())))")
+        processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+        work = max(processes, key=lambda each: (each["type"] == "renderer", each["cpuTime"]))["cpuTime"]
         began = time.perf_counter()
         page.locator("#grid td").first.dispatch_event("click")
         page.wait_for_selector("dialog[open]")
-        return drawn / 1000, time.perf_counter() - began
+        return drawn / 1000, work, time.perf_counter() - began
 
 
 def picture(run, out):
@@ -67,7 +70,7 @@ def picture(run, out):
         file = momha.report(run, out=Path(folder, "report.html")).report
         with visiting(browser, file, width=1000) as page:
             height = page.locator("#frontier .reading").bounding_box()["y"]
-            page.screenshot(path=out, full_page=True, clip={"x": 0, "y": 0, "width": 1000, "height": height + 8})
+            page.screenshot(path=out, full_page=True, clip={"x": 0, "y": 0, "width": 1000, "height": height})
 
 
 if __name__ == "__main__":

@@ -91,12 +91,12 @@ def test_a_search_leaves_a_page_that_answers_first(finished):
     order = ["answer", "frontier", "progress", "lineage", "examples", "confusion", "safety", "spend", "transfer"]
     assert re.findall(r'<section id="(\w+)"', page) == order
     answer, gain = words(page, "answer"), result.best.versus_baseline.accuracy
-    assert answer.startswith(f"Ship {result.best.id} On 30 test rows") and "It calls no model" in answer
+    assert answer.startswith(f"Ship {result.best.id} On test rows") and "It calls no model" in answer
     assert f"between {100 * gain.low:+.1f} and {100 * gain.high:+.1f}" in answer
     baseline = result.baseline
-    assert f"No model calls The baseline: {1000 * baseline.tokens:,.0f} tokens, ${1000 * baseline.usd:.2f}" in answer
+    assert f"No model callsThe baseline: {1000 * baseline.tokens:,.0f} tokens, ${1000 * baseline.usd:.4f}" in answer
     assert f"What the search cost ${result.spent.usd:.4f}" in answer
-    assert "1 rejected" in words(page, "lineage") and "+        self.client.note(" in words(page, "lineage")
+    assert "1 rejected" in words(page, "lineage") and "+ self.client.note(" in words(page, "lineage")
     assert f"{result.best.safety_examples} test {result.best.safety_risky:.1%}" in words(page, "safety")
     assert f"answering for candidates{result.spent.calls}" in words(page, "spend")
     assert "billing taken for no known label (8)" in words(page, "confusion")

@@ -61,13 +61,18 @@ def _after_the_test(result: Result) -> Advice:
     )
     cost = (versus.usd or versus.tokens).verdict
     price = {"better": " It also costs less.", "worse": " It costs more.", "unproven": ""}[cost]
-    on_test = f"On {counted(best.examples, 'test row')} that the search never saw,"
+    on_test = "On test rows that the search never saw,"
     if worse:
         trade = f", though better at {better}" * bool(better)
         reason = f"The search chose it. {on_test} it is worse than the baseline at {worse}{trade}."
         return Advice("worse", f"Think twice before you ship {best.id}", reason + plain_code)
     if better:
-        reason = f"{on_test} it beats the baseline's {better} by more than luck explains.{price}"
+        doubt = "".join(
+            f" Its {name} may be better or worse."
+            for name, found in axes.items()
+            if found and found.verdict == "unproven"
+        )
+        reason = f"{on_test} it beats the baseline's {better} by more than luck explains.{doubt}{price}"
         return Advice("better", f"Ship {best.id}", reason + plain_code)
     risk = f"its {best.metric} may be up to {100 * versus.accuracy.worst_loss:.1f} points below the baseline's."
     if cost == "better":
@@ -89,8 +94,8 @@ def compared(standing: Standing) -> tuple[Scores, Scores] | None:
 def gains(standing: Standing, before: Scores, after: Scores) -> list[Gain]:
     versus = standing.result.best.versus_baseline if standing.result else None
     shares = [
-        (after.metric, before.accuracy, after.accuracy, versus and versus.accuracy),
-        ("safety", before.safety, after.safety, versus and versus.safety),
+        (after.metric, before.accuracy, after.accuracy, versus.accuracy if versus else None),
+        ("safety", before.safety, after.safety, versus.safety if versus else None),
     ]
     found = [
         Gain(axis, percent(old), percent(new), *_sureness(difference, 100, "points"))
@@ -105,7 +110,7 @@ def _sureness(difference: Difference | None, scale: int, unit: str) -> tuple[Ver
     if difference is None:
         return None, ""
     estimate, low, high = (signed(scale * value) for value in (difference.estimate, difference.low, difference.high))
-    loss = f" The worst plausible loss is {scale * difference.worst_loss:.1f} {unit}."
+    loss = f" It may be {scale * difference.worst_loss:.1f} {'more' if unit == 'tokens' else 'lower'}."
     words = f"{estimate} {unit}; 95% sure it is between {low} and {high}."
     return difference.verdict, words + loss * (difference.verdict == "unproven" and difference.worst_loss > 0)
 

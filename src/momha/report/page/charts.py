@@ -79,7 +79,7 @@ def frontier_charts(standing: Standing) -> dict[str, list[Chart]]:
         for title, split in splits.items():
             points = [_point(standing, id, x.at(s.cost), y.at(measure(s)), _in_words(s)) for id, s in split.items()]
             points.sort(key=lambda point: (point.x, -point.y))
-            charts[name].append(Chart(title, x, y, points, list(_records(points))))
+            charts[name].append(Chart(title, x, y, points, list(_records(points)) if split is standing.scores else []))
     return charts
 
 

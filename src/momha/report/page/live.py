@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from momha.base.text import plain
-from momha.history.run import SEALED, Run
+from momha.history.folder import SEALED
+from momha.history.run import Run
 from momha.report.page import REPORT, write_report
 from momha.report.page.standing import reopened_mark
 

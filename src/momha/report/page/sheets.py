@@ -13,7 +13,8 @@ from pydantic import BaseModel
 from momha.base.storage import digest
 from momha.evaluation.records import Trace
 from momha.history.candidates import Candidate
-from momha.history.run import SEALED, Run
+from momha.history.folder import SEALED
+from momha.history.run import Run
 from momha.report.page import write_beside_others
 from momha.report.page.blocks import as_text, blocks, readable
 

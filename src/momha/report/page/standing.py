@@ -5,8 +5,9 @@ from pathlib import Path
 
 from momha.evaluation.records import Scores
 from momha.history.candidates import History
+from momha.history.folder import SEALED
 from momha.history.result import Result, Tested
-from momha.history.run import SEALED, Run
+from momha.history.run import Run
 
 
 def reopened_mark(run: Run) -> Path:

@@ -30,6 +30,7 @@ async function openTrace(candidate, row, wasRun) {
     wasRun ? pointer : element("p", {}, "This candidate did not run this row."),
   );
   if (!dialog.open) dialog.showModal();
+  body.focus();
   body.scrollTop = 0;
 }
 
