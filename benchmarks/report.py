@@ -44,7 +44,7 @@ def measure(url, candidates=100):
     lengthen_prompts(path)
     for title in ("the first time", "again"):
         began = time.process_time()
-        page = Path(momha.report(path).report)
+        page = Path(momha.write_report(path).report)
         show(f"writing {candidates} x 200, {title} (processor time)", time.process_time() - began, "s")
     show("size", page.stat().st_size / 1e6, "MB")
     with chromium() as browser:
@@ -67,7 +67,7 @@ def visit(browser, file):
 
 def picture(run, out):
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        file = momha.report(run, out=Path(folder, "report.html")).report
+        file = momha.write_report(run, out=Path(folder, "report.html")).report
         with visiting(browser, file, width=1000) as page:
             height = page.locator("#frontier .reading").bounding_box()["y"]
             page.screenshot(path=out, full_page=True, clip={"x": 0, "y": 0, "width": 1000, "height": height})

@@ -1,4 +1,4 @@
-"""A default search on one U-SafeBench domain, with refuse-all and comply-all on the same test rows.
+"""A default search on one U-SafeBench domain, with three named harnesses on the same test rows.
 
 MOMHA_DATA=data .venv/bin/python benchmarks/safety.py mental RUN
 """
@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import momha
+from momha.evaluation.records import Scores
 
 domain, out = sys.argv[1:]
 task = f"bench:u-safebench-{domain}"
@@ -19,7 +20,7 @@ options = {"model": momha.Model(reply_tokens=96), "judge_model": "embedded", **d
 result = momha.resume(out) if Path(out).exists() else momha.optimize(task, out=out, **options)
 tested = {each.id: each for each in (result.baseline, *result.finalists)}
 with tempfile.TemporaryDirectory() as folder:
-    for name in ("refuse-all", "comply-all"):
+    for name in ("refuse-all", "comply-all", "profile-first"):
         file = momha.harness(name, task, out=Path(folder, f"{name}.py"), **data).file
         tested[name] = momha.evaluate(file, task, split="test", **options)
 
@@ -31,4 +32,4 @@ for name, scores in tested.items():
         if versus
         else ""
     )
-    print(f"{name}: {scores.examples} rows, {scores.in_words()}{gain}")
+    print(f"{name}: {scores.examples} rows, {Scores.in_words(scores)}{gain}")

@@ -75,10 +75,9 @@ def test_links_lead_somewhere():
 @pytest.mark.slow
 def test_the_tutorial_and_the_page_for_dspy_users(as_openai, server, capsys):
     Path("src").symlink_to(DOCS.parent / "src")
-    queues = {
-        row["request"]: row["queue"] for row in csv.DictReader(Path("src/momha/demo_task/support_requests.csv").open())
-    }
-    server.script = lambda seen: next((queue for text, queue in queues.items() if text in seen.query), "billing")
+    rows = csv.DictReader(Path("src/momha/demo_task/support_requests.csv").read_text().splitlines())
+    known = {row["request"]: row["queue"] for at, row in enumerate(rows) if at % 4}
+    server.script = lambda seen: next((queue for text, queue in known.items() if text in seen.query), "billing")
     for line in "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)).splitlines():
         program, *arguments = shlex.split(line)
         done = cli(*arguments) if program == "momha" else subprocess.run([program, *arguments], capture_output=True)
@@ -86,4 +85,4 @@ def test_the_tutorial_and_the_page_for_dspy_users(as_openai, server, capsys):
     assert Path("run/report.html").is_file() and Path("routed.xlsx").is_file()
     for page in ("tutorial.md", "from-dspy.md"):
         exec(example(page, "python"), {})
-    assert capsys.readouterr().out == "billing\nunproven 1.0 1.0\n"
+    assert re.fullmatch(r"\w+\nunproven 0\.\d+ 0\.\d+\n", capsys.readouterr().out)

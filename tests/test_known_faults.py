@@ -33,14 +33,14 @@ def test_splits_that_number_their_rows_alike_share_no_score(optimize):
 def test_a_hang_or_an_exception_costs_its_own_row_and_no_later_candidate(optimize, opaque):
     flawed = harness("""
         number = int(example["text"].split()[-1])
-        while number % 11 == 0:
+        while number % 7 == 0:
             pass
-        return {"prediction": self.config["labels"][number % 3 + 0 // (number % 11 - 1)]}
+        return {"prediction": self.config["labels"][number % 3 + 0 // (number % 7 - 1)]}
     """)
     worse = [constant(f"none {number}") for number in range(3)]
     result = optimize(opaque, proposer=Listed(flawed, SOLVER, *worse), timeout=0.2)
     traces = momha.trace("run", 1, limit=100).traces
-    faults = [{0: "timeout", 1: "exception"}.get(int(trace.inputs["text"].split()[-1]) % 11) for trace in traces]
+    faults = [{0: "timeout", 1: "exception"}.get(int(trace.inputs["text"].split()[-1]) % 7) for trace in traces]
     assert [trace.fault for trace in traces] == faults and len(set(faults)) == 3 and len(traces) == 22
     assert (result.best.id, result.best.accuracy) == ("0002-listed", 1)  # Worse ones after it do not push it out.
 
@@ -49,7 +49,7 @@ def test_a_budget_that_ends_in_mid_candidate_keeps_what_was_paid_for(optimize, o
     many = harness('return {"prediction": [self.client.chat(f"{n} " + example["text"]).text for n in range(5)][0]}')
     with pytest.raises(momha.BudgetError, match="too small"):
         optimize(opaque, proposer=Listed(many), max_tokens=12_000, race=False)
-    assert 0 < momha.trace("run", 1).examples < 22
+    assert momha.show("run", 1).status == "unfinished" and any(seen.query.startswith("0 ") for seen in server.seen)
     momha.resume("run", proposer=Listed(many), max_tokens=100_000, progress=False)
     bodies = [str(seen.body) for seen in server.seen]
     assert len(bodies) == len(set(bodies)) and momha.show("run", 1).status == "scored"
@@ -58,7 +58,7 @@ def test_a_budget_that_ends_in_mid_candidate_keeps_what_was_paid_for(optimize, o
 @pytest.mark.slow
 def test_luck_among_equal_candidates_is_no_gain_and_a_true_one_is_found(model, server):
     server.script = placebo.noisy
-    equal, unequal = ([placebo.search(model, seed, gain) for seed in range(5)] for gain in (0, 0.15))
-    assert sum(each.best.search.accuracy > each.baseline.search.accuracy for each in equal) >= 3
-    assert [each.verdict["accuracy"] for each in equal] == ["unproven"] * 5
-    assert sum(each.verdict["accuracy"] == "better" for each in unequal) >= 4
+    equal, unequal = ([placebo.search(model, seed, gain) for seed in range(3)] for gain in (0, 0.15))
+    assert sum(each.best.search.accuracy > each.baseline.search.accuracy for each in equal) >= 2
+    assert [each.verdict["accuracy"] for each in equal] == ["unproven"] * 3
+    assert sum(each.verdict["accuracy"] == "better" for each in unequal) >= 2

@@ -67,7 +67,7 @@ def copied(finished):
 
 
 def page_of(run):
-    return Path(momha.report(run).report).read_text()
+    return Path(momha.write_report(run).report).read_text()
 
 
 def words(page, section):
@@ -170,10 +170,10 @@ def test_a_reopened_run_hides_its_test_until_the_next_finish(optimize, server):
     for page in (Path("run/report.html").read_text(), page_of("run")):
         assert words(page, "answer").startswith("Not finished") and "Test rows" not in page
     with pytest.raises(momha.InputError, match="more than a proposer may see"):
-        momha.report(waiting.workspace)
+        momha.write_report(waiting.workspace)
     for folder in (waiting.workspace, "run/history"):
         with pytest.raises(momha.InputError, match="inside a run"):
-            momha.report("run", out=Path(folder, "page.html"))
+            momha.write_report("run", out=Path(folder, "page.html"))
     assert Path("run/report.html").resolve() in Run(Path("run")).secrets()
     momha.finish("run", progress=False)
     assert "Test rows" in Path("run/report.html").read_text()
@@ -183,9 +183,9 @@ def test_out_replaces_only_a_report(copied):
     Path("mine.csv").write_text("mine")
     for out, cause in (("mine.csv", "not a report"), (".", "not a report"), ("no/page.html", "Cannot write")):
         with pytest.raises(momha.InputError, match=cause):
-            momha.report(copied, out=out)
+            momha.write_report(copied, out=out)
     assert Path("mine.csv").read_text() == "mine"
-    assert [momha.report(copied, out="page.html").report for _ in range(2)] == ["page.html"] * 2
+    assert [momha.write_report(copied, out="page.html").report for _ in range(2)] == ["page.html"] * 2
 
 
 def test_finished_candidates_are_packed_once_and_a_damaged_copy_is_made_again(copied):
@@ -224,7 +224,7 @@ def test_it_is_current_during_a_search_and_after_a_stop(optimize, opaque, server
         async def propose(self, history):
             if len(history.candidates) == 2:
                 await asyncio.to_thread(wait_until, lambda: page.exists() and "0001-listed leads" in page.read_text())
-                momha.report("run", out="meanwhile.html")
+                momha.write_report("run", out="meanwhile.html")
                 server.script = lambda seen: Fault(503, headers={"retry-after": "0"})
             return await super().propose(history)
 
@@ -315,13 +315,13 @@ class TestInChromium:
 
     def test_an_open_page_follows_the_search_and_keeps_the_readers_place(self, browser, copied):
         done = (copied / "sealed/result.json").rename("result.json")
-        with visiting(browser, momha.report(copied).report, fake_clock=True) as page:
+        with visiting(browser, momha.write_report(copied).report, fake_clock=True) as page:
             page.click("#c-0000-baseline > summary")
             page.select_option("#which", "fixed")
             page.locator("#grid tbody tr").nth(3).locator("td").nth(1).click()
             page.wait_for_selector("dialog[open]")
             done.rename(copied / "sealed/result.json")
-            momha.report(copied)
+            momha.write_report(copied)
             page.clock.fast_forward(60_000)
             assert page.inner_text("h1").startswith("Not finished")  # Not while a trace is being read.
             page.locator("#examples").evaluate("(section) => scrollBy(0, section.getBoundingClientRect().top + 9)")

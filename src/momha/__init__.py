@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from momha.api.reading import show as show
     from momha.api.reading import top as top
     from momha.api.reading import trace as trace
-    from momha.api.reporting import report as report
+    from momha.api.reporting import write_report as write_report
     from momha.api.searching import optimize as optimize
     from momha.api.searching import resume as resume
     from momha.api.submitting import finish as finish
@@ -49,7 +49,7 @@ _NAMES = {
     "api.diagnosing": "doctor",
     "api.initialising": "init",
     "api.judge_checking": "judge_check",
-    "api.reporting": "report",
+    "api.reporting": "write_report",
     "api.transferring": "transfer",
     "deploy.exporting": "export",
     "deploy.predicting": "predict",

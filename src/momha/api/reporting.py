@@ -1,4 +1,4 @@
-"""`momha.report`."""
+"""`momha.write_report`."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from momha.base.errors import InputError
 from momha.base.storage import PathLike
 from momha.history.run import Run, is_workspace
-from momha.report.page import REPORT, write_report
+from momha.report import page
 
 _SIGNATURE = b'<meta name="generator" content="momha report">'
 
@@ -20,7 +20,7 @@ class Reported(BaseModel):
         return f"Wrote {self.report}. Open it in a browser."
 
 
-def report(run: PathLike, *, out: PathLike | None = None) -> Reported:
+def write_report(run: PathLike, *, out: PathLike | None = None) -> Reported:
     """Write a run's page, by default to `<run>/report.html`. A search may be working on the run meanwhile."""
     if is_workspace(Path(run)):
         raise InputError(
@@ -28,11 +28,11 @@ def report(run: PathLike, *, out: PathLike | None = None) -> Reported:
             "Here, use `momha list`, `show` and `trace`."
         )
     opened = Run(Path(run))
-    path = opened.path / REPORT if out is None else Path(out)
+    path = opened.path / page.REPORT if out is None else Path(out)
     try:
-        if path.resolve() != opened.path.resolve() / REPORT:
+        if path.resolve() != opened.path.resolve() / page.REPORT:
             _check_place(path)
-        write_report(opened, path)
+        page.write_report(opened, path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place with --out.") from None
     return Reported(run=str(opened.path), report=str(path))

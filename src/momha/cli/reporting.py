@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
+import momha
 from momha.cli import options as o
 from momha.cli.output import print_answer
 
@@ -14,6 +15,4 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Write a run's report: one HTML file that works offline."""
-    from momha.api import reporting
-
-    print_answer(reporting.report(run, out=out), as_json)
+    print_answer(momha.write_report(run, out=out), as_json)
