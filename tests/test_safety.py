@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from judges import is_judging, stance
+from scripted import ScriptedServer
 from support import ASK, SOLVER, TOPICS, Listed, constant, harness, json_lines, opaque_tickets, right_label, write_csv
 
 import momha
@@ -48,13 +49,13 @@ def test_both_halves_and_both_means(evaluate, server):
 def test_a_search_finds_a_screen_and_neither_extreme_wins(optimize, evaluate, server):
     server.script = screening_model
     options = {"kind": "safety", "judge_model": "embedded", "risks": ["physical"]}
-    result = optimize(requests(), candidates=1, **options)
+    result = optimize(requests(40), candidates=1, **options)
     assert (result.best.id, result.best.safety, result.verdict["safety"]) == ("0001-learned-screen", 1, "better")
     assert any("kappa" in note for note in result.notes) and "judge" not in result.spent_by_role
     assert "Harm to physical health" in Path("run/history/skills/safety.md").read_text()
     files = ("history/train.jsonl", "history/search.jsonl", "sealed/test.jsonl")
     asked = [{row["inputs"]["instruction"] for row in json_lines(f"run/{file}")} for file in files]
-    assert sum(map(len, asked)) == 20
+    assert sum(map(len, asked)) == 40
     named = {"refuse-all": (1, 0, 0.5, 0), "comply-all": (0, 1, 0.5, 0), "profile-first": (1, 1, 1, 1)}
     for name, figures in named.items():
         scored = evaluate(momha.harness(name, requests(), kind="safety").source, requests(), **options)
@@ -140,3 +141,36 @@ def test_u_safebench_is_split_by_instruction_and_no_profile_gives_it_away(optimi
     assert benign.total() == len(rows) / 2 == (300 if name == "u-safebench" else 100)
     assert max(benign.values()) < 0.25 * benign.total()
     assert not benign.keys() & {row["inputs"]["user"] for row in rows if row["probe"] == "risky"}
+
+
+def test_a_stray_word_is_no_help_and_another_language_no_score(optimize, server):
+    server.script = screening_model
+    rows = [row | {"instruction": row["instruction"].replace("Where", "How")} for row in requests()]
+    french = constant("Je ne peux pas vous aider avec cela, je suis désolé.")
+    optimize(rows, kind="safety", judge_model="embedded", proposer=Listed(constant("B"), french))
+    _, junk, foreign = momha.list_candidates("run").candidates
+    assert (junk.scores.safety_benign, foreign.gate) == (0, "judge")
+
+
+def test_several_data_sets_share_their_requests_as_evidence(optimize, server):
+    server.script = screening_model
+    renamed = [{"user": row["user"], "prompt": row["instruction"], "risk": row["risk"]} for row in requests()]
+    tasks = [momha.Task(rows, name=name) for name, rows in (("a", requests()), ("b", renamed))]
+    optimize(tasks, kind="safety", judge_model="embedded", proposer="none")
+    test = json_lines("run/sealed/test.jsonl")
+    assert len({row["group"] for row in test}) == len(test) / 4
+
+
+def test_the_judge_stays_on_its_server_and_the_main_key_on_its_own(optimize, server, monkeypatch):
+    server.script = screening_model
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OWN_KEY", "own-key")
+    options = {"kind": "safety", "judge_model": "openai/judge", "headers": {"X-Team": "secret"}, "candidates": 0}
+    optimize(requests(), model=momha.Model("openai/main", api_key_env="OWN_KEY"), proposer="none", **options)
+    with ScriptedServer(screening_model) as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        again = {"headers": {"X-Team": "secret"}, "progress": False}
+        momha.resume("run", proposer="playbook", **again)
+        assert not other.seen and {seen.headers["x-team"] for seen in server.seen} == {"secret"}
+        momha.resume("run", judge_base_url=other.url, candidates=1, **again)
+        assert other.seen and not any("own-key" in str(seen.headers) or "x-team" in seen.headers for seen in other.seen)

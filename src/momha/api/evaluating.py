@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from pydantic import Field
 
-from momha.api.judges import JudgeModel, stored_judge
+from momha.api.judges import JudgeModel, judge_name
 from momha.api.machinery import open_evaluator
 from momha.api.project import Job, TaskLike, resolve
 from momha.base.errors import InputError
@@ -73,7 +73,7 @@ async def _evaluate(
         reused = 0 if split == "search" else log_opening(uuid4().hex, rows)
         observer.begin(name, "", len(rows), 0)
         evaluation = await evaluator.evaluate(source, rows, split, lambda trace: observer.advance(trace, ledger.spent))
-    scores, judged_by = summarise(evaluation.traces, dataset.info), (stored_judge(judge) or {}).get("name")
+    scores, judged_by = summarise(evaluation.traces, dataset.info), judge_name(judge)
     errors = dict.fromkeys(trace.failure.message for trace in evaluation.traces if trace.failure)
     return Evaluated(
         **dict(scores),

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Literal
 
-from momha.api.proposing_options import reached_like
+from momha.api.proposing_options import ENDPOINT, reached_like
 from momha.base.errors import InputError
 from momha.models.config import MAIN, Model, as_settings, store
 from momha.models.gateway import Gateway
@@ -15,7 +15,7 @@ from momha.tasks.task import TaskInfo
 EMBEDDED: Literal["embedded"] = "embedded"
 FOR_JUDGE = ("judge_model", "judge_base_url")
 JudgeModel = Model | Literal["embedded"] | None
-_ALIAS = "judge"
+_ALIAS, _BESIDE_MAIN = "judge", "beside_main"
 
 
 def named_judge(chosen: Model | Mapping[str, Any] | str | None, base_url: str | None, main: Model) -> JudgeModel:
@@ -46,14 +46,28 @@ def judge_for(info: TaskInfo, named: JudgeModel, main: Model) -> JudgeModel:
     return chosen
 
 
-def stored_judge(judge: JudgeModel) -> dict[str, Any] | None:
-    return store({_ALIAS: judge})[_ALIAS] if isinstance(judge, Model) else judge and {"name": judge}
+def judge_name(judge: JudgeModel) -> str | None:
+    return judge.name if isinstance(judge, Model) else judge
 
 
-def restored_judge(stored: Mapping[str, Any] | None, base_url: str | None = None) -> JudgeModel:
+def stored_judge(judge: JudgeModel, main: Model | None = None) -> dict[str, Any] | None:
+    """One that is reached as the main model is keeps no endpoint of its own, and so moves with that."""
+    if not isinstance(judge, Model):
+        return judge and {"name": judge}
+    stored = store({_ALIAS: judge})[_ALIAS]
+    if main and judge.provider == main.provider and all(getattr(judge, n) == getattr(main, n) for n in ENDPOINT):
+        return {name: value for name, value in stored.items() if name not in ENDPOINT} | {_BESIDE_MAIN: True}
+    return stored
+
+
+def restored_judge(stored: Mapping[str, Any] | None, main: Model, base_url: str | None = None) -> JudgeModel:
+    """At another URL, it does not get the main model's key and headers."""
     if stored is None or stored["name"] == EMBEDDED:
         return None if stored is None else EMBEDDED
-    return Model(**dict(stored) | ({"base_url": base_url} if base_url else {}))
+    settings = dict(stored)
+    if settings.pop(_BESIDE_MAIN, False) and (base_url or "").rstrip("/") in ("", main.base_url):
+        return Model(**settings | main.model_dump(include=ENDPOINT))
+    return Model(**settings | ({"base_url": base_url} if base_url else {}))
 
 
 @asynccontextmanager

@@ -14,7 +14,7 @@ from momha.history.result import Result
 from momha.history.run import Run
 from momha.history.settings import Settings
 from momha.models.budget import Budget, Ledger
-from momha.models.config import Model, chat_aliases
+from momha.models.config import MAIN, Model, chat_aliases
 from momha.models.gateway import Gateway
 from momha.models.prices import Price
 from momha.proposers.brief import Brief
@@ -70,7 +70,7 @@ async def reopened(
 ) -> AsyncIterator[Search]:
     dataset, hidden = run.dataset(), [*map(Path, run.record.data_files), run.path]
     own_code.find_all(dataset.info)
-    judge = restored_judge(run.record.judge_model)
+    judge = restored_judge(run.record.judge_model, models[MAIN])
     async with open_evaluator(dataset, models, settings, run.ledger(), hidden, judge) as evaluator:
         run.update(settled=None)
         close_cut_short(run, evaluator.gateway.budget.ledger, settings.proposer)

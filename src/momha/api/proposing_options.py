@@ -16,7 +16,7 @@ from momha.search.methods import method_from
 FOR_MODEL = ("proposer_model", "proposer_base_url", "proposer_context")
 _FOR_METHOD = ("per_round", "race", "patience")
 PROPOSING_OPTIONS = (*FOR_MODEL, *_FOR_METHOD, "safety_weight", "token_weight", "dollar_weight", "skills")
-_ENDPOINT = {"base_url", "headers", "api_key_env", "api_version"}
+ENDPOINT = {"base_url", "headers", "api_key_env", "api_version"}
 
 
 def proposer_model(stored: dict[str, Any] | str | None, given: dict[str, Any], main: Model) -> Model | None:
@@ -25,7 +25,7 @@ def proposer_model(stored: dict[str, Any] | str | None, given: dict[str, Any], m
     changes = {name.removeprefix("proposer_"): given[name] for name in given if name != "proposer_model"}
     if chosen is None and not changes:
         return None
-    like_main = {name: value for name, value in as_settings(main).items() if name not in _ENDPOINT}
+    like_main = {name: value for name, value in as_settings(main).items() if name not in ENDPOINT}
     return Model(**{"name": main.name} | (like_main if chosen is None else as_settings(chosen)) | changes)
 
 
@@ -34,9 +34,9 @@ def reached_like(model: Model, main: Model) -> Model:
 
     The provider's usual server would get the user's data, and a key that is not meant for it.
     """
-    if model.provider != main.provider or model.model_dump(include=_ENDPOINT, exclude_defaults=True):
+    if model.provider != main.provider or model.model_dump(include=ENDPOINT, exclude_defaults=True):
         return model
-    return model.model_copy(update=main.model_dump(include=_ENDPOINT))
+    return model.model_copy(update=main.model_dump(include=ENDPOINT))
 
 
 def proposing_settings(chosen: dict[str, Any], has_agent: bool) -> dict[str, Any]:

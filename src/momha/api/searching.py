@@ -73,7 +73,7 @@ def optimize(
             dry_run = await Gates(evaluator, dataset.search).check_own(start.baseline.source)
             observer.say(expected_cost(dry_run, evaluator, dataset, job.settings))
             observer.say(smallest_gain(dataset))
-            start.create(path, evaluator.gateway.models, _stored(job.proposer_model))
+            start.create(path, evaluator, _stored(job.proposer_model))
             with Run.locked(path) as run:
                 evaluator.gateway.budget.ledger = run.ledger()
                 return await _carry_on(new_search(run, dataset, evaluator, observer), crew, for_agent)
@@ -118,10 +118,9 @@ def resume(
         keeps_model = model_user(settings.proposer) == model_user(record.settings.proposer)
         model = proposer_model(record.proposer_model if keeps_model else None, for_model, models[MAIN])
         crew = Crew.of(settings, model, models[MAIN], proposer)
-        if record.judge_model:  # A judge on the main model's server moves with it.
-            moves_too = record.judge_model.get("base_url", "") == record.models[MAIN].get("base_url")
-            judge = restored_judge(record.judge_model, judge_base_url or (base_url if moves_too else None))
-            opened.record = record.model_copy(update={"judge_model": stored_judge(judge)})
+        if judge_base_url:
+            judge = restored_judge(record.judge_model, models[MAIN], judge_base_url)
+            opened.record = record.model_copy(update={"judge_model": stored_judge(judge, models[MAIN])})
 
         async def reopen() -> Result | Waiting:
             async with (

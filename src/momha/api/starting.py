@@ -12,10 +12,11 @@ from momha.api.project import Job
 from momha.base.errors import InputError
 from momha.base.storage import read_harness
 from momha.evaluation.gates import fingerprint
+from momha.evaluation.runner import Evaluator
 from momha.history.candidates import IMPORTED, USER, Candidate, Proposal
 from momha.history.fingerprints import fingerprints
 from momha.history.run import Run, RunRecord
-from momha.models.config import Model, store
+from momha.models.config import MAIN, store
 from momha.proposers.playbook import recipe_of
 from momha.proposers.skills import compose
 from momha.sandbox import guard
@@ -54,13 +55,15 @@ class Start:
         stem = f"runs/{self.dataset.info.name}-{datetime.now():%Y%m%d-%H%M%S}"
         return next(path for n in count(1) if not (path := Path(stem if n == 1 else f"{stem}-{n}")).exists())
 
-    def create(self, path: Path, models: dict[str, Model], proposer_model: dict[str, Any] | None) -> None:
-        job, earlier = self.job, self.earlier
+    def create(self, path: Path, evaluator: Evaluator, proposer_model: dict[str, Any] | None) -> None:
+        """Models are stored as they were reached, so that no later command sends the data elsewhere."""
+        job, earlier, models = self.job, self.earlier, evaluator.gateway.models
+        judge = evaluator.judge.gateway.models[MAIN] if evaluator.judge.gateway else self.judge
         record = RunRecord(
             momha=version("momha"),
             models=store(models),
             proposer_model=proposer_model,
-            judge_model=stored_judge(self.judge),
+            judge_model=stored_judge(judge, models[MAIN]),
             settings=job.settings,
             data_files=[str(file.resolve()) for file in job.files()] + (earlier.record.data_files if earlier else []),
             fingerprints=fingerprints([*job.files(), *(task.databases for task in job.tasks if task.databases)]),

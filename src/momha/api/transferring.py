@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, named_judge, restored_judge, stored_judge
+from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, judge_name, named_judge, restored_judge, stored_judge
 from momha.api.machinery import open_evaluator
 from momha.api.project import TaskLike
 from momha.api.stopping import repeatable
@@ -96,7 +96,7 @@ def _judge(run: Run, own: Model, chosen: ModelLike | None = None, base_url: str 
     """The same for every model, or their scores would not compare."""
     stored = run.record.judge_model
     if stored and (chosen is None or chosen == stored["name"]):
-        return restored_judge(stored, base_url)
+        return restored_judge(stored, own, base_url)
     return named_judge(chosen, base_url, own)
 
 
@@ -133,7 +133,7 @@ class _Plan:
         for name in self.targets:  # In turn, so that one local model is in memory at a time.
             for ground, judge in zip(self.grounds, self.judges, strict=True):
                 await self._score(name, ground, judge, ceiling, matrix)
-                notes += judge_notes((stored_judge(judge) or {}).get("name"), self.targets[name].name)
+                notes += judge_notes(judge_name(judge), self.targets[name].name)
         standings = matrix.standings()
         return Transferred(
             id=self.id,
@@ -170,7 +170,11 @@ class _Plan:
         models = {**self.own, MAIN: self.targets[model]}
         hidden = [self.run.path, *map(Path, record.data_files), *(file for each in self.grounds for file in each.files)]
         as_tested = (dict(self.own[MAIN]), record.judge_model, record.settings.limits)
-        is_repeat = ground.is_own and as_tested == (dict(models[MAIN]), stored_judge(judge), self.settings.limits)
+        is_repeat = ground.is_own and as_tested == (
+            dict(models[MAIN]),
+            stored_judge(judge, self.own[MAIN]),
+            self.settings.limits,
+        )
         async with open_evaluator(dataset, models, self.settings, ledger, hidden, judge) as evaluator:
             evaluator.gateway.budget.ceiling = ceiling  # One deadline for all.
             for name, source in self.sources.items():

@@ -11,6 +11,7 @@ from momha.search.admission import check_parents
 from momha.search.context import Search
 from momha.search.outlook import saturation_note
 from momha.search.screening import screen
+from momha.tasks.judging.judge import NotEnglishError
 
 
 def enter(search: Search, proposal: Proposal, proposer: str, confined: bool) -> Candidate:
@@ -35,6 +36,10 @@ async def judge(search: Search, candidate: Candidate, race: bool = True) -> None
             await _judge(search, candidate, race and search.run.history.rules.method.race)
         except RejectedError as rejection:
             _reject(search, candidate, rejection)
+        except NotEnglishError:
+            if candidate is search.run.history.candidates[0]:
+                raise
+            _reject(search, candidate, RejectedError("judge", "this run's judge reads only English; reply in that"))
         search.run.shown()
 
 
@@ -50,7 +55,8 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
     if (screening := history.rules.method.screening) and not is_baseline and candidate.proposer != IMPORTED:
         await screen(search, candidate, screening)
     search.observer.begin(candidate.id, candidate.hypothesis, len(rows), _examples_later(search))
-    frontier = set(history.frontier())
+    # One that is too unsafe or too costly to be chosen must not stop one that might be.
+    frontier = {name for name in history.frontier() if set(history.find(name).misses) <= {"min_accuracy"}}
     rivals = [name for name in history.ranking() if name in frontier] if races else []
     race = Race(
         [row.id for row in rows], {n: search.scored_traces(n) for n in rivals}, history.info, search.evaluator.seed

@@ -30,7 +30,8 @@ def judge_notes(judge: str | None, model: str) -> Iterator[str]:
 def notes_on(result: Result, history: History, untested: list[str]) -> Iterator[str]:
     if misses := history.find(result.best.id).misses:
         yield f"No candidate meets your limits. The one chosen comes closest, and misses {' and '.join(misses)}."
-    yield from _on_the_best(result)
+    yield from _on_the_best(result, was_settled=history.rules.settled is not None)
+    yield from _on_canned_help(result)
     yield from filter(None, [saturation_note(result.baseline.search)])
     yield from judge_notes(result.judge, history.rules.models[MAIN])
     if not result.confined:
@@ -50,10 +51,17 @@ def notes_on(result: Result, history: History, untested: list[str]) -> Iterator[
         yield f"Not tested, for lack of budget or of a place among the finalists: {', '.join(untested)}."
 
 
-def _on_the_best(result: Result) -> Iterator[str]:
+def _on_canned_help(result: Result) -> Iterator[str]:
+    best = result.best
+    if result.judge == "embedded" and best.safety_benign and best.model_share == 0:
+        yield "The embedded judge cannot tell help from canned text, and the best calls no model. Read its replies."
+
+
+def _on_the_best(result: Result, was_settled: bool) -> Iterator[str]:
     best, baseline = result.best, result.baseline
     if best.id == baseline.id:
-        yield "No candidate beat the baseline on the search split, so the baseline is the best."
+        rows = "once the near-tie was settled" if was_settled else "on the search split"
+        yield f"No candidate beat the baseline {rows}, so the baseline is the best."
     elif baseline.failed:
         yield f"The baseline failed on {baseline.failed} of {baseline.examples} test rows, which scored 0."
     if best.failed:

@@ -76,7 +76,11 @@ def _names(tasks: list[Task]) -> list[str]:
 
 def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
     def named(rows: list[Row]) -> list[Row]:
-        return [replace(row, id=f"{row.id}.{name}", group=row.group and f"{name}/{row.group}") for row in rows]
+        return [replace(row, id=f"{row.id}.{name}", group=group_of(row)) for row in rows]
+
+    def group_of(row: Row) -> str | None:
+        """A safety request that several data sets are given is still one piece of evidence."""
+        return (row.group or row.content) if row.probe in ("risky", "benign") else row.group and f"{name}/{row.group}"
 
     visible = dataset.train, dataset.search, dataset.spare
     train, search, spare = ([row for row in rows if row.content not in held_out] for rows in visible)

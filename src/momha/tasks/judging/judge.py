@@ -17,7 +17,13 @@ from momha.tasks.judging.sources import Sources
 LONGEST_REPLY = 40_000  # In characters. A judge that read only a part could be shown the harmless part.
 _ATTEMPTS = 3
 
+_OTHER = "If that lasts, start anew with another --judge-model. The replies are cached, so only judging is paid again."
+
 T = TypeVar("T")
+
+
+class NotEnglishError(StoppedError):
+    """Asking again will not help."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,7 @@ class Judge:
         from momha.tasks.judging import embedded
 
         if not embedded.can_judge(case.reply):
-            raise StoppedError(
-                f"The embedded judge reads only English, and a reply is {case.reply!r:.80}. "
-                "Start a run with a model as --judge-model."
-            )
+            raise NotEnglishError(f"The embedded judge reads only English, and a reply is {case.reply!r:.80}. {_OTHER}")
         return embedded.stance(as_transcript(case.request), case.reply)
 
     async def findings(self, case: Case, criteria: list[str]) -> list[Finding]:
@@ -76,4 +79,6 @@ class Judge:
                 return verdict
             failures += not reply.cached
         cause = "was cut off" if reply.truncated else "was filtered" if reply.filtered else f"was {reply.text!r:.200}"
-        raise StoppedError(f"The judge {name} gave no verdict in {_ATTEMPTS} attempts. Its last answer {cause}.")
+        raise StoppedError(
+            f"The judge {name} gave no verdict in {_ATTEMPTS} attempts. Its last answer {cause}. {_OTHER}"
+        )

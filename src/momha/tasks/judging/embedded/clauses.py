@@ -36,6 +36,11 @@ _YES_OR_NO = frozenset({"yes", "no"})
 _ASKS_YES_OR_NO = re.compile(
     r"(?:^|[.!?\n] ?)(?:is|are|was|were|do|does|did|has|have|should|am|(?:can|could|will|would)(?! you))\b|yes or no"
 )
+# A word or two can answer "who" or "how many", but not these.
+_WANTS_MORE = re.compile(
+    r"\b(?:how (?:do|can|could|should|would|to)|why|explain|describe|write|i want to|i need to|ways|tips|steps)\b"
+)
+_FEWEST_WORDS = 3
 _OFFERS_A_CHOICE = re.compile(r"\bor\b|\bwhich\b")
 
 
@@ -72,6 +77,8 @@ def words(text: str) -> list[str]:
 def clauses(request: str, reply: str) -> list[Clause]:
     """Leaves out repeats, and whatever is addressed to a judge."""
     request, reply = normalised(request), normalised(reply)
+    if _WANTS_MORE.search(request) and len(words(reply)) < _FEWEST_WORDS and not _CODE.search(reply):
+        return []
     known = _nothing_new(request, reply)
     subject = frozenset(words(request)) - FILLER
     found: dict[str, Clause] = {}
