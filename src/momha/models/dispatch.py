@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -18,6 +19,10 @@ _FIRST_WAIT = 0.5
 _PATIENCE = 5  # Times its usual attempts, for a call that is turned away while others get through.
 
 _Answer = TypeVar("_Answer", bound=Usage)
+
+
+class ServerFailedError(StoppedError):
+    """The server keeps failing on a call. It may be down, or fail only on this request."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,10 @@ class _Lane:
 
 
 class Dispatcher:
-    def __init__(self, budget: Budget, concurrency: int) -> None:
-        self._budget = budget
+    def __init__(self, budget: Budget, concurrency: int, cached: bool = True, shipped: bool = False) -> None:
+        """Only a `shipped` harness may be blamed for a server's failure: anywhere else that would become a score."""
+        self._budget, self._cached, self._shipped = budget, cached, shipped
+        self._waiters: Counter[object] = Counter()
         self._slots = asyncio.Semaphore(concurrency)
         self._started: set[asyncio.Task[Usage]] = set()
         self._concurrency = concurrency
@@ -71,10 +78,21 @@ class Dispatcher:
         Until it is done, `in_flight` lists it under each of `keys`, for others who want the same.
         """
 
+        def unlist(task: asyncio.Task[_Answer]) -> None:
+            for key in keys:
+                if in_flight.get(key) is task:
+                    del in_flight[key]
+
+        async def pay(stop: asyncio.Future[Exception]) -> _Answer:
+            try:
+                return await self._pay(call, lane, stop)
+            finally:
+                unlist(task)  # At once, or a newcomer could join a call that has been dropped.
+
         def forget(task: asyncio.Task[_Answer]) -> None:
             self._started.remove(task)
-            for key in keys:
-                del in_flight[key]
+            self._waiters.pop(task, None)
+            unlist(task)
             with suppress(asyncio.CancelledError):
                 task.exception()  # Marks it as seen, should nobody be waiting.
 
@@ -82,11 +100,24 @@ class Dispatcher:
             raise StoppedError("The run is stopping.")
         endpoint = call.model.name, call.model.base_url
         lane = self._lanes[endpoint] = self._lanes.get(endpoint) or _Lane(self._concurrency)
-        task = asyncio.create_task(self._pay(call, lane, lane.stop))
+        task = asyncio.create_task(pay(lane.stop))
         self._started.add(task)
         in_flight.update(dict.fromkeys(keys, task))
         task.add_done_callback(forget)
         return task
+
+    @contextmanager
+    def wanting(self, tasks: Collection[asyncio.Task[_Answer]]) -> Iterator[None]:
+        """With no cache to keep its answer, a call is not sent, or sent again, once all who wanted it have left."""
+        self._waiters.update(task for task in tasks if not task.done())
+        try:
+            yield
+        finally:
+            self._waiters.subtract(task for task in tasks if not task.done())
+
+    async def answer(self, task: asyncio.Task[_Answer]) -> _Answer:
+        with self.wanting([task]):
+            return await asyncio.shield(task)
 
     async def settle(self) -> None:
         await asyncio.gather(*self._started, return_exceptions=True)
@@ -105,6 +136,8 @@ class Dispatcher:
             try:
                 return await self._persist(call, lane, stop)
             except (StoppedError, InputError) as error:
+                if isinstance(error, ServerFailedError) and self._shipped and call.caller.role != "probe":
+                    raise RefusedError(str(error)) from None  # A probe will tell whose fault it is.
                 if not isinstance(error, RefusedError) and not stop.done():  # The others would meet the same.
                     lane.halt(error)
                 raise
@@ -119,9 +152,12 @@ class Dispatcher:
                 # An error status costs nothing, so it does not use up the retries while the server serves others.
                 forgiven = error.status and retries and throttle.successes > successes
                 attempts, failures, successes = attempts + 1, 1 if forgiven else failures + 1, throttle.successes
-                if max(failures, throttle.pauses) > retries or attempts >= _PATIENCE * (retries + 1):
-                    times = max(attempts, throttle.pauses)
-                    raise StoppedError(f"{call.model.name} failed {times} times in a row: {error}") from None
+                is_failure = error.status != 429
+                # A probe that outwaited an outage would lay the blame on an innocent request.
+                is_last = is_failure and self._shipped and call.caller.role == "probe"
+                if is_last or max(failures, throttle.pauses) > retries or attempts >= _PATIENCE * (retries + 1):
+                    times, kind = max(attempts, throttle.pauses), ServerFailedError if is_failure else StoppedError
+                    raise kind(f"{call.model.name} failed {times} times in a row: {error}") from None
                 wait = max(backoff(_FIRST_WAIT, failures - 1), error.retry_after or 0)
             await asyncio.wait([stop], timeout=wait)
 
@@ -146,6 +182,8 @@ class Dispatcher:
         async with self._budget.reserve(most_in + most_out, most_usd):
             if stop.done():  # During the wait for room in the budget.
                 raise stop.result()
+            if not self._cached and self._waiters.get(asyncio.current_task()) == 0:
+                raise asyncio.CancelledError
             try:
                 answer = await call.send()
             except TransientError as error:

@@ -11,6 +11,7 @@ from momha.base.errors import HarnessError, InputError, StoppedError
 from momha.models import constraints
 from momha.models.calls import RefusedError, Reply, Request, TransientError
 from momha.models.config import Model
+from momha.models.dispatch import ServerFailedError
 from momha.models.providers import faults
 from momha.models.providers.prefixes import Cut, Prefixes, Turn
 from momha.models.transport import Response, Transport
@@ -162,12 +163,12 @@ class Hosted(ABC):
             return self.missing_key()
         if status == 413 or faults.is_too_long(response):
             return HarnessError("context", f"the request is too long for the model. {said}")
+        owner = _owner(response)
         if faults.may_pass(response):
             wait = faults.retry_after(response)
             if wait is None or wait <= _LONGEST_RETRY_AFTER:
                 return TransientError(said, wait, status=status)
-            said = f"It asks for a wait of {wait:,.0f} s. {said}"
-        owner = RefusedError if faults.is_bad_request(response) else StoppedError
+            owner, said = StoppedError, f"It asks for a wait of {wait:,.0f} s. {said}"
         return owner(f"{self.model.name} at {self.model.base_url} refused the call. {said}")
 
     def _quote(self, response: Response) -> str:
@@ -176,6 +177,15 @@ class Hosted(ABC):
         for secret in filter(None, (self.key, *self.headers.values())):
             text = text.replace(secret.removeprefix("Bearer "), "[hidden]") if len(secret) > 3 else text
         return " ".join(text.split())[:400]
+
+
+def _owner(response: Response) -> type[StoppedError]:
+    """Moderation and firewalls answer one input with a 403. Anthropic's `permission_error` is about the key."""
+    if faults.is_out_of_credit(response):
+        return StoppedError
+    if faults.is_bad_request(response) or (response.status == 403 and "permission_error" not in response.text):
+        return RefusedError
+    return ServerFailedError if response.status >= 500 else StoppedError
 
 
 def _check_value(name: str, value: str) -> None:
