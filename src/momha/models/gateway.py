@@ -27,7 +27,9 @@ _COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_
 
 
 class Gateway:
-    def __init__(self, models: Mapping[str, Model], budget: Budget, concurrency: int, cached: bool = True) -> None:
+    def __init__(
+        self, models: Mapping[str, Model], budget: Budget, concurrency: int, cached: bool = True, shipped: bool = False
+    ) -> None:
         self.budget = budget
         models = with_tasks(models)
         embedder = connect_embedder(models[EMBED]) if EMBED in models else None
@@ -42,7 +44,7 @@ class Gateway:
                     f"A dollar budget needs the price of {models[alias].name}. Set its input and output prices."
                 )
         self._cache = CallCache() if cached else None
-        self._dispatcher = Dispatcher(budget, concurrency)
+        self._dispatcher = Dispatcher(budget, concurrency, cached, shipped)
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
         self._embeddings = embedder and Embeddings(embedder, self._prices[EMBED], self._dispatcher, self._cache)
         self._finding_default = asyncio.Lock()
@@ -124,7 +126,7 @@ class Gateway:
             stored.cached = True
             return stored
         if key in self._in_flight:
-            return (await asyncio.shield(self._in_flight[key])).model_copy(update={"cached": True})
+            return (await self._dispatcher.answer(self._in_flight[key])).model_copy(update={"cached": True})
         call = PaidCall(
             self.models[alias],
             self._prices[alias],
@@ -134,7 +136,7 @@ class Gateway:
             send=partial(self._providers[alias].complete, request, seed=int(key[:7], 16)),
             store=partial(self._store, key),
         )
-        return await asyncio.shield(self._dispatcher.start(call, [key], self._in_flight))
+        return await self._dispatcher.answer(self._dispatcher.start(call, [key], self._in_flight))
 
     def _store(self, key: str, reply: Reply) -> None:
         if self._cache:
