@@ -22,6 +22,7 @@ from support import stored_text, tickets
 import momha
 from momha.tasks import hub
 from momha.tasks.benchmarks import download
+from momha.tasks.corpus import read_corpus
 from momha.tasks.files import as_records, limits, on_disk, read_records
 from momha.tasks.prepare import prepare, prepare_whole
 
@@ -111,6 +112,29 @@ def test_a_tsv_without_quoting():
     assert [row["text"] for row in rows] == ['"Fine", he said', '"and left']
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "rows"),
+    [
+        ("a.csv", ",text\n0,hello\n1,bye\n", [["hello"], ["bye"]]),
+        ("a.csv", ",review\n0,hello you\n1,bye now\n", [["hello you"], ["bye now"]]),
+        ("a.csv", "problem,solution,\n1+1,2,s1\n2+2,4,s2\n", [["1+1", "2"], ["2+2", "4"]]),
+        ("a.csv", "de,en,\nja,yes,a\nnein,no,b\n", [["ja", "yes"], ["nein", "no"]]),
+        ("a.csv", "Report,March\nde,en,n\nja,yes,1\nnein,no,2\n", [["ja", "yes", "1"], ["nein", "no", "2"]]),
+        ("a.csv", "text\nText\ntext\nhi\n", [["Text"], ["text"], ["hi"]]),
+        ("a.csv", "text,id\ntext\n", [["text", ""]]),
+        ("a.csv", "```csv\nreview\nhi\n```\n", [["hi"]]),
+        ("a.csv", "Here it is:\n\n```\ntext,id\nhi,1\n```", [["hi", "1"]]),
+        ("a.tsv", 'text\tid\n"Great\t1\nok\t2\nis 5"\t3\n', [['"Great', "1"], ["ok", "2"], ['is 5"', "3"]]),
+        ("a.tsv", 'Title\nid\ttext\n1\t"Great\n2\tis 5"\n', [["1", '"Great'], ["2", 'is 5"']]),
+        ("a.tsv", 'id\ttext\n1\t"if a:\n\tb"\n', [["1", "if a:\n\tb"]]),
+        ("a.json", '{"text": {"a": "x", "b": "y"}, "label": {"a": "1", "b": "2"}}', [["x", "1"], ["y", "2"]]),
+        ("a.json", '{"de": {"r1": "x", "r2": "y"}, "en": {"r1": "1", "r2": "2"}}', [["x", "1"], ["y", "2"]]),
+    ],
+)
+def test_rows_that_could_be_taken_for_something_else(name, content, rows):
+    assert [list(row.values()) for row in read_records(saved(name, content), one_column=True)] == rows
+
+
 def test_one_column_only_on_request():
     path = saved("a.csv", 'text\nhello, you\n"one; two"\nwell, then\n')
     assert [row["text"] for row in read_records(path, one_column=True)] == ["hello, you", "one; two", "well, then"]
@@ -136,6 +160,7 @@ def test_a_folder_of_json_files_and_a_corpus_around_it():
     workbook(rows=TABLE).rename("docs/original.xlsx")
     assert [row["text"] for row in read_records(Path("docs/rows"))] == COLUMNS["text"]
     assert [each["source"] for each in prepare(momha.Task("docs/rows", corpus="docs")).corpus] == ["guide.md"]
+    assert "answers and all" in read_corpus(Path("docs"), lambda _: False)[1][0]
 
 
 def test_a_workbook_with_a_merged_title_a_cover_and_a_wrong_stated_size():
@@ -235,6 +260,9 @@ def test_real_data_frames(library):
         ("a.parquet", "PAR1 and no more", "cut short"),
         ("a.parquet", b"PAR1\x19\xfc\xff\xff\x7f\x05\0\0\0PAR1", "damaged"),
         ("a.json", "[" * 10**5, "not valid JSON"),
+        ("a.json", '{"de": {"a": 1, "b": 2}, "en": {"a": 3, "b": 4}}', "a row or a column"),
+        ("a.csv", ",text\n0,hello\n1,bye\n", "two columns with names"),
+        ("a.csv", "```\na,b\n1,2\n```\nEnjoy", "after its closing"),
         ("a.json", "[1, 2]", "list of JSON objects"),
         ("a.jsonl", json.dumps({"text": "x" * (2**22 + 1)}), "row 1: 'text' is over the limit"),
         ("a.jsonl", "{}\n" * 2_000_001, "limit of 2,000,000 rows"),

@@ -44,8 +44,17 @@ def read_corpus(
         else:
             records = _records(file, given.is_dir())
             documents += [_document(record, f"{name}#{n}") for n, record in enumerate(records, 1)]
-    others = sorted({file.suffix.lower() or file.name for file in files} - set(suffixes))
-    notes = [f"Left out of the corpus, as they are not text or tables: {', '.join(others[:10])} files."] * bool(others)
+    others = {file.suffix.lower() or file.name for file in files} - set(suffixes)
+    reasons = {
+        "they are not text or tables": others - set(READERS),
+        "they may be what the data was exported from, answers and all (to use one, save it as CSV)": others
+        & set(READERS),
+    }
+    notes = [
+        f"Left out of the corpus, as {reason}: {', '.join(sorted(left)[:10])} files."
+        for reason, left in reasons.items()
+        if left
+    ]
     notes += ["Left out of the corpus: the task's own data, which holds the answers."] * (len(files) < len(found))
     return _some(documents, " ".join([*notes, f"The corpus {given}"])), notes
 

@@ -1,10 +1,13 @@
 """Data files as lists of records. Cells stay what they are: "NA" and "007" are not touched."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from momha.base.errors import InputError
+from momha.kit import normalise
 from momha.tasks.conll import read_conll
+from momha.tasks.files.as_written import Unnamed
 from momha.tasks.files.delimited import read_delimited
 from momha.tasks.files.excel import read_excel
 from momha.tasks.files.frames import as_records
@@ -13,7 +16,7 @@ from momha.tasks.files.limits import check_file_size, within_limits
 from momha.tasks.files.parquet import read_parquet
 from momha.tasks.files.source import DataFile, Record, on_disk
 
-__all__ = ["READERS", "TEXT_READERS", "Record", "as_records", "on_disk", "read_records"]
+__all__ = ["READERS", "TEXT_READERS", "Record", "as_records", "on_disk", "read_as_written", "read_records"]
 
 Reader = Callable[[DataFile], Iterable[Record]]
 
@@ -32,7 +35,21 @@ _UNPACK = dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".zst"), " Unpack it firs
 
 def read_records(path: Path, one_column: bool = False) -> list[Record]:
     """`FILE#NAME` is a workbook's sheet, or a JSON object's list. With `one_column`, a table needs no second."""
-    file = DataFile.at(path, one_column)
+    return _records(DataFile.at(path, one_column), path)
+
+
+def read_as_written(path: Path, expected: Iterable[str]) -> tuple[DataFile, list[Record]]:
+    """For a file that will be written again. The `expected` column names help to find its header."""
+    file = replace(DataFile.at(path, True), as_written=True, expected=frozenset(map(normalise, expected)))
+    records = _records(file, path)
+    for name in {name for record in records for name in record if isinstance(name, Unnamed)}:
+        if not any(str(record.get(name, "")).strip() for record in records):
+            for record in records:
+                record.pop(name, None)
+    return file, records
+
+
+def _records(file: DataFile, path: Path) -> list[Record]:
     if not (records := within_limits(_reader(file)(file), str(path))):
         raise InputError(f"{path} has no rows.")
     return records

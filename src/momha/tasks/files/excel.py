@@ -11,6 +11,7 @@ from zipfile import BadZipFile, ZipFile
 from momha.base.errors import InputError
 from momha.base.text import one_line, with_newlines
 from momha.kit import normalise
+from momha.tasks.files.as_written import Shown
 from momha.tasks.files.limits import LARGEST_WORKBOOK, LONGEST_CELL, check_counts, too_large, within_limits
 from momha.tasks.files.number_formats import shown
 from momha.tasks.files.source import DataFile, Record
@@ -96,7 +97,7 @@ def _whole_rows(sheet: Any, archive: ZipFile, file: DataFile) -> Iterator[tuple[
     del xml
     carried: dict[int, tuple[int, str]] = {}
     for number, cells in _cells(sheet, file):
-        texts = list(map(_text, cells))
+        texts = list(map(_with_value if file.as_written else _text, cells))
         carried = {column: merge for column, merge in carried.items() if merge[0] >= number}
         for column, (_, text) in carried.items():
             texts += [""] * (column + 1 - len(texts))
@@ -116,6 +117,11 @@ def _check_formulas(sheet: Any, file: DataFile, zero_is_a_stand_in: bool) -> Non
                         f"{file.path}, cell {source.coordinate}: the formula's result is not stored. "
                         "Open the workbook in a spreadsheet program and save it."
                     )
+
+
+def _with_value(cell: Any) -> str:
+    is_text = cell.value is None or (isinstance(cell.value, str) and cell.data_type != "e")
+    return _text(cell) if is_text else Shown.of(_text(cell), cell.value, cell.number_format)
 
 
 def _text(cell: Any) -> str:

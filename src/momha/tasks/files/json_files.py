@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,8 @@ from typing import Any, Self
 from momha.base.errors import InputError
 from momha.base.text import with_newlines
 from momha.kit import normalise
+from momha.tasks.files.as_written import Unnamed
+from momha.tasks.files.header import USUAL_NAMES
 from momha.tasks.files.limits import MOST_ROWS, check_counts, check_file_size
 from momha.tasks.files.source import DataFile, Record, files_in
 
@@ -114,13 +116,37 @@ def _unwrapped(value: dict[str, Any], file: DataFile) -> object:
         raise file.choose_part(lists, "list")
     if lists and (len(value) == 1 or len(value[lists[0]]) > 1):
         return value[lists[0]]
-    if len(parts) > 1 and all(isinstance(part, dict) for part in parts):
-        if not (all(map(str.isdecimal, parts[0])) and all(part.keys() == parts[0].keys() for part in parts)):
-            return parts
-        return [{name: column[row] for name, column in value.items()} for row in parts[0]]
+    if len(parts) > (not file.as_written) and all(isinstance(part, dict) for part in parts):
+        if _is_by_column(value, file):
+            value = {row: {name: column[row] for name, column in value.items()} for row in parts[0]}
+        return [{Unnamed.at(0, row): key, **row} if file.as_written else row for key, row in value.items()]
     if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     return value
+
+
+def _is_by_column(value: dict[str, dict[str, Any]], file: DataFile) -> bool:
+    """Columns of rows and rows of columns have one shape, so only the keys can tell them apart."""
+    inner = next(iter(value.values()))
+    if any(part.keys() != inner.keys() for part in value.values()):
+        return False
+
+    def like_columns(keys: Collection[str]) -> tuple[bool, ...]:
+        names = set(map(normalise, keys))
+        is_numbered = all(re.search(r"\d", name) for name in names)
+        return (
+            bool(names & file.expected),
+            not all(map(str.isdecimal, names)),
+            not is_numbered,
+            bool(names & USUAL_NAMES),
+        )
+
+    if like_columns(value) == like_columns(inner):
+        raise InputError(
+            f"{file.path} does not show whether {next(iter(value))!r:.60} is a row or a column. "
+            'Save it as a list of objects; in pandas, with to_json(orient="records").'
+        )
+    return like_columns(value) > like_columns(inner)
 
 
 def _alike(records: Iterable[Record]) -> Iterator[Record]:
@@ -130,6 +156,6 @@ def _alike(records: Iterable[Record]) -> Iterator[Record]:
     for record in records:
         for key in record:
             if key not in usual:
-                usual[key] = first.setdefault(normalise(key), key.strip())
+                usual[key] = first.setdefault(normalise(key), key if isinstance(key, Unnamed) else key.strip())
         renamed = {usual[key]: value for key, value in record.items()}
         yield renamed if len(renamed) == len(record) else record

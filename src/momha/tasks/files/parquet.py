@@ -37,7 +37,7 @@ def _records(file: DataFile) -> Iterator[Record]:
         reader = io.read_parquet(opened, batch_size=batch_size)
         stored = reader.schema.names
         names = dict(zip(stored, column_names(stored, file.path), strict=True))
-        kept = [name for name in stored if not name.startswith(_PANDAS_INDEX)]
+        kept = [name for name in stored if file.as_written or not name.startswith(_PANDAS_INDEX)]
         for batch in reader:
             for cells in zip(*(batch.column(name) for name in kept), strict=True):
                 row = {name: plain_value(cell.as_py()) for name, cell in zip(kept, cells, strict=True)}

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from momha.base.errors import InputError
 from momha.base.storage import read_text
+from momha.tasks.files.as_written import Dialect
 
 Record = dict[str, Any]
 
@@ -20,6 +21,9 @@ class DataFile:
     path: Path
     part: str | None = None
     one_column: bool = False
+    as_written: bool = False  # Columns without a name, leading spaces and a spreadsheet's values are kept.
+    expected: frozenset[str] = frozenset()  # Normalised names that its header is likely to have.
+    dialect: Dialect = field(default_factory=Dialect)  # Its reader fills this in.
 
     @staticmethod
     def at(path: Path, one_column: bool = False) -> "DataFile":

@@ -6,6 +6,7 @@ from itertools import chain, islice, repeat
 
 from momha.base.errors import InputError
 from momha.kit import normalise
+from momha.tasks.files.as_written import Unnamed
 from momha.tasks.files.header import Line, find_header
 from momha.tasks.files.source import DataFile, Record
 
@@ -24,21 +25,32 @@ def table_records(
     sample = list(islice(lines, _SAMPLE_ROWS))
     if not sample:
         return
-    if (start := find_header(sample, file.one_column)) is None:
+    if (start := find_header(sample, file.one_column, file.expected)) is None:
         raise NoTableError(
             f"{file.path} needs a header and at least two columns: an input and its answer."
             + " Put commas, semicolons or tabs between them." * bool(delimiter)
         )
     header = column_names(sample[start].cells, file.path)
+    if not file.one_column and sum(map(bool, header)) < 2:
+        raise NoTableError(f"{file.path} needs at least two columns with names: an input and its answer.")
+    keys = [name or Unnamed.at(place, header) for place, name in enumerate(header)] if file.as_written else header
     for number, cells, _ in chain(sample[start + 1 :], lines):
         if delimiter and len(cells) > len(header) and "".join(cells[len(header) :]).strip():
             raise InputError(
                 f"{file.path}, line {number}: {len(cells)} cells under {len(header)} column names. "
                 f"Put quotes around text that holds {delimiter!r}, and keep the header on the first line."
             )
-        # Joined files repeat the header, and with it the byte-order mark.
-        if any(cell.strip().lstrip("\ufeff") != name for cell, name in zip(cells, header, strict=False)):
-            yield {name: cell for name, cell in zip(header, chain(cells, repeat("")), strict=False) if name}
+        if file.as_written and not delimiter:
+            keys += [Unnamed.at(place, header) for place in range(len(keys), len(cells))]
+        if not _repeats(header, cells):
+            yield {name: cell for name, cell in zip(keys, chain(cells, repeat("")), strict=False) if name}
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """Joined files repeat the header, and with it the byte-order mark. A lone word like it may well be data."""
+    pairs = zip(header, chain(cells, repeat("")), strict=False)
+    is_same = all(cell.strip().lstrip("\ufeff") == name for name, cell in pairs)
+    return is_same and (sum(map(bool, header)) > 1 or cells[0].startswith("\ufeff"))
 
 
 def column_names(cells: Sequence[object], source: object) -> list[str]:
