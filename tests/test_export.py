@@ -118,6 +118,21 @@ def test_unconfined_examples_are_independent_and_seeded_alike(model):
     assert "harness" not in sys.modules
 
 
+def test_an_unconfined_example_that_hangs_costs_only_itself(model):
+    run = """
+    if example["text"] == "hang":
+        time.sleep(30)
+    return {"prediction": random.random()}
+    """
+    folder = folder_with(harness(run, "import random, time"), "shipped", model)
+    manifest = folder / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"limits": {}', '"limits": {"seconds": 1}'))
+    with momha.load(folder, confined=False) as here:
+        before = here.run("case 1")
+        hung, beside = here.run_many(["hang", "case 1"])
+        assert "ran for over" in hung["error"] and beside == here.run("case 1") == before
+
+
 def embedding(seen):
     if "input" not in seen.body:
         return right_label(seen)

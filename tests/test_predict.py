@@ -1,6 +1,7 @@
 """`predict`, from file to file."""
 
 import csv
+import datetime
 import json
 import signal
 import subprocess
@@ -56,6 +57,106 @@ def test_formulas_stay_text(shipped, server):
     assert {cell.data_type for row in load_workbook("out.xlsx").active for cell in row} == {"s"}
 
 
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        (",text,,\n7,case 1,,x\n", ",text,,prediction\n7,case 1,x,login\n"),
+        (",text\na,case 1\n", ",text,prediction\na,case 1,login\n"),
+        (",Unnamed: 0,text\n0,5,case 1\n", ",Unnamed: 0,text,prediction\n0,5,case 1,login\n"),
+        ('\ufeffid;text\n"a,=1";case 1\n', '\ufeffid;text;prediction\n"a,=1";case 1;login\n'),
+        ("sep=~\nid~text\n1~case 1\n", "sep=~\nid~text~prediction\n1~case 1~login\n"),
+        ("id,text\na;=1+1;x,  case 1\n", 'id,text,prediction\n"a;=1+1;x","  case 1",login\n'),
+        ('id, text\n1, "so, case 1"\n', 'id,text,prediction\n1,"so, case 1",login\n'),
+        (
+            "text,a,b,c,d\ncase 1,+44 20 7946 0958,+1-555-0100,-$5.00,-A1\n",
+            "text,a,b,c,d,prediction\ncase 1,+44 20 7946 0958,+1-555-0100,-$5.00,'-A1,login\n",
+        ),
+    ],
+)
+def test_a_csv_comes_back_as_it_was(shipped, given, written):
+    Path("in.csv").write_text(given)
+    predict("in.csv", "out.csv")
+    assert Path("out.csv").read_text() == written
+
+
+def test_the_inputs_name_shows_that_there_is_one_column(shipped):
+    Path("in.csv").write_text("review\nGood, case 1\nBad, case 2\nFine, case 3\n")
+    predict("in.csv", "out.jsonl", inputs={"text": "review"})
+    assert [row["review"] for row in json_lines("out.jsonl")] == ["Good, case 1", "Bad, case 2", "Fine, case 3"]
+
+
+def test_a_workbooks_cells_keep_their_values(shipped):
+    from openpyxl import Workbook, load_workbook
+
+    row = (7, "case 1", 1234.5678, True, datetime.datetime(2026, 3, 1, 9), "#N/A", "007")
+    book = Workbook()
+    book.active.append([None, "text", *"abcd"])
+    book.active.append(row)
+    book.active["C2"].number_format = "#,##0"
+    book.save("in.xlsx")
+    predict("in.xlsx", "out.xlsx")
+    sheet = load_workbook("out.xlsx").active
+    assert list(sheet.values) == [(None, "text", *"abcd", None, "prediction"), (*row, "login")]
+    assert sheet["C2"].number_format == "#,##0"
+    predict("in.xlsx", "out.csv")
+    assert "7,case 1,1234.5678,TRUE,2026-03-01 09:00:00,#N/A,007,login" in Path("out.csv").read_text()
+
+
+def test_numbers_and_keys_are_kept(shipped):
+    line = '{"text": "case 1", "v": [1.10], "p": %s, "id": 12345678901234567.5'
+    Path("in.jsonl").write_text("".join(line % p + "}\n" for p in ("1", "1.50")))
+    predict("in.jsonl", "out.jsonl")
+    assert Path("out.jsonl").read_text() == "".join(line % p + ', "prediction": "login"}\n' for p in ("1", "1.50"))
+    predict("in.jsonl", "out.parquet")
+    rows = read_records(Path("out.parquet"))
+    assert [(row["p"], row["id"]) for row in rows] == [(1, "12345678901234567.5"), (1.5, "12345678901234567.5")]
+    Path("in.json").write_text('{"text": {"a": "case 1"}}')
+    predict("in.json", "keyed.jsonl")
+    assert json_lines("keyed.jsonl") == [{"Unnamed: 0": "a", "text": "case 1", "prediction": "login"}]
+
+
+def test_parquet_keeps_its_columns(shipped):
+    from arro3.core import Array, DataType, Table
+    from arro3.io import read_parquet, write_parquet
+
+    cells = {"text": (DataType.string(), "case 1"), "image": (DataType.binary(), b"\xff")}
+    cells["__index_level_0__"] = (DataType.int8(), 5)
+    table = Table.from_pydict({name: Array([cell] * 3, kind) for name, (kind, cell) in cells.items()})
+    write_parquet(table, "in.parquet", max_row_group_size=2)
+    predict("in.parquet", "out.parquet")
+    written = read_parquet("out.parquet").read_all()
+    assert [(written[name].type, written[name].to_pylist()[2]) for name in cells] == list(cells.values())
+    assert written["prediction"].to_pylist() == ["login"] * 3
+
+
+def test_a_fault_of_one_row_is_its_error_but_an_outage_is_not(shipped, server):
+    faults = {
+        "case 1": Fault(403, "flagged"),
+        "case 2": Fault(500),
+        "case 3": Fault(500, headers={"x-should-retry": "false"}),
+        "case 4": Fault(400, "content_filter"),
+    }
+    write_csv(Path("in.csv"), CASES[:6])
+    for fault in (Fault(403), Fault(500)):
+        server.script = lambda seen, fault=fault: fault
+        with pytest.raises(momha.StoppedError, match="0 of 6 rows"):
+            predict("in.csv", "out.jsonl", retries=0)
+    server.script = lambda seen: faults.get(seen.query, "login")
+    assert predict("in.csv", "out.jsonl", retries=0).failed == 4
+    rows = json_lines("out.jsonl")
+    assert [row["prediction"] for row in rows] == ["login", None, None, None, None, "login"]
+    for row, cause in zip(rows[1:5], ["flagged", "HTTP 500", "HTTP 500", "content filter"], strict=True):
+        assert cause in row["error"] and server.url not in row["error"]
+
+
+def test_a_server_that_fails_on_one_row_never_makes_a_score(model, server):
+    server.script = lambda seen: Fault(500) if "case 2" in seen.query else "login"
+    Path("ask.py").write_text(ASK_OR_FAIL)
+    rows = [case | {"label": "ab"[at % 2]} for at, case in enumerate(CASES)]
+    with pytest.raises(momha.StoppedError, match="HTTP 500"):
+        momha.evaluate("ask.py", rows, split="all", model=model.model_copy(update={"retries": 0}), progress=False)
+
+
 def test_bad_input_costs_nothing_and_loses_nothing(shipped, server):
     Path("in.csv").write_text("message\ncase 1, please\n")
     Path("taken.csv").write_text("mine")
@@ -78,8 +179,8 @@ def test_bad_input_costs_nothing_and_loses_nothing(shipped, server):
 
 def test_it_resumes_after_a_provider_or_the_budget_stops_it(shipped, server):
     write_csv(Path("in.csv"), CASES)
-    server.script = lambda seen: Fault(403) if seen.query == "case 4" else right_label(seen)
-    with pytest.raises(momha.StoppedError, match="4 of 12 rows"):
+    server.script = lambda seen: Fault(404) if seen.query == "case 4" else right_label(seen)
+    with pytest.raises(momha.StoppedError, match=r"(?s)row 5.*4 of 12 rows"):
         predict("in.csv", "out.jsonl", concurrency=1)
     for file, cause in (("in.csv", "input changed"), ("shipped/harness.py", "export changed")):
         before = Path(file).read_bytes()

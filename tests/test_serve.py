@@ -1,5 +1,6 @@
 """`serve`, on loopback."""
 
+import asyncio
 import http.client
 import json
 import signal
@@ -13,6 +14,9 @@ from shipping import ASK_OR_FAIL, LABELS, folder_with
 from support import command, harness, processes_in, right_label, wait_until
 
 import momha
+from momha.models.budget import Budget, Ceiling, MemoryLedger
+from momha.models.calls import Request
+from momha.models.gateway import Caller, Gateway
 
 CHAT = "/v1/chat/completions"
 
@@ -62,6 +66,31 @@ def test_the_official_client_works(shipped, server):
         assert len(server.seen) == 1 and "OPENAI_API_KEY" not in str(failure.value)
         server.script = right_label
         assert create(model="m", messages=said("case 3")).choices[0].message.content == "billing"
+
+
+def test_a_filtered_reply_says_so(shipped, server):
+    server.script = lambda seen: Fault(400, "content_filter")
+    with serve(shipped, confined=False) as served:
+        assert send(served.url, CHAT, {"messages": said("a")})[1]["choices"][0]["finish_reason"] == "content_filter"
+        assert send(served.url, "/predict", "a")[1]["error"]["code"] == "content_filter"
+        assert "content filter" in send(served.url, "/predict", ["a"])[1][0]["error"]
+
+
+def test_an_unsent_call_is_dropped_when_its_last_waiter_leaves(model, server):
+    async def ask():
+        async with Gateway({"main": model}, Budget(MemoryLedger(), Ceiling()), 1, cached=False) as gateway:
+            requests = [Request(messages=said(text)) for text in ("sent", "left", "left", "shared", "shared")]
+            *leaving, staying = (asyncio.create_task(gateway.chat(each, Caller("run"))) for each in requests)
+            await asyncio.to_thread(wait_until, lambda: server.seen)
+            for task in leaving:
+                task.cancel()
+            await asyncio.wait(leaving)
+            held.set()
+            return (await staying).text
+
+    held = threading.Event()
+    server.script = lambda seen: held.wait(60) and seen.query
+    assert asyncio.run(ask()) == "shared" and [seen.query for seen in server.seen] == ["sent", "shared"]
 
 
 def test_it_holds_64_clients_at_once(shipped, server):

@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 
 from momha.base.errors import InputError
 from momha.base.options import explain
+from momha.deploy.engine import was_filtered
 from momha.deploy.supplying import Example
 from momha.sandbox.outcome import Outcome
 from momha.tasks.conversations import MESSAGES
@@ -70,7 +71,7 @@ def usage(outcome: Outcome) -> dict[str, int]:
 
 
 def completion(model: str, outcome: Outcome) -> dict[str, Any]:
-    choice = {"index": 0, "message": _said(outcome), "finish_reason": "stop", "logprobs": None}
+    choice = {"index": 0, "message": _said(outcome), "finish_reason": _ending(outcome), "logprobs": None}
     return {**_head("chat.completion", model), "choices": [choice], "usage": usage(outcome)}
 
 
@@ -79,7 +80,7 @@ def events(model: str, outcome: Outcome, request: ChatRequest) -> bytes:
     head = _head("chat.completion.chunk", model)
     chunks = [
         {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
-        for delta, reason in ((_said(outcome), None), ({}, "stop"))
+        for delta, reason in ((_said(outcome), None), ({}, _ending(outcome)))
     ]
     if (request.stream_options or {}).get("include_usage"):
         chunks.append({**head, "choices": [], "usage": usage(outcome)})
@@ -88,6 +89,10 @@ def events(model: str, outcome: Outcome, request: ChatRequest) -> bytes:
 
 def _head(kind: str, model: str) -> dict[str, Any]:
     return {"id": f"chatcmpl-{uuid4().hex}", "object": kind, "created": int(time.time()), "model": model}
+
+
+def _ending(outcome: Outcome) -> str:
+    return "content_filter" if was_filtered(outcome) else "stop"
 
 
 def _said(outcome: Outcome) -> dict[str, str]:

@@ -17,6 +17,7 @@ from momha.sandbox.outcome import Learned, Outcome, Sandbox, WorkerLostError, re
 from momha.tasks.task import TaskInfo
 
 OpenSandbox = Callable[[Limits], AbstractAsyncContextManager[Sandbox]]
+FILTERED = "The provider's content filter withheld the reply."
 _ATTEMPTS = 2
 
 
@@ -73,13 +74,20 @@ class Engine:
                 worker = current.result() if current.done() else await asyncio.shield(current)
                 host = host_for(self._gateway, worker.grader.tools_for(inputs), "run", seed)
                 try:
-                    return await worker.harness.run(inputs, seed, host)
+                    return self._without_endpoints(await worker.harness.run(inputs, seed, host))
                 except (WorkerLostError, FileNotFoundError):  # Systems clear old temporary folders.
                     if self._worker is current and not self._closed:
                         self._worker = asyncio.create_task(self._start(after=worker))
                 except OSError as error:
                     raise StoppedError(f"This machine failed: {error}.") from error
         raise StoppedError("The harness's process keeps being killed. Is the machine short of memory?")
+
+    def _without_endpoints(self, outcome: Outcome) -> Outcome:
+        """A failure goes to a server's clients and into files that are passed on."""
+        if failure := outcome.failure:
+            for model in self._gateway.models.values():
+                failure.message = failure.message.replace(f" at {model.base_url}", "")
+        return outcome
 
     async def _start(self, after: _Worker | None = None) -> _Worker:
         if after:
@@ -107,6 +115,17 @@ class Engine:
         with suppress(asyncio.CancelledError):
             if not self._worker.exception():
                 await self._worker.result().held.aclose()
+
+
+def was_filtered(outcome: Outcome) -> bool:
+    """Not if the harness went on to get another reply, and made a prediction of it."""
+    filtered = [call.reply.filtered for call in outcome.calls]
+    return any(filtered) and (filtered[-1] or (outcome.result or {}).get("prediction") in (None, ""))
+
+
+def checked_result(outcome: Outcome) -> dict[str, Any]:
+    """What a harness makes of a withheld reply, such as its fallback label, must not pass for an answer."""
+    return {"prediction": None, "error": FILTERED} if was_filtered(outcome) else result_of(outcome)
 
 
 def result_of(outcome: Outcome) -> dict[str, Any]:

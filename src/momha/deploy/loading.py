@@ -58,7 +58,7 @@ def engine_for(
     task, models = supply(bundle, tools, databases), restore(bundle.manifest.models, **settings)
     fetch_weights(models.values())
     budget = Budget(MemoryLedger(), _ceiling(checked) if budgets else Ceiling())
-    gateway = partial(Gateway, models, budget, checked.concurrency, cached=cached)
+    gateway = partial(Gateway, models, budget, checked.concurrency, cached=cached, shipped=True)
     return Engine(bundle, task, gateway, open_sandbox if confined else in_this_process, checked.concurrency)
 
 

@@ -17,7 +17,7 @@ from momha.base.tasking import gather, run_blocking
 from momha.base.text import counted
 from momha.deploy import tables
 from momha.deploy.bundle import read_bundle
-from momha.deploy.engine import Engine, result_of
+from momha.deploy.engine import Engine, checked_result, was_filtered
 from momha.deploy.journal import Journal, open_journal
 from momha.deploy.loading import engine_for
 from momha.deploy.supplying import inputs_of
@@ -25,7 +25,7 @@ from momha.history.settings import Settings
 from momha.kit import normalise
 from momha.models.budget import Spend
 from momha.tasks import columns
-from momha.tasks.files import Record, on_disk, read_records
+from momha.tasks.files import Record, on_disk, read_as_written
 from momha.tasks.task import TaskInfo
 
 Inputs = dict[str, Any] | InputError
@@ -68,11 +68,12 @@ def predict(
     """
     source, target = Path(file), Path(out)
     _check_target(on_disk(source), target, overwrite)
-    bundle, records = read_bundle(Path(folder)), read_records(source, one_column=True)
+    bundle, named = read_bundle(Path(folder)), inputs or {}
+    read, records = read_as_written(source, [named.get(name, name) for name in bundle.manifest.task.inputs])
     tables.check(target, records)
     settings["max_tokens"] = Settings().max_tokens if settings.get("max_tokens") is None else settings["max_tokens"]
     engine = engine_for(bundle, True, **settings)
-    rows = _inputs(records, engine.task, inputs or {}, source)
+    rows = _inputs(records, engine.task, named, source)
     depends_on = {
         "input": digest([repr(records), list(map(repr, rows))]),
         "export": digest([bundle.program.job(), bundle.learning.model_dump_json(), bundle.manifest.models]),
@@ -94,7 +95,7 @@ def predict(
         for record, result in zip(records, results, strict=True):
             record.update({column: result.get(name) for name, column in added.items()})
         _check_target(on_disk(source), target, overwrite)
-        notes = tables.write(target, records, last=list(added.values()))
+        notes = tables.write(target, tables.Output(records, list(added.values()), read))
     notes += [f"The file had a column {name}, which is kept." for name, column in added.items() if column != name]
     return Predicted(
         out=str(out),
@@ -157,9 +158,13 @@ async def _answer(engine: Engine, rows: list[Inputs], journal: Journal, progress
             if isinstance(row := rows[at], InputError):
                 journal.add(at, {"error": str(row)})
                 continue
-            outcome = await engine.run(row)
-            kept = "error" if outcome.failure else "prediction"
-            journal.add(at, {kept: result_of(outcome).get(kept)})
+            try:
+                outcome = await engine.run(row)
+            except StoppedError as error:
+                raise StoppedError(f"At row {at + 1:,}: {error}") from error
+            result = checked_result(outcome)
+            kept = "error" if outcome.failure or was_filtered(outcome) else "prediction"
+            journal.add(at, {kept: result.get(kept)})
             if progress and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()
                 print(f"{len(journal.results):,}/{len(rows):,} rows | spent {engine.spent.in_words()}", file=sys.stderr)

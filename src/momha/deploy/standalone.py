@@ -45,7 +45,7 @@ def load(
         for alias, stored in bundle.manifest.models.items()
         if alias != EMBED or embeds(bundle.program.source)
     }
-    gateway = partial(Gateway, models, Budget(MemoryLedger(), Ceiling()), concurrency, cached=False)
+    gateway = partial(Gateway, models, Budget(MemoryLedger(), Ceiling()), concurrency, cached=False, shipped=True)
     task, source = supply(bundle, tools, None), renamed(bundle.program.source, __name__.partition(".")[0])
     bundle = replace(bundle, program=replace(bundle.program, source=source))
     return ShippedHarness(bundle.manifest, Engine(bundle, task, gateway, in_this_process, concurrency))

@@ -1,27 +1,47 @@
 """Writing records as the kind of file that a name's suffix asks for."""
 
-import csv
-import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_json
-
 from momha.base.errors import InputError
 from momha.base.text import counted
+from momha.deploy.cells import as_json, as_text, fits_a_float, value_of
 from momha.tasks import columns
 from momha.tasks.files import Record
-
-Writer = Callable[[Path, list[str], list[Record]], list[str]]  # Returns its notes.
+from momha.tasks.files.as_written import Shown, Unnamed
+from momha.tasks.files.delimited import DELIMITERS
+from momha.tasks.files.source import DataFile
 
 _FORMULA = re.compile(r"\s*[=+\-@]")
-_NUMBER = re.compile(r"\s*[+-](?:[\d.,]*|[\d.]+[eE][+-]?\d+)%?\s*")
+# A number, an amount or a phone number: without letters, it can call nothing.
+_HARMLESS = re.compile(r"\s*[+-](?:[\d\s().,/%$€£¥₹-]*|[\d.]+[eE][+-]?\d+%?\s*)")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 _EXCEL_ROWS, _EXCEL_CELL, _EXCEL_DIGITS = 2**20 - 1, 2**15 - 1, 15
+
+
+@dataclass(frozen=True)
+class Output:
+    records: list[Record]
+    added: list[str]  # The columns that `source` does not have.
+    source: DataFile
+
+    @property
+    def header(self) -> list[str]:
+        return [*(name for name in columns.names(self.records) if name not in self.added), *self.added]
+
+    def rows(self) -> Iterator[list[Any]]:
+        """The header first. A column that had no name gets none."""
+        header = self.header
+        yield [None if isinstance(name, Unnamed) else name for name in header]
+        yield from ([record.get(name) for name in header] for record in self.records)
+
+
+Writer = Callable[[Path, Output], list[str]]  # Returns its notes.
 
 
 def check(path: Path, records: list[Record]) -> None:
@@ -36,13 +56,12 @@ def check(path: Path, records: list[Record]) -> None:
             )
 
 
-def write(path: Path, records: list[Record], last: list[str]) -> list[str]:
+def write(path: Path, output: Output) -> list[str]:
     """The file appears whole or not at all. Returns notes for the user."""
-    check(path, records)
-    header = [*(name for name in columns.names(records) if name not in last), *last]
+    check(path, output.records)
     draft = path.with_name(f".{path.name}.part")
     try:
-        notes = _WRITERS[path.suffix.lower()](draft, header, records)
+        notes = _WRITERS[path.suffix.lower()](draft, output)
         draft.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
@@ -52,51 +71,43 @@ def write(path: Path, records: list[Record], last: list[str]) -> list[str]:
     return notes
 
 
-def _json(value: Any) -> str:
-    try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        text = to_json(value, inf_nan_mode="null").decode()
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _text(cell: Any) -> str:
-    return cell.encode(errors="replace").decode() if isinstance(cell, str) else "" if cell is None else _json(cell)
-
-
-def _json_lines(path: Path, header: list[str], records: list[Record]) -> list[str]:
+def _json_lines(path: Path, output: Output) -> list[str]:
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"{_json(record)}\n" for record in records)
+        file.writelines(f"{as_json(record)}\n" for record in output.records)
     return []
 
 
-def _json_list(path: Path, header: list[str], records: list[Record]) -> list[str]:
-    path.write_text("[\n" + ",\n".join(map(_json, records)) + "\n]\n", encoding="utf-8")
+def _json_list(path: Path, output: Output) -> list[str]:
+    path.write_text("[\n" + ",\n".join(map(as_json, output.records)) + "\n]\n", encoding="utf-8")
     return []
 
 
-def _delimited(delimiter: str, path: Path, header: list[str], records: list[Record]) -> list[str]:
-    marked = 0
+def _delimited(suffix: str, usual: str, path: Path, output: Output) -> list[str]:
+    dialect, marked = output.source.dialect, 0
+    own = dialect.delimiter if output.source.path.suffix.lower() == suffix else None
+    delimiter = own or usual
+    # A spreadsheet may divide at another delimiter than ours, and the csv module quotes for only one.
+    needs_quotes = re.compile(rf'^ |["\r\n{re.escape(DELIMITERS + delimiter)}]')
 
-    def inert(cell: Any) -> str:
+    def written(cell: Any) -> str:
         nonlocal marked
-        is_formula = bool(_FORMULA.match(text := _text(cell))) and not _NUMBER.fullmatch(text)
-        marked += is_formula
-        return "'" * is_formula + text
+        if _FORMULA.match(text := as_text(cell)) and not _HARMLESS.fullmatch(text):
+            marked, text = marked + 1, f"'{text}"
+        return '"' + text.replace('"', '""') + '"' if needs_quotes.search(text) else text
 
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(map(inert, header))
-        writer.writerows([inert(record.get(name)) for name in header] for record in records)
+    with path.open("w", encoding="utf-8-sig" if dialect.has_byte_order_mark else "utf-8", newline="") as file:
+        if own and dialect.is_stated:
+            file.write(f"sep={own}\r\n")
+        file.writelines(delimiter.join(map(written, row)) + "\r\n" for row in output.rows())
     note = f"An apostrophe keeps {counted(marked, 'cell')} from running as a formula. Other kinds of file need none."
     return [note] if marked else []
 
 
 def _excel_text(cell: Any) -> str:
-    return _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", _text(cell))
+    return _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(cell))
 
 
-def _excel(path: Path, header: list[str], records: list[Record]) -> list[str]:
+def _excel(path: Path, output: Output) -> list[str]:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -104,42 +115,56 @@ def _excel(path: Path, header: list[str], records: list[Record]) -> list[str]:
     sheet = book.create_sheet("predictions")
 
     def kept(value: Any) -> Any:
-        if value is None or (isinstance(value, int | float) and abs(value) < 10**_EXCEL_DIGITS):
+        if isinstance(value, Shown):
+            cell = WriteOnlyCell(sheet, value.value)
+            cell.number_format = value.number_format
+            return cell
+        if value is None or isinstance(value, bool) or (fits_a_float(value) and abs(value) < 10**_EXCEL_DIGITS):
             return value
         cell = WriteOnlyCell(sheet, _excel_text(value))
         cell.data_type = "s"  # The library takes a leading = for a formula.
         return cell
 
-    sheet.append(list(map(kept, header)))
-    for record in records:
-        sheet.append([kept(record.get(name)) for name in header])
+    for row in output.rows():
+        sheet.append(list(map(kept, row)))
     book.save(path)
     return []
 
 
-def _parquet(path: Path, header: list[str], records: list[Record]) -> list[str]:
-    from arro3.core import Array, DataType, Table
-    from arro3.io import write_parquet
+def _parquet(path: Path, output: Output) -> list[str]:
+    from arro3.core import Array, ChunkedArray, DataType, Table
+    from arro3.io import read_parquet, write_parquet
 
-    plain = {bool: DataType.bool(), int: DataType.int64(), float: DataType.float64()}
+    plain = {bool: DataType.bool(), int: DataType.int64()}
 
-    def column(cells: list[Any]) -> Array:
+    def column(name: str) -> Array:
         """Mixed and nested values become text, as JSON."""
-        types = {type(cell) for cell in cells if cell is not None}
+        cells = [record.get(name) for record in output.records]
+        values = list(map(value_of, cells))
+        types = {type(value) for value in values if value is not None}
         with suppress(OverflowError):
-            if len(types) == 1 and (only := types.pop()) in plain:
-                return Array(cells, plain[only])
-        return Array([None if cell is None else _text(cell) for cell in cells], DataType.large_string())
+            if len(types) == 1 and (only := next(iter(types))) in plain:
+                return Array(values, plain[only])
+        if types and all(value is None or fits_a_float(value) for value in values):
+            return Array([None if value is None else float(value) for value in values], DataType.float64())
+        return Array([None if cell is None else as_text(cell) for cell in cells], DataType.large_string())
 
-    table = Table.from_pydict({_text(name): column([record.get(name) for record in records]) for name in header})
+    if output.source.path.suffix.lower() == ".parquet" and output.source.path.is_file():
+        with output.source.path.open("rb") as original:  # Records have lost its times, decimals and binary data.
+            table = read_parquet(original).read_all()
+        table = table.rechunk(max_chunksize=table.num_rows)
+        for name in output.added:
+            table = table.append_column(name, ChunkedArray([column(name)]))
+    else:
+        table = Table.from_pydict({as_text(name): column(name) for name in output.header})
     with path.open("wb") as file:
         write_parquet(table, file, compression="snappy")
     return []
 
 
 _WRITERS: dict[str, Writer] = {
-    ".csv": partial(_delimited, ","),
-    ".tsv": partial(_delimited, "\t"),
+    ".csv": partial(_delimited, ".csv", ","),
+    ".tsv": partial(_delimited, ".tsv", "\t"),
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json_list,

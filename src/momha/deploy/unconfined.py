@@ -2,17 +2,16 @@
 
 import copy
 import json
-import random
 import socket
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from contextvars import ContextVar
-from importlib import import_module
 from typing import Any
 
 from momha import kit
+from momha.deploy.generators import Generators
 from momha.sandbox.conversation import Conversation
 from momha.sandbox.limits import Limits
 from momha.sandbox.line import Line
@@ -21,67 +20,37 @@ from momha.sandbox.worker.channel import Channel
 from momha.sandbox.worker.harness import LoadedHarness, _cause, _describe
 
 _STEP: ContextVar["_Step"] = ContextVar("step")
-_GENERATORS_IN_USE = threading.Lock()
 
 
 class _Step(Channel):
     """One thread's end of the wire. While its harness computes, the global random generators are its own."""
 
-    def __init__(self, end: socket.socket, seed: int, source: str) -> None:
+    def __init__(self, end: socket.socket, generators: Generators) -> None:
         super().__init__(end.fileno())
-        self._end = end
-        self._generators: list[tuple[Callable[[], Any], Callable[[Any], object]]] = []
-        self._states: list[Any] = []
-        if "random" in source:
-            self._generators.append((random.getstate, random.setstate))
-            self._states.append(random.Random(seed).getstate())
-        if "random" in source and "numpy" in source:
-            module = import_module("numpy.random")
-            self._generators.append((module.get_state, module.set_state))
-            self._states.append(module.RandomState(seed).get_state())
+        self._end, self._generators = end, generators
 
     def take(self, work: Callable[[], object]) -> None:
         _STEP.set(self)
         with self._end, suppress(OSError):
             try:
-                with self._computing():
+                self._generators.borrow()
+                try:
                     result = work()
+                finally:
+                    self._generators.hand_back()
                 self.send("done", result=result)
             except BaseException as error:  # noqa: BLE001 - sys.exit() and the like are the harness's failures too
                 self.send("failed", cause=_cause(error), message=_describe(error))
 
     def receive(self) -> Any:
-        self._hand_back()
+        self._generators.hand_back()
         try:
             with self._end.makefile("rb") as lines:
                 if not (line := lines.readline()):
                     raise SystemExit  # The host is done with this example.
                 return json.loads(line)
         finally:
-            self._borrow()
-
-    @contextmanager
-    def _computing(self) -> Iterator[None]:
-        self._borrow()
-        try:
-            yield
-        finally:
-            self._hand_back()
-
-    def _borrow(self) -> None:
-        if self._generators:
-            _GENERATORS_IN_USE.acquire()
-            self._swap()
-
-    def _hand_back(self) -> None:
-        if self._generators:
-            self._swap()
-            _GENERATORS_IN_USE.release()
-
-    def _swap(self) -> None:
-        for at, (read, write) in enumerate(self._generators):
-            wanted, self._states[at] = self._states[at], read()
-            write(wanted)
+            self._generators.borrow()
 
 
 class _ThisThreads(Channel):
@@ -128,10 +97,11 @@ class _Harness:
 
     async def _step(self, work: Callable[[], object], seed: int, limits: Limits, host: Host) -> Outcome:
         ours, theirs = socket.socketpair()
-        with ours, Line(ours) as line:
-            step = _Step(theirs, seed, self._program.source)
+        generators = Generators(seed, self._program.source)
+        with ours, Line(ours) as line, closing(generators):
+            step = _Step(theirs, generators)
             threading.Thread(target=step.take, args=(work,), name="harness", daemon=True).start()
-            return await Conversation(line, limits, host, lambda: None).hold()
+            return await Conversation(line, limits, host, lambda: None, generators.seconds_waited).hold()
 
 
 class _ThisProcess:
