@@ -57,8 +57,8 @@ __all__ = sorted(_HOMES)
 
 def __getattr__(name: str) -> Any:
     if name in _NAMES:
-        return import_module(f"momha.kit.{name}")
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'momha.kit' has no attribute {name!r}")
-    globals()[name] = found = getattr(import_module(f"momha.kit.{_HOMES[name]}"), name)
+    globals()[name] = found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     return found

@@ -69,13 +69,14 @@ class Embeddings:
                 self._dispatcher.start(self._call(batch, caller), batch, self._in_flight)
                 for batch in self._batches(new)
             ]
-            for task in own:
-                found |= (await asyncio.shield(task)).found
-            for task in joined:
-                await asyncio.wait([task])
-                # Another caller's text may have spoiled that batch. Then ours go again, without it.
-                if not isinstance(task.exception(), HarnessError | RefusedError):
-                    found |= task.result().found
+            with self._dispatcher.wanting([*own, *joined]):
+                for task in own:
+                    found |= (await asyncio.shield(task)).found
+                for task in joined:
+                    await asyncio.wait([task])
+                    # Another caller's text may have spoiled that batch. Then ours go again, without it.
+                    if not isinstance(task.exception(), HarnessError | RefusedError):
+                        found |= task.result().found
         return found
 
     def _batches(self, texts: dict[str, str]) -> Iterator[dict[str, str]]:
