@@ -19,8 +19,8 @@ from momha.tasks.metrics import mean_score
 from momha.tasks.task import TaskInfo
 
 _FIRST_LOOK, _LEAST_STEP, _GROWTH, _LAST_LOOK = 10, 5, 1.2, 0.85
-_Z = 1.64
-_TOLERANCE = 0.01  # What a stopped candidate may plausibly be ahead by.
+Z = 1.64
+TOLERANCE = 0.01  # What a stopped candidate may plausibly be ahead by.
 _COST_Z, _COST_TOLERANCE = 1.0, 0.05
 
 
@@ -48,7 +48,7 @@ class Lead:
         """It is ahead on no axis so far, and surely not on accuracy and safety together, nor on cost."""
         both = self.quality(Weights())
         return (
-            max(self.accuracy.mean, self.safety.mean, both.mean + _Z * both.error) < _TOLERANCE
+            max(self.accuracy.mean, self.safety.mean, both.mean + Z * both.error) < TOLERANCE
             and self.cost.mean - _COST_Z * self.cost.error >= -_COST_TOLERANCE * self.rival_cost
         )
 
@@ -62,7 +62,7 @@ def lead(traces: Sequence[Trace | None], rival: Sequence[Trace], info: TaskInfo,
             return Gap()
         seen = [n for n, at in enumerate(old.places) if traces[at]]
         # One more disagreement is allowed for, or a run of agreements would look certain.
-        return _gap(_swings(old, new, seen), len(old.places) if of_all_rows else math.inf, unseen=1)
+        return gap_of(_swings(old, new, seen), len(old.places) if of_all_rows else math.inf, unseen=1)
 
     def cost(trace: Trace) -> float:
         return (trace.usd or 0) if info.cost == "usd" else trace.tokens
@@ -72,7 +72,7 @@ def lead(traces: Sequence[Trace | None], rival: Sequence[Trace], info: TaskInfo,
     return Lead(
         accuracy=gap(old, accuracy_axis(mixed, info)),
         safety=gap(safety_axis(rival), safety_axis(mixed)),
-        cost=_gap(more, len(old.places), unseen=0),
+        cost=gap_of(more, len(old.places), unseen=0),
         rival_cost=sum(cost(rival[at]) for at in old.places) / len(old.places),
     )
 
@@ -90,11 +90,18 @@ def _swings(old: Axis, new: Axis, seen: list[int]) -> NDArray[np.float64]:
     return swings
 
 
-def _gap(sample: NDArray[np.float64], population: float, unseen: float) -> Gap:
+def gap_of(sample: NDArray[np.float64], population: float, unseen: float) -> Gap:
     if not (size := len(sample)):
         return Gap(0, math.inf)
     variance = (((sample - sample.mean()) ** 2).sum() + unseen) / size
     return Gap(float(sample.mean()), math.sqrt(variance / size * (1 - size / population)))
+
+
+def looks(rows: int) -> Iterator[int]:
+    size = _FIRST_LOOK
+    while size <= _LAST_LOOK * rows:
+        yield size
+        size = max(size + _LEAST_STEP, round(size * _GROWTH))
 
 
 class Race:
@@ -105,23 +112,17 @@ class Race:
         self._order = sorted(places, key=lambda at: digest([seed, row_ids[at]])) if rivals else list(places)
         self._rivals, self._info = rivals, info
         self.lost_to: tuple[str, Lead] | None = None
-        self.run: list[int] = []
 
     def waves(self, traces: Sequence[Trace | None]) -> Iterator[list[int]]:
         """The places to fill in `traces` before the next look."""
-        size = _FIRST_LOOK
-        while self._rivals and size <= _LAST_LOOK * len(self._order):
-            self.run = self._order[:size]
-            yield self.run
-            if lost_to := self._look(traces):
+        for size in looks(len(self._order)) if self._rivals else ():
+            yield self._order[:size]
+            if lost_to := self._look(traces, set(self._order[:size])):
                 self.lost_to = lost_to
                 return
-            size = max(size + _LEAST_STEP, round(size * _GROWTH))
-        self.run = self._order
-        yield self.run
+        yield self._order
 
-    def _look(self, traces: Sequence[Trace | None]) -> tuple[str, Lead] | None:
-        run = set(self.run)
+    def _look(self, traces: Sequence[Trace | None], run: set[int]) -> tuple[str, Lead] | None:
         so_far = [trace if at in run else None for at, trace in enumerate(traces)]
         if not any(trace.tokens or trace.judge_tokens for trace in so_far if trace):
             return None  # It costs nothing to finish.
