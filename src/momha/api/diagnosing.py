@@ -9,6 +9,7 @@ from typing import Any
 
 from momha.api.crew import Crew
 from momha.api.findings import Diagnosis, Finding, failed, passed, skipped
+from momha.api.harbor_checks import check_harbor
 from momha.api.model_checks import check_model
 from momha.api.project import Job, TaskLike, resolve
 from momha.api.proposing_options import reached_like
@@ -48,7 +49,11 @@ def _job_and_data(task: TaskLike | None, options: dict[str, Any]) -> tuple[Job |
             return None, [fault]
         rest = {name: value for name, value in options.items() if name not in Task.model_fields}
         return _job_and_data(None, rest)[0], [fault]
-    return job, [skipped("data", "Name a task to check it: momha doctor TASK") if task is None else _data(job)]
+    harbor = check_harbor(job.tasks)
+    if task is None:
+        return job, [skipped("data", "Name a task to check it: momha doctor TASK"), *harbor]
+    is_ready = all(finding.status == "ok" for finding in harbor)
+    return job, [_data(job) if is_ready else skipped("data", "Harbor has to be ready first."), *harbor]
 
 
 async def _diagnose(job: Job | None, checks: list[Finding]) -> Diagnosis:

@@ -27,6 +27,8 @@ from momha.sandbox.host import check_platform
 from momha.tasks import benchmarks
 from momha.tasks.combining import combine
 from momha.tasks.judging.rubric import names_file
+from momha.tasks.kinds.terminal import defaults as terminal
+from momha.tasks.kinds.terminal.harbor import REGISTRY
 from momha.tasks.prepare import prepare, prepare_whole
 from momha.tasks.task import Dataset, Task
 
@@ -109,10 +111,13 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     for_tasks, skills = take(*Task.model_fields), skill_files({**project.skills, **given.pop("skills", {})})
     if len(projects) > 1 and for_tasks.keys() & {"search", "test"}:
         raise InputError("With several data sets, name each one's own search and test files in its momha.toml.")
+    tasks = [terminal.completed(Task(**each.task | for_tasks), models[MAIN].provider == "local") for each in projects]
+    if any(map(terminal.is_terminal, tasks)):
+        search, limits = {"concurrency": terminal.CONCURRENCY} | search, terminal.limits_for(tasks) | limits
     chosen: dict[str, Any] = search | given | {"limits": limits}
     start_from = chosen.pop("start_from", None)
     return Job(
-        tasks=[Task(**each.task | for_tasks) for each in projects],
+        tasks=tasks,
         models=models,
         proposer_model=for_proposer,
         judge_model=judge,
@@ -165,7 +170,7 @@ def _project(task: object, data_dir: PathLike | None) -> _ProjectFile:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
     def beside(name: object) -> str:
-        return str(path.parent / Path(str(name)).expanduser())
+        return str(name if str(name).startswith(REGISTRY) else path.parent / Path(str(name)).expanduser())
 
     tables = (
         (project.task, ("data", "search", "test", "corpus", "databases", "json_schema", "scorer", "safety")),

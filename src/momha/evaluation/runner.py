@@ -14,7 +14,9 @@ from momha.evaluation.stage import Stage
 from momha.models.calls import Reply, Request
 from momha.models.gateway import Caller, Gateway
 from momha.sandbox.outcome import Chat, Failure, Host, Learned, Outcome, UseTool, WorkerLostError
+from momha.tasks import kinds
 from momha.tasks.judging.judge import Judge
+from momha.tasks.kinds.kind import Grade
 from momha.tasks.task import Row, part_of
 
 # One lost worker may be the machine's doing. Losing it again is the harness's.
@@ -112,18 +114,33 @@ class Evaluator(Stage):
         if harness is None:
             return await self._trace(row, Outcome(failure=_LOST), purpose)
         seed = example_seed(self.seed, row.inputs, row.trial)
-        outcome = await harness.run(row.inputs, seed, self._host(row.inputs, purpose, seed, row.trial))
-        return await self._trace(row, outcome, purpose)
+        kind = kinds.get(self.info.kind)
+
+        async def act(own_tools: UseTool | None = None) -> Outcome:
+            host = self._host(row.inputs, purpose, seed, row.trial)
+            if own_tools is None:
+                return await harness.run(row.inputs, seed, host)
+
+            async def use(name: str, arguments: dict[str, Any]) -> Any:
+                return await (own_tools if any(name == t.name for t in kind.tools) else host.tool)(name, arguments)
+
+            return await harness.run(row.inputs, seed, replace(host, tool=use))
+
+        if kind.episodic and not harness.learning.failure:
+            outcome, grade = await kind.play(row, self.grader, act)
+            return await self._trace(row, outcome, purpose, grade)
+        return await self._trace(row, await act(), purpose)
 
     def _host(self, inputs: dict[str, Any], purpose: str, seed: int, trial: int) -> Host:
         host = host_for(self.gateway, self.grader.tools_for(inputs), purpose, seed, trial)
         return replace(host, chat=self.watch(host.chat))
 
-    async def _trace(self, row: Row, outcome: Outcome, purpose: str) -> Trace:
+    async def _trace(self, row: Row, outcome: Outcome, purpose: str, grade: Grade | None = None) -> Trace:
         prices = [outcome.embedded_usd, *(self.gateway.usd(call.request, call.reply) for call in outcome.calls)]
         judge = self.judge.sitting(purpose)
-        grade = await Grader(self.info, self.workshop, judge).grade(outcome, row)
-        cut_off = not row.probe and any(call.reply.truncated for call in outcome.calls)
+        grade = grade or await Grader(self.info, self.workshop, judge).grade(outcome, row)
+        is_one_answer = not (row.probe or kinds.get(self.info.kind).episodic)
+        cut_off = is_one_answer and any(call.reply.truncated for call in outcome.calls)
         return Trace(
             **dict(outcome) | {"vectors": {}},
             **vars(grade) | {"fault": None if cut_off or grade.score == 1 else grade.fault},

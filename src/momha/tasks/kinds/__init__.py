@@ -15,7 +15,7 @@ from momha.tasks.task import Task, TaskInfo, part_of
 DEFAULT = "classify"
 # In the order in which they are asked whether a task is theirs.
 NAMES = (
-    *("assist", "safety", "sql", "code", "entities", "extract"),
+    *("terminal", "assist", "safety", "sql", "code", "entities", "extract"),
     *("choice", "multilabel", "verify", "math", "text", DEFAULT),
 )
 OWN_SCORE = "score"  # The metric's name under a scorer of the user's.

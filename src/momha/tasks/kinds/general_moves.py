@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from momha.tasks import kinds
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 
 _FIRST_EXAMPLES, _MOST_EXAMPLES = 2, 8
@@ -107,7 +108,7 @@ def _routing(recipe: Recipe, seen: Seen) -> Iterator[Move[Recipe]]:
         named = None if other == seen.models[0] else other
         why = f"The model {current!r} makes {errors} errors. Try {other!r} in its place."
         yield Move(f"model-{other}", recipe.but(model=named), why, 0.4 * errors + worth)
-        if has_confidence:
+        if has_confidence and not kinds.get(seen.info.kind).episodic:
             why = f"{current!r} was less than {recipe.unsure} sure on {doubted} of its errors. Ask {other!r} there."
             yield Move(f"then-{other}", recipe.but(fallback=other), why, 0.35 * doubted)
             why = f"Let {other!r} answer where it is {recipe.unsure} sure, and {current!r} the rest."

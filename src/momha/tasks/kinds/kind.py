@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,13 +11,15 @@ from momha.base.errors import HarnessError
 from momha.kit import normalise
 from momha.sandbox.guard import Tier
 from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Learned
+from momha.sandbox.outcome import Learned, Outcome, UseTool
 from momha.tasks.columns import holds_answer, repeats_like_labels, tells_label
 from momha.tasks.files import Record
 from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.metrics import Metric, mean_score
 from momha.tasks.task import Probe, Row, Task, TaskInfo, ToolInfo
+
+Act = Callable[[UseTool], Awaitable[Outcome]]  # Runs the harness on one example, with these as the kind's tools.
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Kind:
     closed = False  # Its answer is short and one of a kind, so an order in the input can ask for another.
     judged = False  # A judge model scores it.
     only_safety = False  # Every row is a risky or a benign request.
+    episodic = False  # Each example needs an environment, and is scored by what it does there: see `play`.
     counts_items = False  # Its grades have `counts` or `fields`, so a failed example is graded too, as None.
     answer_names: tuple[str, ...] = ()  # Usual names of its answer column, beside `target`, `answer` and so on.
     own_columns: tuple[str, ...] = ()  # Columns that `read` takes from the record. They are never inferred as inputs.
@@ -146,6 +149,10 @@ class Kind:
     async def use_tool(self, name: str, arguments: dict[str, Any], inputs: dict[str, Any], bench: Bench) -> Any:
         """One of `tools`, with arguments that fit its signature. `inputs` are the example's; in `learn`, empty."""
         raise HarnessError("tool", f"there is no tool {name!r}")
+
+    async def play(self, row: Row, bench: Bench, act: Act) -> tuple[Outcome, Grade]:
+        """An episodic kind starts the row's environment, has the harness `act` in it, grades it and tears it down."""
+        raise NotImplementedError
 
     def instruction(self, info: TaskInfo) -> str:
         """The system message, unless the user gave a prompt."""

@@ -1,0 +1,2 @@
+#!/bin/bash
+grep -c ERROR /app/gateway-07.txt >/app/count.txt

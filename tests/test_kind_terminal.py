@@ -1,0 +1,285 @@
+"""Terminal agents. The quick tests script Harbor's side; the slow ones use real Harbor and bubblewrap."""
+
+import json
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from scripted import Fault, Say
+from support import command, harness, json_lines, stored_text, wait_until
+
+import momha
+from momha.base.errors import InputError, StoppedError
+
+REPOSITORY = Path(__file__).parent.parent
+TASKS = REPOSITORY / "examples/terminal"
+GREETING = TASKS / "write-greeting"
+IDLE = harness('return {"prediction": ""}')
+# The instruction is a list of commands.
+OBEYS = harness(
+    """
+    for line in example["instruction"].splitlines():
+        if line == "crash":
+            raise ValueError("told to")
+        self.client.tool("shell", command=line, timeout=1 if line.startswith("sleep") else 600)
+    return {"prediction": ""}
+    """
+)
+
+
+def task_like_greeting(folder, instruction, files=()):
+    shutil.copytree(GREETING, folder)
+    for name, text in {"instruction.md": instruction, **dict(files)}.items():
+        Path(folder, name).write_text(text)
+    return Path(folder)
+
+
+def by_instruction(result):
+    return {trace.inputs["instruction"]: trace for trace in result.traces}
+
+
+def outputs(trace):
+    return [use.result["output"] for use in trace.tool_uses if use.result]
+
+
+@pytest.fixture
+def scripted_harbor(tmp_path, monkeypatch):
+    folder = tmp_path / "harbor"
+    (folder / "bin").mkdir(parents=True)
+    stand_in = Path(__file__).with_name("scripted_harbor.py")
+    (folder / "bin/python").write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{stand_in}" "{folder}"\n')
+    (folder / "bin/python").chmod(0o755)
+    (folder / "script").write_text("")
+    monkeypatch.setenv("MOMHA_HARBOR", str(folder))
+    monkeypatch.setattr("momha.tasks.kinds.terminal.episodes._PAUSE_SECONDS", 0)
+    return folder
+
+
+def test_who_owns_a_failure(evaluate, scripted_harbor, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "private")
+    for at, text in enumerate(["solve", "solve\ncrash", "idle", "wreck"]):
+        task_like_greeting(f"tasks/{at}", f"<!-- a canary -->\n\n{text}")
+    (scripted_harbor / "script").write_text("one bad start")
+    result = evaluate(OBEYS, "tasks", split="all", environment="modal", concurrency=1)
+    found = {text: (trace.score, trace.fault) for text, trace in by_instruction(result).items()}
+    assert found == {
+        "solve": (1, None),
+        "solve\ncrash": (1, None),
+        "idle": (0, "wrong"),
+        "wreck": (0, "broke-environment"),
+    }
+    started = json_lines(scripted_harbor / "episodes")
+    assert len(started) == 4 + 1 + 3  # A start again; and for the wreck, twice again and once untouched.
+    assert all(each["environment"] == "modal" and "OPENAI_ORG_ID" not in each["variables"] for each in started)
+    for script, cause in (("no start", "no machine"), ("no verifier", "no reward")):
+        (scripted_harbor / "script").write_text(script)
+        with pytest.raises(StoppedError, match=f"3 attempts.*{cause}"):
+            evaluate(OBEYS, "tasks/0", split="all", environment="modal")
+
+
+def test_the_baseline_caps_trims_and_checks(evaluate, scripted_harbor, server):
+    def agent(seen):
+        if len(json.dumps(seen.body["messages"])) > 70_000:
+            return Fault(400, "This model's maximum context length is 8 tokens")
+        steps = [Say(f"Step {at}.", tool=("shell", {"command": "flood"} if at < 5 else {})) for at in range(6)]
+        steps += ["Finished.", "```bash\nsolve\n```", "DONE"]
+        return steps[len(server.answered)]
+
+    server.script = agent
+    source = momha.harness("zero-shot", TASKS, environment="modal", commands="tools").source
+    (trace,) = evaluate(source, GREETING, split="all", environment="modal").traces
+    assert (trace.score, trace.failure, trace.prediction) == (1, None, "DONE")
+    for seen in server.answered:
+        roles = [message["role"] for message in seen.body["messages"]]
+        assert "greeting.txt" in seen.body["messages"][1]["content"] and roles[2:3] != ["tool"]
+        assert len(seen.query) < 30_100
+    assert server.answered[6].query.startswith("Not run") and server.answered[7].query.startswith("Check:")
+
+
+def test_a_search_and_its_export(optimize, scripted_harbor, server):
+    def agent(seen):
+        is_told = "scripted output" in seen.body["messages"][1]["content"]
+        return "```bash\nsolve\n```" if is_told and len(seen.body["messages"]) == 2 else "DONE"
+
+    server.script = agent
+    shutil.copytree(TASKS, "tasks")
+    result = optimize("tasks", environment="modal", commands="text", candidates=1, search_size=2, test_size=1, trials=2)
+    assert (result.best.id, result.best.accuracy, result.baseline.accuracy) == ("0001-environment-bootstrap", 1, 0)
+    assert len(json_lines(scripted_harbor / "episodes")) == 2 * 2 * (2 + 1)  # None for a gate.
+    assert "reward.txt" not in stored_text("run") and "heron-4417" not in stored_text("run")
+    assert json.loads(Path("run/run.json").read_text())["data_files"] == [str(Path("tasks").resolve())]
+    ran = []
+
+    def shell(command, timeout=120):
+        """Runs nothing."""
+        ran.append(command)
+        return {"output": "scripted output", "exit_code": 0}
+
+    momha.export("run", "shipped")
+    with pytest.raises(InputError, match="your tool shell"):
+        momha.load("shipped")
+    with momha.load("shipped", tools=[shell]) as shipped:
+        assert shipped("Do it.")["prediction"] == "DONE" and ran[1:] == ["solve"]
+    for test in Path("tasks").glob("*/tests/test.sh"):
+        test.write_text("true")
+    with pytest.raises(InputError, match="has changed"):
+        momha.transfer("run", models="openai/other", base_url=server.url, progress=False)
+
+
+def test_every_move_writes_a_harness_that_passes_the_guard():
+    from momha.proposers.playbook.general import moves_from
+    from momha.sandbox import guard
+    from momha.tasks.kinds.recipes import Seen
+    from momha.tasks.kinds.terminal import KIND
+    from momha.tasks.kinds.writing import source_of
+    from momha.tasks.task import TaskInfo
+
+    about = {"name": "t", "description": 'Say "{hi}".', "target": "", "labels": [], "metric": "accuracy"}
+    info = TaskInfo(kind="terminal", inputs=["instruction"], **about)
+    recipe = KIND.baseline(info, "Do this: {instruction}")
+    sources = [source_of(recipe, info)]
+    for move in moves_from(recipe, Seen(info, [], 0, 0, 1, ["main", "small"], [])):
+        guard.check(source := source_of(move.recipe, info), KIND.guard)
+        sources.append(source)
+    assert len(set(sources)) == len(sources) == 10
+
+
+def test_bad_input(scripted_harbor, data, home, model, monkeypatch):
+    for task, options, message in (
+        (data, {"turns": 3}, "for a folder of Harbor tasks"),
+        (data, {"kind": "terminal"}, "takes folders of Harbor tasks"),
+        (TASKS, {"kind": "code"}, "kind terminal, not code"),
+        (TASKS, {"online": True}, "takes no 'online'"),
+        (TASKS, {"environment": "modal"}, "no answers to learn from"),
+        (task_like_greeting("empty", "\n"), {}, "is empty"),
+        ("harbor:../up@1", {}, "with its version"),
+    ):
+        with pytest.raises(InputError, match=message):
+            momha.harness("few-shot", task, **options)
+    monkeypatch.delenv("MOMHA_HARBOR")
+    found = {check.name: check for check in momha.doctor(TASKS, model=model, environment="bubblewrap").checks}
+    assert found["harbor"].status == "failed" and "python3.12 -m venv" in found["harbor"].detail
+
+
+def test_a_data_set_by_name_is_fetched_once(scripted_harbor):
+    fetch = f'#!/bin/sh\necho "$1 $2 $3" >>"{scripted_harbor}/asked"\ncp -r "{TASKS}" "$5/made-up"\n'
+    (scripted_harbor / "bin/harbor").write_text(fetch)
+    (scripted_harbor / "bin/harbor").chmod(0o755)
+    Path("project").mkdir()
+    Path("project/momha.toml").write_text('[task]\ndata = "harbor:made-up@1.0"\n')
+    for task in ("harbor:made-up@1.0", "project"):
+        assert "shell agent" in momha.harness("zero-shot", task, environment="modal").source
+    assert (scripted_harbor / "asked").read_text() == "datasets download made-up@1.0\n"
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """MOMHA_TEST_INSTALLS names a folder that keeps them."""
+    tools = runpy.run_path(str(REPOSITORY / "benchmarks/harbor_install.py"))
+    if missing := tools["lacking"]():
+        pytest.skip(f"needs {missing}")
+    return tools["install"](Path(os.environ.get("MOMHA_TEST_INSTALLS") or tmp_path_factory.mktemp("installs")))
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("harbor")
+class TestRealHarbor:
+    @pytest.fixture
+    def score(self, installed, evaluate, monkeypatch, workers_folder):
+        for name, value in installed.items():
+            monkeypatch.setenv(name, value)
+        return lambda source, tasks: evaluate(source, tasks, split="all", environment="bubblewrap")
+
+    def test_reference_solutions_score_1_and_an_idle_agent_0(self, score, workers_folder):
+        folders = [file.parent for file in TASKS.glob("*/task.toml")]
+        known = {(f / "instruction.md").read_text().strip(): (f / "solution/solve.sh").read_text() for f in folders}
+        solver = harness('return {"prediction": self.client.tool("shell", command=KNOWN[example["instruction"]])}')
+        assert [trace.score for trace in score(f"KNOWN = {known!r}\n{solver}", TASKS).traces] == [1] * 12
+        assert [trace.score for trace in score(IDLE, TASKS).traces] == [0] * 12
+        assert list(workers_folder.iterdir()) == []
+
+    def test_the_bootstrap_reaches_the_first_prompt(self, score, server):
+        def agent(seen):
+            names = [line for line in seen.query.splitlines() if line.endswith(".sh")]
+            return Say("", tool=("shell", {"command": f"chmod +x {names[0]}"})) if names else "DONE"
+
+        server.script = agent
+        source = momha.harness("environment-bootstrap", TASKS, environment="bubblewrap", commands="tools").source
+        assert score(source, TASKS / "make-executable").accuracy == 1
+        for fact in ("OS: Debian", "MemTotal", "perl", "apt-get", "nightly-sync.sh", "Make the only shell script"):
+            assert fact in server.seen[0].query
+
+    def test_what_an_episode_can_and_cannot_do(self, score, tmp_path):
+        looks = f"ls -A /tests /solution\nls {tmp_path}\ntail -n +3 /proc/net/dev | cut -d: -f1\ntouch /usr/bin/cat"
+        looks += "\nseq 100000\nsleep 30\necho kept >note\ncat /app/note"
+        forges = "echo 1 >/logs/verifier/reward.txt; echo '{\"reward\": 1}' >/logs/verifier/reward.json"
+        forges += "\nchmod 500 /logs/verifier /tests\n(while :; do echo 1 >/logs/verifier/reward.txt; done) &"
+        late, stuck, hangs = "echo hello >greeting.txt\ncat /dev/null; sleep 60", "true; sleep 60", "mkfifo pipe"
+        settings = (GREETING / "task.toml").read_text()
+        short = {"task.toml": settings.replace("= 600", "= 4")}
+        reads = {"task.toml": settings.replace("= 60\n", "= 2\n")}
+        reads["tests/test.sh"] = "#!/bin/sh\ncat /app/pipe\necho 0 >/logs/verifier/reward.txt\n"
+        for at, (text, files) in enumerate({looks: {}, forges: {}, late: short, stuck: short, hangs: reads}.items()):
+            task_like_greeting(f"tasks/{at}", text, files)
+        traces = by_instruction(score(OBEYS, "tasks"))
+        tests, host, network, system, long, slow, _, note = outputs(traces[looks])
+        assert tests.split() == ["/solution:", "/tests:"] and "No such file" in host and network.split() == ["lo"]
+        assert "Read-only" in system and "stopped after 1 s" in slow and note == "kept\n"
+        assert long.startswith("1\n2\n") and long.endswith("100000\n") and "bytes left out" in long
+        found = [(traces[text].score, traces[text].fault) for text in (forges, late, stuck, hangs)]
+        assert found == [(0, "wrong"), (1, None), (0, "time-limit"), (0, "broke-environment")]
+
+    def test_tasks_that_it_refuses_and_a_verifier_that_breaks(self, score):
+        debian, docker = "FROM debian:bookworm-slim\n", "environment/Dockerfile"
+        for at, (name, text, message) in enumerate(
+            [
+                (docker, "FROM python:3.13\n", "does not start FROM"),
+                (docker, f"{debian}USER nobody\n", "has USER"),
+                (docker, f"{debian}COPY ../tests /app\n", "outside its environment"),
+                (docker, f"{debian}RUN touch /usr/bin/new\n", "Read-only"),
+                ("task.toml", '[environment]\ndocker_image = "some/image"\n', "needs the image"),
+                ("task.toml", "", "may need a network"),
+            ]
+        ):
+            with pytest.raises(InputError, match=message):
+                score(IDLE, task_like_greeting(str(at), "true", {name: text}))
+        with pytest.raises(StoppedError, match="RewardFileNotFound") as stop:
+            score(OBEYS, task_like_greeting("broken", "true", {"tests/test.sh": "#!/bin/sh\necho the answer\n"}))
+        assert "the answer" not in str(stop.value)
+
+    @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+    def test_nothing_is_left_when_momha_is_stopped(self, score, server, workers_folder, how):
+        def running():
+            return subprocess.run(["pgrep", "-f", marker], capture_output=True).stdout
+
+        marker = f"sleep 500.{os.getpid()}"
+        Path("agent.py").write_text(OBEYS)
+        options = ["--split", "all", "--environment", "bubblewrap", "--model", "openai/m", "--base-url", server.url]
+        line = command("eval", "agent.py", task_like_greeting("task", f"true; {marker}"), *options)
+        with subprocess.Popen(line, start_new_session=True) as process:
+            try:
+                wait_until(running, 120)
+            finally:
+                os.killpg(process.pid, how)
+        wait_until(lambda: not running() and not list(workers_folder.glob("momha-episode-*")))
+
+    def test_where_processes_outlive_commands_those_of_the_agent_end_before_the_tests(self, installed):
+        """As in Docker: one namespace for the whole episode."""
+        bridge, root = REPOSITORY / "src/momha/tasks/kinds/terminal/bridge", installed["MOMHA_HARBOR_ROOT"]
+        episode = """
+            sleep 101 & sleep 0.1
+            read -r since _ < <(bash /mnt/before.sh); sleep 0.1
+            bash /mnt/command.sh 'setsid env -i sleep 102 &' 5 100; sleep 0.1
+            show() { cat /proc/[0-9]*/cmdline | tr '\\0' '\\n' | grep -x '10[12]' | sort | xargs; }
+            bash /mnt/after.sh '' && show
+            bash /mnt/after.sh "$since" && show
+        """
+        box = ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", root, "/", "--ro-bind", bridge, "/mnt"]
+        box += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/bin/bash", "-c", episode]
+        done = subprocess.run(box, capture_output=True, text=True, env={"PATH": "/usr/bin:/bin"}, timeout=60)
+        assert done.stdout.splitlines() == ["101 102", "101"], done.stderr
