@@ -39,6 +39,12 @@ def task_like_greeting(folder, instruction, files=()):
     return Path(folder)
 
 
+def others():
+    for at in range(12):
+        task_like_greeting(f"others/{at}", f"Do thing {at}.")
+    return "others"
+
+
 def by_instruction(result):
     return {trace.inputs["instruction"]: trace for trace in result.traces}
 
@@ -101,6 +107,7 @@ def test_the_baseline_caps_trims_and_checks(evaluate, scripted_harbor, server):
     assert server.answered[6].query.startswith("Not run") and server.answered[7].query.startswith("Check:")
 
 
+@pytest.mark.slow
 def test_a_search_and_its_export(optimize, scripted_harbor, server):
     def agent(seen):
         is_told = "scripted output" in seen.body["messages"][1]["content"]
@@ -125,10 +132,27 @@ def test_a_search_and_its_export(optimize, scripted_harbor, server):
         momha.load("shipped")
     with momha.load("shipped", tools=[shell]) as shipped:
         assert shipped("Do it.")["prediction"] == "DONE" and ran[1:] == ["solve"]
+    moved = momha.transfer("run", tasks=others(), test_size=1, progress=False)
+    assert "100" in moved.in_words() and json_lines(scripted_harbor / "episodes")[-1]["environment"] == "modal"
     for test in Path("tasks").glob("*/tests/test.sh"):
         test.write_text("true")
     with pytest.raises(InputError, match="has changed"):
         momha.transfer("run", models="openai/other", base_url=server.url, progress=False)
+
+
+@pytest.mark.slow
+def test_a_proposer_cannot_read_the_tasks(optimize, scripted_harbor, server):
+    """Not even those that are linked into the folder, and where it may read their parent."""
+    server.script = lambda seen: "DONE"
+    Path("tasks").mkdir()
+    for folder in Path(others()).iterdir():
+        Path("tasks", folder.name).symlink_to(folder.resolve())
+    test = Path("others/0/tests/test.sh").resolve()
+    proposer = f"command:(echo tried; cat {test}) >found.txt 2>&1; true"
+    sizes = {"candidates": 1, "search_size": 1, "test_size": 1}
+    with pytest.raises(StoppedError, match="no candidate"):
+        optimize("tasks", environment="modal", proposer=proposer, proposer_reads=[str(test.parents[2])], **sizes)
+    assert "Permission denied" in Path("run/workspace/found.txt").read_text()
 
 
 def test_every_move_writes_a_harness_that_passes_the_guard():

@@ -111,7 +111,7 @@ def _add(image: Image, instruction: str, value: str, folder: Path) -> bool:
     if instruction == "WORKDIR" and len(words) == 1:
         image.enter(words[0])
     elif instruction == "ENV" and words and all("=" in word for word in words):
-        image.variables.update(word.split("=", 1) for word in words)
+        image.variables.update(word.partition("=")[::2] for word in words)
     elif instruction == "COPY" and len(words) > 1:
         for name in words[:-1]:
             source = (folder / name.lstrip("/")).resolve(strict=True)
