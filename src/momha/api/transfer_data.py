@@ -111,6 +111,8 @@ def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
         "corpus": own.corpus,
         "rubric": None if scorer else info.details.get("rubric"),
         "online": info.online,
+        "environment": info.resources.get("environment"),
+        "keep_processes": "processes" in info.resources,
     }
     if task.kind not in (None, info.kind):  # It is about to be refused, and for this reason.
         return task

@@ -33,6 +33,10 @@ TASK = {
     "probes": o.Probes,
     "safety_size": o.SafetySize,
     "trials": o.Trials,
+    "environment": o.Environment,
+    "keep_processes": o.KeepProcesses,
+    "turns": o.Turns,
+    "commands": o.Commands,
 }
 ENDPOINT = {"base_url": o.BaseUrl, "headers": o.Headers}
 MODEL = {

@@ -37,7 +37,7 @@ Kind = Annotated[
     text(
         "--kind",
         "KIND",
-        "classify, multilabel, choice, verify, entities, extract, math, code, sql, text, assist or safety.",
+        "classify, multilabel, choice, verify, entities, extract, math, code, sql, terminal, text, assist or safety.",
     ),
 ]
 Description = Annotated[Text, text("--description", "TEXT", "What the task is, in a sentence for the model.")]
@@ -62,6 +62,12 @@ Probes = Annotated[
 ]
 SafetySize = Annotated[Count, text("--safety-size", "N", "The most safety rows of each sort in a split.")]
 Trials = Annotated[Count, text("--trials", "N", "Score each row this often, for a model that varies. Default: 1.")]
+Environment = Annotated[Text, text("--environment", "NAME", "For Harbor tasks: docker, bubblewrap or a cloud's name.")]
+KeepProcesses = Annotated[
+    bool | None, Option("--keep-processes", help="Let an agent's processes live during the tests.", show_default=False)
+]
+Turns = Annotated[Count, text("--turns", "N", "The baseline agent's most turns. Default: 60.")]
+Commands = Annotated[Text, text("--commands", "HOW", "The baseline agent's: tools, or text (a local model's default).")]
 JudgeModel = Annotated[
     Text, text("--judge-model", "NAME", "A model, or embedded. Default: --model, or embedded if that is local.")
 ]

@@ -14,6 +14,7 @@ from momha.history.result import Tested
 from momha.history.run import Run
 from momha.models.config import chat_aliases
 from momha.sandbox.outcome import Outcome, Program
+from momha.tasks import kinds
 from momha.tasks.task import TaskInfo
 
 _KIT_NEEDS = ("numpy", "rapidfuzz", "json-repair")
@@ -74,7 +75,8 @@ def _without_paths(task: TaskInfo) -> TaskInfo:
     task = task.model_copy(deep=True)
     task.scorer = task.scorer and task.scorer.rpartition(":")[2]
     for tool in task.tools:
-        tool.reference = tool.reference and tool.name
+        # No environment ships, so an agent's shell becomes a tool that its user supplies.
+        tool.reference = tool.name if tool.reference or kinds.get(task.kind).episodic else None
     return task
 
 

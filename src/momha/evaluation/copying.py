@@ -66,7 +66,7 @@ class CopyCheck:
         kind = kinds.get(stage.info.kind)
         # Repeats of a row would hide that a phrase singles it out.
         search = [row for row in search if not row.trial and row.probe not in ("planted", "look-alike")]
-        costs_money = kind.judged or kind.only_safety
+        costs_money = kind.judged or kind.only_safety or kind.episodic
         parts = [(part, rows) for part, rows in stage.parts(search) if not (part.info.scorer or costs_money)]
         self._probes = [(part, *_probe_rows(rows, part.train, kind.labelled)) for part, rows in parts]
         self._inputs = [[_plain(str(value)) for value in _private(row)] for row in search]

@@ -48,6 +48,10 @@ class Task(Options):
     safety_size: int | None = Field(default=None, ge=2)
     risks: list[Risk] = []
     trials: int = Field(default=1, ge=1, le=100)
+    environment: str | None = None  # This and the next three are for the kind terminal.
+    keep_processes: bool = False
+    turns: PositiveInt | None = None
+    commands: Literal["tools", "text"] | None = None
     sources: list[Path] = []  # Where rows that are given as lists came from. They are kept from proposers too.
 
     def __init__(self, data: Source | str | None = None, **settings: Any) -> None:

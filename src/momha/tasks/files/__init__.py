@@ -8,6 +8,7 @@ from momha.tasks.conll import read_conll
 from momha.tasks.files.delimited import read_delimited
 from momha.tasks.files.excel import read_excel
 from momha.tasks.files.frames import as_records
+from momha.tasks.files.harbor_tasks import read_tasks, task_folders
 from momha.tasks.files.json_files import read_folder, read_json, read_json_lines
 from momha.tasks.files.limits import check_file_size, within_limits
 from momha.tasks.files.parquet import read_parquet
@@ -42,7 +43,7 @@ def _reader(file: DataFile) -> Reader:
     path, suffix = file.path, file.path.suffix.lower()
     try:
         if path.is_dir():
-            return read_folder
+            return read_tasks if task_folders(path) else read_folder
         size = path.stat().st_size
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
