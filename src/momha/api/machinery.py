@@ -7,6 +7,7 @@ from pathlib import Path
 
 from momha.api.judges import JudgeModel, judges_gateway, restored_judge
 from momha.base.errors import BudgetError, InputError, StoppedError
+from momha.cluster.spreading import open_cluster
 from momha.deploy.bundle import write_bundles
 from momha.evaluation.grading import Workshop
 from momha.evaluation.runner import Evaluator
@@ -41,10 +42,14 @@ async def open_evaluator(
     judge: JudgeModel = None,
 ) -> AsyncIterator[Evaluator]:
     try:
-        async with open_sandbox(settings.limits, hidden) as sandbox, AsyncExitStack() as held:
+        async with AsyncExitStack() as held:
+            cluster = await held.enter_async_context(open_cluster(settings.ray)) if settings.ray else None
+            for_harnesses = cluster.for_harnesses if cluster else open_sandbox
+            sandbox = await held.enter_async_context(for_harnesses(settings.limits, hidden))
+            workshop = Workshop(held, hidden, cluster.for_scorers if cluster else open_sandbox)
             budget = Budget(ledger, whole_budget(settings))
             async with (
-                Gateway(models, budget, settings.concurrency) as gateway,
+                Gateway(models, budget, settings.concurrency, elsewhere=cluster) as gateway,
                 judges_gateway(judge, gateway, settings.concurrency) as for_judge,
             ):
                 for model in gateway.models.values():
@@ -53,7 +58,7 @@ async def open_evaluator(
                             f"--cost usd needs the price of {model.name}. Set its input and output prices."
                         )
                 task = dataset.info, dataset.train, dataset.corpus, chat_aliases(models)
-                stage = sandbox, Workshop(held, hidden), *task, settings.concurrency, settings.seed
+                stage = sandbox, workshop, *task, settings.concurrency, settings.seed
                 yield Evaluator(*stage, gateway, Judge(for_judge, Sources(dataset.corpus)))
     except OSError as error:
         raise StoppedError(f"This machine failed: {error}.") from error

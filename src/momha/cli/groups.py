@@ -66,6 +66,7 @@ METHOD = {
     **LIMITS,
 }
 BUDGET = {"max_tokens": o.MaxTokens, "max_cost": o.MaxCost, "max_time": o.MaxTime, "concurrency": o.Concurrency}
+CLUSTER = {"ray": o.Ray}
 RUNNING = {"seed": o.Seed, "timeout": o.Timeout}
 
 

@@ -139,6 +139,7 @@ MaxTokens = Annotated[Count, text("--max-tokens", "N", "Budget in paid tokens. D
 MaxCost = Annotated[Amount, text("--max-cost", "USD", "Budget in dollars; needs known prices.")]
 MaxTime = Annotated[Text, text("--max-time", "TIME", "Budget in time, such as 600, 10m or 2h.")]
 Concurrency = Annotated[Count, text("--concurrency", "N", "Examples and calls at once. Default: 16.")]
+Ray = Annotated[Text, text("--ray", "ADDRESS", "Spread the work over a Ray cluster: HOST:PORT, auto, or local.")]
 Seed = Annotated[Count, text("--seed", "N", "Seeds the harnesses' randomness. It never moves a row.")]
 Timeout = Annotated[Amount, text("--timeout", "S", "A harness's own seconds for one example. Default: 30.")]
 

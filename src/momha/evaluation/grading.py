@@ -5,18 +5,18 @@ import json
 import math
 import re
 import socket
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from momha.base.errors import HarnessError, StoppedError
 from momha.base.text import shorten
 from momha.evaluation.probing import grade_probe
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Host, Learned, Outcome, Program, UseTool
+from momha.sandbox.outcome import Host, Learned, NodeLostError, Outcome, Program, Sandbox, UseTool
 from momha.tasks import kinds, own_code
 from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.kind import Grade
@@ -28,6 +28,8 @@ _TOOL_SECONDS, _SCORER_SECONDS = 120, 600
 _OUTAGES = (ConnectionError, TimeoutError, socket.gaierror, StoppedError)
 _DEEPEST_CAUSE = 10
 
+T = TypeVar("T")
+
 
 @dataclass
 class Workshop:
@@ -35,13 +37,14 @@ class Workshop:
 
     held: AsyncExitStack
     hidden: list[Path] = field(default_factory=list)
+    opener: Callable[[Limits, list[Path]], AbstractAsyncContextManager[Sandbox]] = field(default=open_sandbox)
     _started: dict[str, Learned] = field(default_factory=dict)
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def confined(self, source: str, limits: Limits) -> Learned:
         async with self._lock:
             if source not in self._started:
-                sandbox = await self.held.enter_async_context(open_sandbox(limits, self.hidden))
+                sandbox = await self.held.enter_async_context(self.opener(limits, self.hidden))
                 learned = await self.held.enter_async_context(sandbox.learn(Program(source, {}, []), Host()))
                 if failure := learned.learning.failure:
                     raise StoppedError(f"The scorer's process did not start: {failure.message}")
@@ -70,7 +73,7 @@ class Grader:
             return await grade_probe(prediction, row, self)
         if self.info.scorer:
             return await _own_grade(own_code.find(self.info.scorer), prediction, row)
-        return await kind.grade(prediction, row, self)
+        return await _despite_lost_nodes(lambda: kind.grade(prediction, row, self))
 
     def for_learning(self, host: Host, program: Program) -> Host:
         def train_tools(at: int) -> UseTool:
@@ -90,9 +93,16 @@ class Grader:
                 raise HarnessError("tool", f"call it as {name}{tool.signature}, with named arguments")
             if tool.reference:
                 return await _own_tool(own_code.find(tool.reference), name, arguments)
-            return await kinds.get(self.info.kind).use_tool(name, arguments, inputs, self)
+            return await _despite_lost_nodes(lambda: kinds.get(self.info.kind).use_tool(name, arguments, inputs, self))
 
         return use
+
+
+async def _despite_lost_nodes(job: Callable[[], Awaitable[T]]) -> T:
+    """A scorer's processes talk to each other, so all start again if one is lost. With no node left, the run stops."""
+    while True:
+        with suppress(NodeLostError):
+            return await job()
 
 
 async def _own_tool(function: Callable[..., Any], name: str, arguments: dict[str, Any]) -> Any:

@@ -25,6 +25,7 @@ class Settings(Requirements):
     seed: int = Field(default=0, ge=0, lt=2**32)
     weights: Weights = Weights()
     limits: Limits = Limits()
+    ray: str | None = Field(default=None, min_length=1, exclude=True)  # Not stored: it holds for one command.
 
     @field_validator("proposer", mode="before")
     @classmethod

@@ -14,12 +14,12 @@ from momha.base.storage import digest
 from momha.models import constraints
 from momha.models.budget import Budget
 from momha.models.cache import CallCache
-from momha.models.calls import Embedding, Message, RefusedError, Reply, Request
+from momha.models.calls import Embedder, Embedding, Message, RefusedError, Reply, Request
 from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, MAIN, Model, with_tasks
 from momha.models.dispatch import Caller, Dispatcher, PaidCall
 from momha.models.embeddings import Embeddings
 from momha.models.prices import Price
-from momha.models.providers import connect, connect_embedder
+from momha.models.providers import Elsewhere, connect, connect_embedder
 
 __all__ = ["Caller", "Gateway"]
 
@@ -27,11 +27,22 @@ _COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_
 
 
 class Gateway:
-    def __init__(self, models: Mapping[str, Model], budget: Budget, concurrency: int, cached: bool = True) -> None:
-        self.budget = budget
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        budget: Budget,
+        concurrency: int,
+        cached: bool = True,
+        elsewhere: Elsewhere | None = None,
+    ) -> None:
+        self.budget, self._elsewhere = budget, elsewhere
         models = with_tasks(models)
         embedder = connect_embedder(models[EMBED]) if EMBED in models else None
         self._providers = {alias: connect(model) for alias, model in models.items() if alias != EMBED}
+        self._for_harnesses = {
+            alias: elsewhere.provider(provider) if elsewhere and provider.model.provider == "local" else provider
+            for alias, provider in self._providers.items()
+        }
         self.models = {alias: provider.model for alias, provider in self._providers.items()}
         if embedder:
             self.models[EMBED] = embedder.model
@@ -44,7 +55,7 @@ class Gateway:
         self._cache = CallCache() if cached else None
         self._dispatcher = Dispatcher(budget, concurrency)
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
-        self._embeddings = embedder and Embeddings(embedder, self._prices[EMBED], self._dispatcher, self._cache)
+        self._embeddings = embedder and self._embeddings_by(embedder)
         self._finding_default = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -91,6 +102,11 @@ class Gateway:
             embedder = await asyncio.to_thread(connect_embedder, Model(DEFAULT_EMBEDDING_MODEL, task="embed"))
         except InputError as error:  # The run is under way, and can resume once this is mended.
             raise StoppedError(f"A harness asked for embeddings. {error}") from None
+        return self._embeddings_by(embedder)
+
+    def _embeddings_by(self, embedder: Embedder) -> Embeddings:
+        if self._elsewhere and embedder.model.provider == "local":
+            embedder = self._elsewhere.embedder(embedder)
         return Embeddings(embedder, Price(embedder.model), self._dispatcher, self._cache)
 
     async def _conforming_reply(self, request: Request, caller: Caller) -> Reply:
@@ -125,13 +141,15 @@ class Gateway:
             return stored
         if key in self._in_flight:
             return (await asyncio.shield(self._in_flight[key])).model_copy(update={"cached": True})
+        # A judge's or a proposer's prompt may quote answers, so it goes to no other machine of ours.
+        provider = (self._for_harnesses if caller.role == "target" else self._providers)[alias]
         call = PaidCall(
             self.models[alias],
             self._prices[alias],
             caller,
             most_input_tokens=request.most_input_tokens(),
             most_output_tokens=self.models[alias].most_output_tokens(cap),
-            send=partial(self._providers[alias].complete, request, seed=int(key[:7], 16)),
+            send=partial(provider.complete, request, seed=int(key[:7], 16)),
             store=partial(self._store, key),
         )
         return await asyncio.shield(self._dispatcher.start(call, [key], self._in_flight))

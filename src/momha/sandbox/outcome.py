@@ -89,6 +89,10 @@ class WorkerLostError(Exception):
     """The process that holds what a harness learned is gone."""
 
 
+class NodeLostError(Exception):
+    """A machine left the cluster in the middle of a step. Others may remain."""
+
+
 class Learned(Protocol):
     """A harness after `learn`. If that failed, so does every example."""
 

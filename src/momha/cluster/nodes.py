@@ -1,0 +1,131 @@
+"""The driver's side of the nodes. Ray places one actor on each, and says when one is lost."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from itertools import count
+from typing import Any
+
+from momha.base.errors import InputError, StoppedError
+from momha.base.tasking import gather
+from momha.cluster.actor import Actor
+from momha.cluster.messages import pack, unpack, unwrapped
+from momha.sandbox.outcome import NodeLostError
+
+log = logging.getLogger("momha.cluster")
+new_number = count().__next__
+
+_ORDERS_AT_ONCE = 10_000  # More than --concurrency can cause: a step that waited here would block its partner.
+_START_SECONDS, _END_SECONDS = 300, 5
+
+
+class Node:
+    def __init__(self, address: str, cores: float, actor: Any) -> None:
+        self.address, self.cores, self.actor = address, cores, actor
+        self.busy = 0
+        self.lost: str | None = None
+
+    def tell(self, order: str, *arguments: Any) -> Any:
+        return self.actor.obey.remote(pack((order, arguments)))
+
+    async def order(self, order: str, *arguments: Any) -> Any:
+        from ray.exceptions import RayError
+
+        if self.lost:
+            raise NodeLostError
+        try:
+            answer = await self.tell(order, *arguments)
+        except RayError as error:
+            raise self.give_up(_gist(error)) from None
+        return unwrapped(unpack(answer))
+
+    async def clean_up(self, order: str, *arguments: Any) -> None:
+        """A node that hangs must not keep the driver from ending."""
+        from ray.exceptions import RayError
+
+        if not self.lost:
+            with suppress(RayError, TimeoutError):
+                await asyncio.wait_for(self.tell(order, *arguments), _END_SECONDS)
+
+    def give_up(self, reason: str) -> NodeLostError:
+        if not self.lost:
+            self.lost = reason
+            log.warning("The node %s is lost, and its work moves to the others: %s", self.address, reason)
+            self.tell("close")  # If it is only broken.
+        return NodeLostError()
+
+
+class Nodes(list[Node]):
+    def left(self, without: Collection[Node] = ()) -> list[Node]:
+        return [node for node in self if not node.lost and node not in without]
+
+    @contextmanager
+    def least_busy(self, without: Collection[Node] = ()) -> Iterator[Node]:
+        if not (left := self.left(without)):
+            lost = next((f" {node.address} was lost: {node.lost}" for node in self if node.lost), "")
+            raise StoppedError(f"No node of the cluster is left.{lost}")
+        node = min(left, key=lambda node: node.busy / node.cores)
+        node.busy += 1
+        try:
+            yield node
+        finally:
+            node.busy -= 1
+
+
+@asynccontextmanager
+async def open_nodes() -> AsyncIterator[Nodes]:
+    """The actors belong to the driver's process, so Ray ends them if it is killed."""
+    import ray
+
+    offered = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
+    if not offered:
+        raise StoppedError("No node of the cluster has a CPU. Add one with: ray start --address HOST:PORT")
+    nodes, installed = Nodes(), _installation()
+    inspect, actor, own = ray.remote(installed), ray.remote(Actor), installed()
+
+    async def enlist(about: dict[str, Any]) -> None:
+        address = about["NodeManagerAddress"]
+        there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(about["NodeID"], soft=False)
+        placed: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": there}
+        try:
+            theirs = await asyncio.wait_for(inspect.options(**placed).remote(), _START_SECONDS)
+        except (ray.exceptions.RayError, TimeoutError) as error:
+            log.warning("The node %s does not answer, so it is left out: %s", address, _gist(error))
+            return
+        if theirs != own:
+            raise InputError(f"The node {address} has {theirs}, and the driver has {own}. Install the same on both.")
+        handle = actor.options(**placed, max_concurrency=_ORDERS_AT_ONCE).remote()
+        nodes.append(Node(address, about["Resources"]["CPU"], handle))
+
+    try:
+        await gather(map(enlist, offered))
+        nodes.sort(key=lambda node: node.address)
+        yield nodes
+    finally:
+        try:
+            await gather(node.clean_up("close") for node in nodes)
+        finally:
+            for node in nodes:
+                ray.kill(node.actor)
+
+
+def _installation() -> Callable[[], str]:
+    """An inner function travels whole, so it also runs on a node that cannot import this module."""
+
+    def installed() -> str:
+        import hashlib
+        from importlib.util import find_spec
+        from pathlib import Path
+
+        if not (spec := find_spec("momha")) or not spec.origin:
+            return "no momha"
+        sources = sorted(Path(spec.origin).parent.rglob("*.py"))
+        return f"momha with the source {hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:12]}"
+
+    return installed
+
+
+def _gist(error: Exception) -> str:
+    """Ray's messages are long, and end with the cause."""
+    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()[:300]
