@@ -6,6 +6,7 @@ import re
 import socket
 import threading
 from importlib.util import find_spec
+from typing import Any
 
 from momha.base.errors import InputError
 from momha.cluster import local
@@ -47,8 +48,9 @@ def _join(address: str) -> None:
         address, token = local.start()
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token)
         ray_constants.ENABLE_RAY_CLUSTER = False  # The driver listens too, and this keeps it to loopback.
-        ray._raylet.Config.initialize("")  # Both of these have kept what the environment said before.
-        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+        core: Any = ray._raylet
+        core.Config.initialize("")  # Both of these have kept what the environment said before.
+        core.AuthenticationTokenLoader.instance().reset_cache()
     # Ray has no options for these. It would print its warnings among our JSON, give the cluster our command line
     # with any --header in it, and under `uv run` upload the working folder with any answers in it.
     worker._worker_logs_enabled = False
@@ -59,5 +61,5 @@ def _join(address: str) -> None:
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            reason = " ".join(str(error).split())[:400]
+            reason = " ".join(str(error).split())[:600]
             raise InputError(f"Cannot join the Ray cluster at {address}: {reason}") from None

@@ -18,6 +18,8 @@ new_number = count().__next__
 
 _ORDERS_AT_ONCE = 10_000  # More than --concurrency can cause: a step that waited here would block its partner.
 _START_SECONDS, _END_SECONDS = 300, 5
+# Our workers end with the actor, and remove their scratch folders unless Ray kills them first.
+_RUNTIME = {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}}
 
 
 class Node:
@@ -87,7 +89,7 @@ async def open_nodes() -> AsyncIterator[Nodes]:
     async def enlist(about: dict[str, Any]) -> None:
         address = about["NodeManagerAddress"]
         there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(about["NodeID"], soft=False)
-        placed: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": there}
+        placed: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": there, "runtime_env": _RUNTIME}
         try:
             theirs = await asyncio.wait_for(inspect.options(**placed).remote(), _START_SECONDS)
         except (ray.exceptions.RayError, TimeoutError) as error:
