@@ -33,7 +33,7 @@ from momha.tasks.task import Dataset, OwnFunction
 
 _PROPOSER = "proposer"
 _CHANGEABLE = (
-    *("candidates", "max_tokens", "max_cost", "max_time", "concurrency"),
+    *("candidates", "max_tokens", "max_cost", "max_time", "concurrency", "ray"),
     *("proposer_timeout", "proposer_reads", "proposer_env"),
 )
 

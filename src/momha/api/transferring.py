@@ -36,7 +36,7 @@ from momha.tasks.task import Task
 
 _BUDGET = ("max_tokens", "max_cost", "max_time")
 _FOR_TASKS = (*(name for name in Task.model_fields if name != "data"), "data_dir")
-_KNOWN = (*FOR_ENDPOINT, *FOR_JUDGE, *_BUDGET, "concurrency", "timeout", *_FOR_TASKS)
+_KNOWN = (*FOR_ENDPOINT, *FOR_JUDGE, *_BUDGET, "concurrency", "timeout", "ray", *_FOR_TASKS)
 
 
 def transfer(
@@ -67,7 +67,7 @@ def transfer(
         grounds = grounds_of(opened, _listed([tasks] if is_one_table else tasks), given(*_FOR_TASKS))
         judge = _judge(opened, own[MAIN], *map(options.get, FOR_JUDGE))
         judges = [judge_for(ground.dataset.info, judge, own[MAIN]) for ground in grounds]
-        settings = _settings(opened.record.settings, given(*_BUDGET, "concurrency", "timeout"))
+        settings = _settings(opened.record.settings, given(*_BUDGET, "concurrency", "timeout", "ray"))
         fetch_weights([*targets.values(), *(model for alias, model in own.items() if alias != MAIN)])
         plan = _Plan(opened, sources, own, targets, grounds, judges, settings, observer)
         with repeatable(plan.ledger):

@@ -7,7 +7,7 @@ from typer import Argument, Context, Exit, Option
 import momha
 from momha.base.text import plain
 from momha.cli import options as o
-from momha.cli.groups import BUDGET, ENDPOINT, JUDGE, LIMITS, METHOD, MODEL, PROPOSER, RUNNING, TASK, takes
+from momha.cli.groups import BUDGET, CLUSTER, ENDPOINT, JUDGE, LIMITS, METHOD, MODEL, PROPOSER, RUNNING, TASK, takes
 from momha.cli.output import print_answer
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def demo(
     print_result(momha.demo(**o.for_library(context.params)), as_json)
 
 
-@takes(TASK, MODEL, JUDGE, PROPOSER, METHOD, BUDGET, RUNNING)
+@takes(TASK, MODEL, JUDGE, PROPOSER, METHOD, BUDGET, RUNNING, CLUSTER)
 def optimize(
     context: Context,
     task: o.TaskPaths,
@@ -38,7 +38,7 @@ def optimize(
     print_result(momha.optimize(**o.for_library(context.params)), as_json)
 
 
-@takes(BUDGET, ENDPOINT, {"judge_base_url": o.JudgeBaseUrl}, PROPOSER)
+@takes(BUDGET, ENDPOINT, {"judge_base_url": o.JudgeBaseUrl}, PROPOSER, CLUSTER)
 def resume(
     context: Context,
     run: o.RunPath,
@@ -54,7 +54,7 @@ def resume(
     print_result(momha.resume(**o.for_library(context.params)), as_json)
 
 
-@takes(TASK, MODEL, JUDGE, LIMITS, BUDGET, RUNNING)
+@takes(TASK, MODEL, JUDGE, LIMITS, BUDGET, RUNNING, CLUSTER)
 def evaluate(
     context: Context,
     harness: Annotated[str, Argument(metavar="HARNESS", help="A harness file.")],

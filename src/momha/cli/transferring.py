@@ -6,7 +6,7 @@ from typer import Context
 
 import momha
 from momha.cli import options as o
-from momha.cli.groups import BUDGET, ENDPOINT, JUDGE, TASK, takes
+from momha.cli.groups import BUDGET, CLUSTER, ENDPOINT, JUDGE, TASK, takes
 from momha.cli.output import print_answer
 
 Names = list[str] | None
@@ -17,7 +17,7 @@ _JUDGE = {
 }
 
 
-@takes(ENDPOINT, _PRICES, JUDGE | _JUDGE, TASK | _SIZE, BUDGET, {"timeout": o.Timeout})
+@takes(ENDPOINT, _PRICES, JUDGE | _JUDGE, TASK | _SIZE, BUDGET, {"timeout": o.Timeout}, CLUSTER)
 def transfer(
     context: Context,
     run: o.RunPath,
