@@ -11,11 +11,11 @@ install: .venv/installed
 test: install
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
-test-slow: install
+test-slow: .venv/with-ray
 	$(BIN)/pytest -q -m slow -n 2 --dist loadgroup --ignore tests/test_real_searches.py
 	$(BIN)/pytest -q -m slow tests/test_real_searches.py
 
-lint: install
+lint: .venv/with-ray
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -25,4 +25,8 @@ lint: install
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
 	$(BIN)/python -m compileall -q src
+	touch $@
+
+.venv/with-ray: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
 	touch $@
