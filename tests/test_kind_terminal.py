@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ from support import command, harness, json_lines, stored_text, wait_until
 
 import momha
 from momha.base.errors import InputError, StoppedError
+from momha.tasks.kinds.terminal import harbor, verifier_output
+from momha.tasks.kinds.terminal.bridge import commands
+from momha.tasks.kinds.terminal.defaults import with_longer_replies
 
 REPOSITORY = Path(__file__).parent.parent
 TASKS = REPOSITORY / "examples/terminal"
@@ -62,15 +66,14 @@ def scripted_harbor(tmp_path, monkeypatch):
     (folder / "bin/python").chmod(0o755)
     (folder / "script").write_text("")
     monkeypatch.setenv("MOMHA_HARBOR", str(folder))
-    monkeypatch.setattr("momha.tasks.kinds.terminal.episodes._PAUSE_SECONDS", 0)
+    monkeypatch.setattr("momha.tasks.kinds.terminal.attempts._PAUSE_SECONDS", 0)
     return folder
 
 
 def test_who_owns_a_failure(evaluate, scripted_harbor, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "private")
-    for at, text in enumerate(["solve", "solve\ncrash", "idle", "wreck"]):
+    for at, text in enumerate(["solve", "solve\ncrash", "idle", "wreck", "hang", "halt"]):
         task_like_greeting(f"tasks/{at}", f"<!-- a canary -->\n\n{text}")
-    (scripted_harbor / "script").write_text("one bad start")
     result = evaluate(OBEYS, "tasks", split="all", environment="modal", concurrency=1)
     found = {text: (trace.score, trace.fault) for text, trace in by_instruction(result).items()}
     assert found == {
@@ -78,14 +81,141 @@ def test_who_owns_a_failure(evaluate, scripted_harbor, monkeypatch):
         "solve\ncrash": (1, None),
         "idle": (0, "wrong"),
         "wreck": (0, "broke-environment"),
+        "halt": (0, "broke-environment"),
+        "hang": (0, "tests-timed-out"),
     }
+    assert by_instruction(result)["wreck"].notes == [{"attempts": 3, "lost_attempts": ["no-reward"] * 3}]
+    assert by_instruction(result)["hang"].notes == [{"attempts": 1, "lost_attempts": ["tests-timed-out"]}]
+    assert "the answer" not in "".join(trace.model_dump_json() for trace in result.traces)
+    assert next(Path("cache/momha/verifier").glob("*-2-reward-0.log")).read_text() == "the answer is 42"
     started = json_lines(scripted_harbor / "episodes")
-    assert len(started) == 4 + 1 + 3  # A start again; and for the wreck, twice again and once untouched.
+    assert len(started) == 3 + 2 * (3 + 3 + 1)  # A control after each lost attempt.
     assert all(each["environment"] == "modal" and "OPENAI_ORG_ID" not in each["variables"] for each in started)
-    for script, cause in (("no start", "no machine"), ("no verifier", "no reward")):
-        (scripted_harbor / "script").write_text(script)
-        with pytest.raises(StoppedError, match=f"3 attempts.*{cause}"):
-            evaluate(OBEYS, "tasks/0", split="all", environment="modal")
+
+
+@pytest.mark.parametrize(
+    ("script", "instruction", "cause"),
+    [
+        ("no start", "solve", "no machine"),
+        pytest.param("no verifier", "solve", "no reward", marks=pytest.mark.slow),
+        ("", "overload", "timed out"),
+    ],
+)
+def test_a_fault_of_the_machine_stops_the_run(evaluate, scripted_harbor, server, script, instruction, cause):
+    (scripted_harbor / "script").write_text(script)
+    stubborn = """
+    for step in (lambda: self.client.tool("shell", command=example["instruction"]), lambda: self.client.chat("On?")):
+        try:
+            step()
+        except RuntimeError:
+            pass
+    return {"prediction": ""}
+    """
+    server.script = lambda seen: "Yes."
+    with pytest.raises(StoppedError, match=f"(?s)bad-one gave no score in 3 attempts.*{cause}.*start a new run"):
+        evaluate(harness(stubborn), task_like_greeting("bad-one", instruction), split="all", environment="modal")
+    assert bool(server.seen) == (script == "no verifier")  # Nothing is paid for once the machine is lost.
+
+
+@pytest.mark.parametrize(
+    ("script", "lost"),
+    [
+        pytest.param("one bad start", ["machine"], marks=pytest.mark.slow),
+        ("one bad download", ["download"]),
+        pytest.param("an outage", ["command"] * 2, marks=pytest.mark.slow),
+    ],
+)
+def test_a_passing_fault_is_retried_and_noted(evaluate, scripted_harbor, script, lost):
+    (scripted_harbor / "script").write_text(script)
+    (trace,) = evaluate(OBEYS, task_like_greeting("task", "solve"), split="all", environment="modal").traces
+    assert (trace.score, trace.notes) == (1, [{"attempts": len(lost) + 1, "lost_attempts": lost}])
+
+
+@pytest.mark.slow
+def test_waiting_for_the_model_is_not_the_agents_time(evaluate, scripted_harbor, server):
+    (scripted_harbor / "script").write_text("a second")
+    server.script = lambda seen: time.sleep(1.2) or "solve"
+    body = """
+    self.client.tool("shell", command="ls")
+    command = self.client.chat("What now?").text
+    time.sleep(float(example["instruction"]))
+    return {"prediction": self.client.tool("shell", command=command)}
+    """
+    for pause in ("0", "1.2"):
+        task_like_greeting(f"tasks/{pause}", pause)
+    result = evaluate(f"import time\n{harness(body)}", "tasks", split="all", environment="modal")
+    found = {text: (trace.score, trace.fault) for text, trace in by_instruction(result).items()}
+    assert found == {"0": (1, None), "1.2": (0, "time-limit")}
+
+
+def test_the_tests_output_is_recognised_and_bounded(monkeypatch):
+    offline = "E: Failed to fetch http://example.org/curl.deb\n/tests/test.sh: line 9: uvx: command not found"
+    assert verifier_output.shows_failed_download(offline)
+    assert not verifier_output.shows_failed_download(f"{offline}\n=== 2 failed in 0.1s ===")
+    assert not verifier_output.shows_failed_download("AssertionError: Connection refused")
+    monkeypatch.setattr(verifier_output, "_MOST_FILES", 2)
+    for text in "abc":
+        verifier_output.keep(GREETING, "reward-0", text)
+    assert sorted(file.read_text() for file in verifier_output.folder().iterdir()) == ["b", "c"]
+
+
+def test_a_task_gets_only_the_variables_that_are_allowed(scripted_harbor, monkeypatch):
+    monkeypatch.setenv("OPENAI_JUDGE", "private")
+    compose = "environment/docker-compose.yaml"
+    asks = [("task.toml", f'[{table}]\nA = "${{OPENAI_JUDGE:-}}"') for table in ("verifier.env", "environment.env")]
+    asks += [("task.toml", '[[environment.mcp_servers]]\nheaders = {A = "Bearer ${OPENAI_JUDGE}"}')]
+    forms = ("- A=$OPENAI_JUDGE", "A: x${OPENAI_JUDGE}", "- OPENAI_JUDGE", "OPENAI_JUDGE:", "[B, 'OPENAI_JUDGE']")
+    asks += [(compose, f"environment:\n  {form}\n") for form in forms]
+    for at, files in enumerate(asks):
+        with pytest.raises(InputError, match=r"MOMHA_HARBOR_ALLOW=OPENAI_JUDGE\."):
+            harbor.check("modal", [task_like_greeting(str(at), "true", [files])])
+    own = {compose: "OPENAI_JUDGE: none\nimage: ${MAIN_IMAGE_NAME}\ncommand: echo $$OPENAI_JUDGE\n"}
+    assert harbor.check("modal", [task_like_greeting("own", "true", own)]) == "scripted"
+    assert "OPENAI_JUDGE" not in harbor.variables("modal")
+    monkeypatch.setenv("MOMHA_HARBOR_ALLOW", "OTHER, OPENAI_JUDGE")
+    assert harbor.check("modal", [Path("0")]) == "scripted" and "OPENAI_JUDGE" in harbor.variables("bubblewrap")
+
+
+def test_the_baseline_runs_whole_commands_only(evaluate, scripted_harbor, server):
+    readme = "cat >README.md <<'EOF'\nIt's run so:\n```bash\nmake\n```\nEOF"
+    quoted = 'echo "a\n```\nb" >notes # that\'s all'
+    replies = [
+        (Say("", tool=("shell", {"command": "echo half >app.py"}), truncated=True), None),
+        ("I will use `ls` here:\n```\nls\n```", "ls"),
+        (f"```bash\n{readme}\n```\nThat's it.\n```bash\nlater\n```", readme),
+        (f"```\n{readme}\n```", readme),
+        (f"````sh\n{readme}\n````", readme),
+        (Say(f"```bash\n{readme.removesuffix('EOF')}More", truncated=True), None),
+        (f"```bash\n{quoted}\n```", quoted),
+        ("```\nsample\n```\n```python\nx\n```\nSo: ```bash\necho $((1<<2))```", "echo $((1<<2))"),
+        ("```bash\necho it's\n```", "echo it's"),
+        (Say("```bash\npwd\n```\nAnd th", truncated=True), "pwd"),
+        *[("DONE", None)] * 2,
+    ]
+    server.script = lambda seen: replies[len(server.answered)][0]
+    source = momha.harness("zero-shot", TASKS, environment="modal", commands="tools").source
+    (trace,) = evaluate(source, GREETING, split="all", environment="modal").traces
+    assert [use.arguments["command"] for use in trace.tool_uses] == [ran for _, ran in replies if ran]
+    assert "cut off" in server.answered[1].query and "cut off" in server.answered[6].query
+
+
+def test_hosted_models_get_room_for_a_file():
+    given = {"a": momha.Model("openai/m"), "b": momha.Model("openai/m", reply_tokens=99), "c": momha.Model("local/m")}
+    assert [model.reply_tokens for model in with_longer_replies(given).values()] == [8192, 99, None]
+
+
+@pytest.mark.skipif(not (shutil.which("timeout") and shutil.which("pgrep")), reason="needs timeout and pgrep")
+def test_a_commands_result_is_whole_and_its_own():
+    def run(command):
+        variables = {"PATH": os.environ["PATH"], **commands.packed(command, 60, "mark:")}
+        done = subprocess.run(["bash", "-c", commands.LAUNCH], env=variables, capture_output=True, text=True)
+        return tuple(commands.result(done.stdout, done.returncode, 60, "mark:").values())
+
+    assert run("echo a; echo err >/dev/stderr; echo b >/dev/stdout; echo c; exit 3") == ("a\nerr\nb\nc\n", 3)
+    assert run(f"pgrep -f absent-{os.getpid()}; echo $? $# $MOMHA_RUN") == ("1 0\n", 0)
+    assert commands.result("Error response from daemon: not running", 1, 60, "mark:") is None
+    assert commands.result("mark:error during connect", 1, 60, "mark:") is None
+    assert commands.result("mark:", 143, 60, "mark:")["exit_code"] == 143
 
 
 def test_the_baseline_caps_trims_and_checks(evaluate, scripted_harbor, server):
@@ -239,8 +369,9 @@ class TestRealHarbor:
             assert fact in server.seen[0].query
 
     def test_what_an_episode_can_and_cannot_do(self, score, tmp_path):
-        looks = f"ls -A /tests /solution\nls {tmp_path}\ntail -n +3 /proc/net/dev | cut -d: -f1\ntouch /usr/bin/cat"
+        looks = f"ls -A /tests /solution\nls {tmp_path}\ntail -n +3 /proc/net/dev | cut -d: -f1\ntouch /usr/bin/tac"
         looks += "\nseq 100000\nsleep 30\necho kept >note\ncat /app/note"
+        looks += "\necho a; echo b >/dev/stderr; grep -l 'o[w]n text' /proc/[0-9]*/cmdline; sleep 9 & # own text"
         forges = "echo 1 >/logs/verifier/reward.txt; echo '{\"reward\": 1}' >/logs/verifier/reward.json"
         forges += "\nchmod 500 /logs/verifier /tests\n(while :; do echo 1 >/logs/verifier/reward.txt; done) &"
         late, stuck, hangs = "echo hello >greeting.txt\ncat /dev/null; sleep 60", "true; sleep 60", "mkfifo pipe"
@@ -251,12 +382,13 @@ class TestRealHarbor:
         for at, (text, files) in enumerate({looks: {}, forges: {}, late: short, stuck: short, hangs: reads}.items()):
             task_like_greeting(f"tasks/{at}", text, files)
         traces = by_instruction(score(OBEYS, "tasks"))
-        tests, host, network, system, long, slow, _, note = outputs(traces[looks])
+        tests, host, network, system, long, slow, _, note, own = outputs(traces[looks])
+        assert own == "a\nb\n"
         assert tests.split() == ["/solution:", "/tests:"] and "No such file" in host and network.split() == ["lo"]
         assert "Read-only" in system and "stopped after 1 s" in slow and note == "kept\n"
         assert long.startswith("1\n2\n") and long.endswith("100000\n") and "bytes left out" in long
         found = [(traces[text].score, traces[text].fault) for text in (forges, late, stuck, hangs)]
-        assert found == [(0, "wrong"), (1, None), (0, "time-limit"), (0, "broke-environment")]
+        assert found == [(0, "wrong"), (1, None), (0, "time-limit"), (0, "tests-timed-out")]
 
     def test_tasks_that_it_refuses_and_a_verifier_that_breaks(self, score):
         debian, docker = "FROM debian:bookworm-slim\n", "environment/Dockerfile"
@@ -273,8 +405,9 @@ class TestRealHarbor:
             with pytest.raises(InputError, match=message):
                 score(IDLE, task_like_greeting(str(at), "true", {name: text}))
         with pytest.raises(StoppedError, match="RewardFileNotFound") as stop:
-            score(OBEYS, task_like_greeting("broken", "true", {"tests/test.sh": "#!/bin/sh\necho the answer\n"}))
+            score(IDLE, task_like_greeting("broken", "true", {"tests/test.sh": "#!/bin/sh\necho the answer\n"}))
         assert "the answer" not in str(stop.value)
+        assert {file.read_text() for file in verifier_output.folder().glob("*-broken-*")} == {"the answer\n"}
 
     @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
     def test_nothing_is_left_when_momha_is_stopped(self, score, server, workers_folder, how):
@@ -298,7 +431,7 @@ class TestRealHarbor:
         episode = """
             sleep 101 & sleep 0.1
             read -r since _ < <(bash /mnt/before.sh); sleep 0.1
-            bash /mnt/command.sh 'setsid env -i sleep 102 &' 5 100; sleep 0.1
+            bash /mnt/command.sh 'setsid env -i sleep 102 &' 5 100 >/dev/null; sleep 0.1
             show() { cat /proc/[0-9]*/cmdline | tr '\\0' '\\n' | grep -x '10[12]' | sort | xargs; }
             bash /mnt/after.sh '' && show
             bash /mnt/after.sh "$since" && show

@@ -1,7 +1,7 @@
 """Scoring one harness on a list of rows."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +16,7 @@ from momha.models.gateway import Caller, Gateway
 from momha.sandbox.outcome import Chat, Failure, Host, Learned, Outcome, UseTool, WorkerLostError
 from momha.tasks import kinds
 from momha.tasks.judging.judge import Judge
-from momha.tasks.kinds.kind import Grade
+from momha.tasks.kinds.kind import Grade, Waiting
 from momha.tasks.task import Row, part_of
 
 # One lost worker may be the machine's doing. Losing it again is the harness's.
@@ -51,6 +51,14 @@ def host_for(gateway: Gateway, tools: UseTool, purpose: str, seed: int, trial: i
         return await gateway.chat(request, Caller(purpose, trial=trial, sample=f"{seed}/{repeats[key]}"))
 
     return Host(chat, lambda texts: gateway.embed(texts, Caller(purpose, role="embedding")), tools)
+
+
+def _within(waiting: Waiting, ask: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    async def asking(*arguments: Any) -> Any:
+        with waiting():
+            return await ask(*arguments)
+
+    return asking
 
 
 @dataclass(frozen=True)
@@ -116,20 +124,20 @@ class Evaluator(Stage):
         seed = example_seed(self.seed, row.inputs, row.trial)
         kind = kinds.get(self.info.kind)
 
-        async def act(own_tools: UseTool | None = None) -> Outcome:
+        async def act(own_tools: UseTool, waiting: Waiting) -> Outcome:
             host = self._host(row.inputs, purpose, seed, row.trial)
-            if own_tools is None:
-                return await harness.run(row.inputs, seed, host)
+            chat, embed, other_tools = (_within(waiting, ask) for ask in (host.chat, host.embed, host.tool))
 
             async def use(name: str, arguments: dict[str, Any]) -> Any:
-                return await (own_tools if any(name == t.name for t in kind.tools) else host.tool)(name, arguments)
+                return await (own_tools if any(name == t.name for t in kind.tools) else other_tools)(name, arguments)
 
-            return await harness.run(row.inputs, seed, replace(host, tool=use))
+            return await harness.run(row.inputs, seed, replace(host, chat=chat, embed=embed, tool=use))
 
         if kind.episodic and not harness.learning.failure:
             outcome, grade = await kind.play(row, self.grader, act)
             return await self._trace(row, outcome, purpose, grade)
-        return await self._trace(row, await act(), purpose)
+        outcome = await harness.run(row.inputs, seed, self._host(row.inputs, purpose, seed, row.trial))
+        return await self._trace(row, outcome, purpose)
 
     def _host(self, inputs: dict[str, Any], purpose: str, seed: int, trial: int) -> Host:
         host = host_for(self.gateway, self.grader.tools_for(inputs), purpose, seed, trial)

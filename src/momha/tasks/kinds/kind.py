@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,7 +20,8 @@ from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.metrics import Metric, mean_score
 from momha.tasks.task import Probe, Row, Task, TaskInfo, ToolInfo
 
-Act = Callable[[UseTool], Awaitable[Outcome]]  # Runs the harness on one example, with these as the kind's tools.
+Waiting = Callable[[], AbstractContextManager[None]]  # Put around each wait for a model or a tool of the user's.
+Act = Callable[[UseTool, Waiting], Awaitable[Outcome]]  # Runs the harness on one example, with the kind's own tools.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from momha.tasks.files.harbor_tasks import INSTRUCTION, TASK, task_folders
 from momha.tasks.kinds.kind import Act, Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.kinds.terminal import harbor
-from momha.tasks.kinds.terminal.episodes import SHELL, play
+from momha.tasks.kinds.terminal.attempts import play
+from momha.tasks.kinds.terminal.episodes import SHELL
 from momha.tasks.kinds.terminal.moves import TerminalRecipe, terminal_moves
 from momha.tasks.task import Row, Task, TaskInfo
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from momha.base.errors import InputError
+from momha.models.config import Model
 from momha.tasks import splits
 from momha.tasks.files.harbor_tasks import INSTRUCTION, task_folders
 from momha.tasks.kinds.terminal import harbor
@@ -11,6 +12,7 @@ from momha.tasks.kinds.terminal.moves import TURNS
 from momha.tasks.task import Task
 
 CONCURRENCY = 4  # Each example is a whole machine.
+_REPLY_TOKENS = 8192  # One command may hold a whole file.
 _OWN_OPTIONS = ("environment", "keep_processes", "turns", "commands")
 
 
@@ -42,6 +44,12 @@ def _sizes(task: Task) -> dict[str, int]:
     left = len(task_folders(task.data)) - max(task.train_size or 1, 1)
     test = task.test_size or min(left - (task.search_size or left // 2), splits.TEST_CAP)
     return {"test_size": max(test, 1), "search_size": max(min(left - test, splits.SEARCH_CAP), 1)}
+
+
+def with_longer_replies(models: dict[str, Model]) -> dict[str, Model]:
+    """For hosted models with no cap of the user's. A local model's context has no room for it."""
+    hosted = (alias for alias, model in models.items() if model.provider != "local" and not model.reply_tokens)
+    return models | {alias: models[alias].model_copy(update={"reply_tokens": _REPLY_TOKENS}) for alias in hosted}
 
 
 def limits_for(tasks: list[Task]) -> dict[str, Any]:

@@ -1,26 +1,26 @@
-"""One example: an environment is started, the harness acts in it, and Harbor's verifier scores what is left."""
+"""One episode: an environment is started, the harness acts in it, and Harbor's verifier scores what is left."""
 
 import asyncio
 import json
+import math
 import shlex
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from momha.base.errors import HarnessError, InputError, StoppedError
-from momha.sandbox.outcome import Outcome
-from momha.tasks.files.harbor_tasks import task_digest
-from momha.tasks.kinds.kind import Act, Grade
-from momha.tasks.kinds.terminal import harbor
-from momha.tasks.task import Row, TaskInfo, ToolInfo
+from momha.base.errors import HarnessError
+from momha.tasks.kinds.kind import Grade
+from momha.tasks.kinds.terminal import harbor, verifier_output
+from momha.tasks.kinds.terminal.clock import Clock
+from momha.tasks.task import TaskInfo, ToolInfo
 
 _USUAL_SECONDS, _MOST_SECONDS = 120, 3600
-_LONGEST_COMMAND = 60_000  # Linux takes 128 kB in one argument, and a back end may quote it once more.
+_LONGEST_COMMAND = 60_000  # Linux takes 128 kB in one variable, and base64 adds a third.
 _LONGEST_LINE = 2**22
-_ATTEMPTS, _PAUSE_SECONDS, _TEARDOWN_SECONDS = 3, 1, 120
+_TEARDOWN_SECONDS = 120
 SHELL = ToolInfo(
     name="shell",
     signature=f"(command, timeout={_USUAL_SECONDS})",
@@ -29,46 +29,72 @@ SHELL = ToolInfo(
 )
 
 
-class _BrokenError(Exception):
-    """The episode gave no reward."""
+class BrokenError(Exception):
+    """The episode gave no reward. The cause `machine` is never the agent's doing, and `refused` never passes."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 @dataclass
-class _Episode:
+class Episode:
+    folder: Path
     process: asyncio.subprocess.Process
     log: IO[bytes]
-    ending: dict[str, Any] | None = None
-    commands: int = 0
+    is_control: bool
+    clock: Clock = field(default_factory=lambda: Clock(None))
+    broken: BrokenError | None = None
+    last_command: str | None = None
 
-    async def ask(self, line: bytes) -> dict[str, Any]:
-        """Any answer may be the last one: the time limit does not wait for the harness."""
+    async def ask(self, message: dict[str, Any] | bytes) -> dict[str, Any]:
         assert self.process.stdin and self.process.stdout
-        if self.ending is None:
-            self.process.stdin.write(line)
-            if not (said := await self.process.stdout.readline()).endswith(b"\n"):
-                self.log.seek(0)
-                raise _BrokenError(f"Harbor ended: {harbor.last_words(self.log.read())}")
-            answer: dict[str, Any] = json.loads(said)
-            if "refused" in answer:
-                raise InputError(answer["refused"])
-            if "error" in answer:
-                raise _BrokenError(answer["error"])
-            if "reward" not in answer:
-                return answer
-            self.ending = answer
-        return self.ending
+        self.process.stdin.write(message if isinstance(message, bytes) else harbor.as_line(message))
+        if not (said := await self.process.stdout.readline()).endswith(b"\n"):
+            self.log.seek(0)
+            raise BrokenError("machine", f"Harbor ended: {harbor.last_words(self.log.read())}")
+        answer: dict[str, Any] = json.loads(said)
+        if "refused" in answer:
+            raise BrokenError("refused", answer["refused"])
+        if output := answer.get("tests_output"):
+            if answer["online"] and not answer.get("reward") and verifier_output.shows_failed_download(output):
+                answer |= {"cause": "download", "error": "its tests could not download what they need"}
+            ending = answer.get("cause") or f"reward-{answer['reward']:g}"
+            await asyncio.to_thread(verifier_output.keep, self.folder, "control-" * self.is_control + ending, output)
+        if "error" in answer:
+            raise BrokenError(answer["cause"], answer["error"])
+        return answer
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._refuse_if_over()
+        with self.clock.paused():
+            yield
 
     async def shell(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        line = harbor.as_line(_checked(arguments))
-        self.commands += 1
-        answer = await self.ask(line)
-        if self.ending:
-            raise HarnessError("time-limit", "the task's time limit has passed")
+        self.clock.run()
+        self._refuse_if_over()
+        asked = _checked(arguments)
+        self.last_command = asked["command"]
+        try:
+            answer = await self.ask(asked | {"timeout": max(math.ceil(min(asked["timeout"], self.clock.left)), 1)})
+        except BrokenError as error:
+            self.broken, answer = error, {}
+        self._refuse_if_over()
         return answer
 
     async def verify(self) -> Grade:
-        ending = await self.ask(harbor.as_line({"finish": True}))
-        return Grade(ending["reward"], "time-limit" if ending["out_of_time"] else None)
+        if self.broken:
+            raise self.broken
+        fault = "time-limit" if self.clock.left <= 0 else None
+        return Grade((await self.ask({"finish": True}))["reward"], fault)
+
+    def _refuse_if_over(self) -> None:
+        """A harness may catch these, but gets no more commands or replies."""
+        if self.broken:
+            raise HarnessError("machine", "the task's machine does not answer")
+        if self.clock.left <= 0:
+            raise HarnessError("time-limit", "the task's time limit has passed")
 
 
 def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -84,7 +110,7 @@ def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def _started(folder: Path, info: TaskInfo) -> AsyncIterator[_Episode]:
+async def started(folder: Path, info: TaskInfo, is_control: bool = False) -> AsyncIterator[Episode]:
     """The bridge tears down when its input closes, as it also does when this process is killed."""
     environment, keeps = info.resources["environment"], "processes" in info.resources
     command, job = harbor.bridge(environment, job="episode", task=str(folder), keep_processes=keeps)
@@ -99,41 +125,11 @@ async def _started(folder: Path, info: TaskInfo) -> AsyncIterator[_Episode]:
             start_new_session=True,  # Ctrl-C must not cut the teardown short.
         )
         try:
-            episode = _Episode(process, log)
-            await episode.ask(job)
+            episode = Episode(folder, process, log, is_control)
+            episode.clock = Clock((await episode.ask(job))["seconds"])
             yield episode
         finally:
             assert process.stdin
             process.stdin.close()
             with suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), _TEARDOWN_SECONDS)
-
-
-async def play(row: Row, info: TaskInfo, act: Act) -> tuple[Outcome, Grade]:
-    """What the harness left is verified even if it failed, as Harbor does for an agent that runs out of time."""
-    folder = Path(row.reference["folder"])
-    if await asyncio.to_thread(task_digest, folder) != row.reference["digest"]:
-        raise InputError(f"The task {folder} has changed or gone since this run began. Restore it, or start a new run.")
-    spoiled: list[Outcome] = []
-    for attempt in range(_ATTEMPTS):
-        await asyncio.sleep(attempt * _PAUSE_SECONDS)
-        try:
-            async with _started(folder, info) as episode:
-                outcome = await act(episode.shell)
-                spoiled += [outcome] * bool(episode.commands)
-                return outcome, await episode.verify()
-        except _BrokenError as error:
-            cause = str(error)
-    # Else one agent that wrecks its machine, or makes the tests hang, would stop the search at every resume.
-    if len(spoiled) == _ATTEMPTS and await _verifies_untouched(folder, info):
-        return spoiled[-1], Grade(0, "broke-environment")
-    raise StoppedError(f"The task {folder} gave no score in {_ATTEMPTS} attempts: {cause}")
-
-
-async def _verifies_untouched(folder: Path, info: TaskInfo) -> bool:
-    try:
-        async with _started(folder, info) as episode:
-            await episode.verify()
-    except _BrokenError:
-        return False
-    return True

@@ -14,11 +14,11 @@ from momha.base.errors import InputError, StoppedError
 from momha.base.storage import cache_folder
 from momha.base.text import one_line
 from momha.tasks.files.harbor_tasks import task_folders
+from momha.tasks.kinds.terminal import host_variables
 
 REGISTRY, BUBBLEWRAP = "harbor:", "bubblewrap"
 PACKAGES = ("harbor==0.26.*", "dockerfile-parse==2.*")
 _START = "import sys; sys.path.append(sys.argv[1]); from bridge.jobs import main; main()"
-_MODEL_SETTINGS = ("OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "MOMHA_")
 _CHECK_SECONDS = 300
 
 
@@ -64,12 +64,7 @@ def as_line(message: dict[str, Any]) -> bytes:
 
 
 def variables(environment: str = "") -> dict[str, str]:
-    """A task can ask Harbor for any of these. Other back ends need their settings and keys, but never a model's."""
-    if environment == BUBBLEWRAP:
-        kept = {name: os.environ[name] for name in ("PATH", "HOME", "TMPDIR") if name in os.environ}
-    else:
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(_MODEL_SETTINGS)}
-    return kept | {"HARBOR_TELEMETRY": "0"}
+    return host_variables.for_harbor(is_bare=environment == BUBBLEWRAP)
 
 
 def last_words(output: bytes) -> str:
@@ -78,6 +73,8 @@ def last_words(output: bytes) -> str:
 
 def check(environment: str, folders: list[Path]) -> str:
     """That the back end is ready and takes each of these tasks. Gives Harbor's version."""
+    for folder in folders:
+        host_variables.refuse_requests(folder)
     command, job = bridge(environment, job="check", tasks=list(map(str, folders)))
     try:
         done = subprocess.run(

@@ -134,17 +134,26 @@ class Bubblewrap(BaseEnvironment):
         output: IO[bytes] | None,
         errors: int,
     ) -> int:
-        line = list(_bwrap(self._root))
+        program, *options = _bwrap(self._root)
         for name in sorted(self._image.writable):
-            line += ["--bind", str(self._files / name), f"/{name}"]
+            options += ["--bind", str(self._files / name), f"/{name}"]
         for name, value in variables.items():
-            line += ["--setenv", name, value]
+            options += ["--setenv", name, value]
+        if any("\0" in option for option in options):  # It would begin another option.
+            raise ValueError("a variable or a folder's name holds a NUL")
         memory, size = self.task_env_config.memory_mb or _MEMORY_MB, self.task_env_config.storage_mb or _FILE_MB
         start = f"ulimit -c 0 -d {memory * 1024} -f {size * 1024} -u {_PROCESSES}; cd {shlex.quote(cwd)} || exit"
-        line += ["--remount-ro", "/", "/bin/bash", "-c", f"{start}\n{command}"]
-        process = await asyncio.create_subprocess_exec(
-            *line, stdin=given or subprocess.DEVNULL, stdout=output or subprocess.DEVNULL, stderr=errors, env={}
-        )
+        with tempfile.TemporaryFile() as hidden:  # The sandbox sees bwrap's own arguments, and `pgrep -f` matches them.
+            hidden.write(b"".join(os.fsencode(option) + b"\0" for option in (*options, "--remount-ro", "/")))
+            hidden.seek(0)
+            process = await asyncio.create_subprocess_exec(
+                *(program, "--args", str(hidden.fileno()), "/bin/bash", "-c", f"{start}\n{command}"),
+                stdin=given or subprocess.DEVNULL,
+                stdout=output or subprocess.DEVNULL,
+                stderr=errors,
+                env={},
+                pass_fds=[hidden.fileno()],
+            )
         try:
             return await process.wait()
         finally:

@@ -23,6 +23,8 @@ from . import RefusedError
 from .relay import Relay
 
 Message = dict[str, Any]
+_NEVER = 10**8  # Seconds. momha keeps the agent's clock, as only it knows when the model is being waited for.
+_KEPT_OUTPUT = 100_000
 
 
 def main() -> None:
@@ -110,27 +112,45 @@ async def _until_closed(job: Message, lines: asyncio.StreamReader, send: Any) ->
 
 
 async def _episode(job: Message, scratch: Path, asked: asyncio.Queue[Message], send: Any) -> Message:
-    """Neither the verifier's output nor its files leave this function: they may quote the tests."""
+    """What may quote the tests leaves this function only as `tests_output`."""
     config = TrialConfig(
         task=TaskConfig(path=job["task"]),
         trials_dir=scratch,
-        agent=AgentConfig(import_path=Relay.import_path()),
+        agent=AgentConfig(import_path=Relay.import_path(), override_timeout_sec=_NEVER),
         environment=_environment(job),
     )
     trial = await Trial.create(config)
     relay = trial.agent
-    relay.connect(asked, send, job["keep_processes"])
+    relay.connect(asked, send, job["keep_processes"], trial.task.config.agent.timeout_sec)
     trial.add_hook(TrialEvent.AGENT_END, lambda _: relay.clear_away(trial.agent_environment))
     result = await trial.run()
     failure = result.exception_info
     if failure and failure.exception_type == RefusedError.__name__:
         raise RefusedError(failure.exception_message)
     if failure and not relay.began:
-        return {"error": f"its environment did not start: {failure.exception_message:.1000}"}
-    if relay.fault or not result.verifier_result:
-        return {"error": relay.fault or f"its verifier gave no reward ({failure and failure.exception_type})"}
-    out_of_time = bool(failure and failure.exception_type == "AgentTimeoutError")
-    return {"reward": _reward(result.verifier_result.rewards or {}, trial, job["task"]), "out_of_time": out_of_time}
+        return {"cause": "machine", "error": f"its environment did not start: {failure.exception_message:.1000}"}
+    if relay.fault:
+        return dict(relay.fault)
+    settings = trial.task.config
+    network = settings.verifier.network_mode or (settings.verifier.environment or settings.environment).network_mode
+    tests = {"tests_output": _end_of(trial.paths.test_stdout_path), "online": network != "no-network"}
+    if result.verifier_result:
+        return tests | {"reward": _reward(result.verifier_result.rewards or {}, trial, job["task"])}
+    kind = failure.exception_type if failure else ""
+    cause = {"VerifierTimeoutError": "tests-timed-out", "EnvironmentStartTimeoutError": "machine"}.get(
+        kind, "no-reward"
+    )
+    return tests | {"cause": cause, "error": f"its verifier gave no reward ({kind})"}
+
+
+def _end_of(path: Path) -> str:
+    """Code under test could have left a link or a pipe there."""
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                file.seek(max(path.stat().st_size - _KEPT_OUTPUT, 0))
+                return file.read(_KEPT_OUTPUT).decode(errors="replace")
+    return ""
 
 
 def _reward(rewards: dict[str, float], trial: Any, task: str) -> float:
