@@ -114,6 +114,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     tasks = [terminal.completed(Task(**each.task | for_tasks), models[MAIN].provider == "local") for each in projects]
     if any(map(terminal.is_terminal, tasks)):
         search, limits = {"concurrency": terminal.CONCURRENCY} | search, terminal.limits_for(tasks) | limits
+        models = terminal.with_longer_replies(models)
     chosen: dict[str, Any] = search | given | {"limits": limits}
     start_from = chosen.pop("start_from", None)
     return Job(
