@@ -345,6 +345,10 @@ def unfit(add_node):
         ("import sys; sys.modules['momha'] = None", "has no momha"),
         ("import sys; sys.path.insert(0, {older!r})", "has momha with the source .* Install the same"),
         (
+            "import momha.cluster.packages as p; p.installed = lambda real=p.installed: real() | dict(numpy='1.0')",
+            r"lacks the driver's numpy \S+ \(it has 1.0\)\. Install",
+        ),
+        (
             "import momha.sandbox.selftest as t; t._PROBE = t._PROBE.replace('continue', 'pass')",
             "is refused. The confinement self-test failed",
         ),

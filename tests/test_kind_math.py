@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import signal
 import sys
 
 import pytest
@@ -7,6 +9,7 @@ from scripted import Say
 from support import harness, write_csv
 
 import momha
+from momha.evaluation.grading import Workshop
 
 ECHO = harness('import json\nreturn {"prediction": json.loads(example["problem"])[1]}')
 # The answer cell, the prediction, and the fault.
@@ -60,6 +63,21 @@ def test_equivalent_answers_pass_and_lists_of_candidates_do_not(evaluate):
 def test_a_prediction_that_hangs_sympy_costs_only_its_row(evaluate):
     cases = [("3", "9^{9^{9^{9}}}", "not-comparable"), ("2x", "x+x", None)]
     assert faults(evaluate, cases) == ["not-comparable", None]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="kills the Linux worker")
+def test_a_killed_verifier_stops_the_run_and_gives_no_score(evaluate, monkeypatch):
+    start = Workshop.confined
+
+    async def start_and_kill(*arguments):
+        verifier = await start(*arguments)
+        os.killpg(verifier.process._leader, signal.SIGKILL)
+        return verifier
+
+    monkeypatch.setattr(Workshop, "confined", start_and_kill)
+    with pytest.raises(momha.StoppedError, match="scorer or tool was killed"):
+        faults(evaluate, [("2x", "x+x", None)])
 
 
 def test_the_baseline_reads_replies_to_a_users_prompt(evaluate, server, tmp_path):

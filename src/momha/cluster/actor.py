@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from momha.base.errors import InputError, MomhaError
+from momha.cluster import packages
 from momha.cluster.messages import Ask, Raised, Record, asking, pack, unpack
 from momha.models.calls import Embedder, Provider, TransientError
 from momha.models.config import Model
@@ -63,6 +64,9 @@ class Actor:
             return pack(await getattr(self, f"_{name}")(*arguments))
         except (MomhaError, TransientError, WorkerLostError) as error:
             return pack(Raised.of(error))
+
+    async def _packages(self) -> dict[str, str]:
+        return packages.installed()
 
     async def _open(self, number: int, limits: Limits, hidden: list[Path]) -> None:
         self._sandboxes[number] = await self._hold(number).enter_async_context(open_sandbox(limits, hidden))

@@ -1,16 +1,17 @@
 """An embedded model on every node that can find the driver's weights, or else on the driver."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from momha.base.errors import InputError, StoppedError
 from momha.cluster.nodes import Node, Nodes, log, new_number
-from momha.models.calls import Embedder, Provider, RawVectors, Reply, Request
+from momha.models.calls import Embedder, Provider, RawVectors, Reply, Request, TransientError
 from momha.sandbox.outcome import NodeLostError
 
 _Here = TypeVar("_Here", Provider, Embedder)
+_FAILURES_IN_A_ROW = 2
 
 
 class _Spread(Generic[_Here]):
@@ -22,6 +23,7 @@ class _Spread(Generic[_Here]):
         self._loading: dict[Node, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._loaded: set[Node] = set()
         self._unable: set[Node] = set()
+        self._failures: Counter[Node] = Counter()
 
     async def close(self) -> None:
         await self._here.close()
@@ -29,9 +31,18 @@ class _Spread(Generic[_Here]):
     async def _infer(self, method: str, *arguments: Any) -> Any:
         while self._nodes.left(self._unable):
             with suppress(NodeLostError), self._nodes.least_busy(self._unable) as node:
+                earlier = self._failures[node]
                 try:
                     if await self._load(node):
-                        return await node.order("infer", self._number, method, arguments)
+                        answer = await node.order("infer", self._number, method, arguments)
+                        self._failures[node] = 0
+                        return answer
+                except TransientError as error:  # A node that fails fast is the least busy, and would get every retry.
+                    if self._failures[node] == earlier:  # One crash fails all the calls under way, and counts once.
+                        self._failures[node] += 1
+                    if self._failures[node] < _FAILURES_IN_A_ROW:
+                        raise
+                    self._leave_out(node, error)
                 except (InputError, StoppedError) as error:
                     self._leave_out(node, error)
         return await getattr(self._here, method)(*arguments)

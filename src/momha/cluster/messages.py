@@ -3,7 +3,7 @@
 import pickle
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -49,6 +49,7 @@ class Ask:
     what: Literal["chat", "embed", "tool"]
     arguments: tuple[Any, ...]
     train_row: int | None = None
+    astray: bool = False  # The record lacks it, and holds uses of tools that the step has not come to.
 
     def key(self) -> str:
         arguments = self.arguments[0].as_json() if self.what == "chat" else self.arguments
@@ -72,11 +73,12 @@ def asking(record: Record, ask_driver: Callable[[Ask], Awaitable[Any]]) -> Host:
     recorded: dict[str, deque[Any]] = defaultdict(deque)
     for ask, answer in record:
         recorded[ask.key()].append(answer)
+    tool_uses = [recorded[ask.key()] for ask, _ in record if ask.what == "tool"]
 
     async def use(what: Literal["chat", "embed", "tool"], train_row: int | None, *arguments: Any) -> Any:
         ask = Ask(what, arguments, train_row)
         earlier = recorded.get(ask.key()) if recorded else None
-        return unwrapped(earlier.popleft() if earlier else await ask_driver(ask))
+        return unwrapped(earlier.popleft() if earlier else await ask_driver(replace(ask, astray=any(tool_uses))))
 
     chat, embed, tool = partial(use, "chat", None), partial(use, "embed", None), partial(use, "tool", None)
     return Host(chat, embed, tool, lambda row: partial(use, "tool", row))

@@ -9,6 +9,7 @@ from typing import Any
 
 from momha.base.errors import InputError, StoppedError
 from momha.base.tasking import gather
+from momha.cluster import packages
 from momha.cluster.actor import Actor
 from momha.cluster.messages import pack, unpack, unwrapped
 from momha.sandbox.outcome import NodeLostError
@@ -85,6 +86,7 @@ async def open_nodes() -> AsyncIterator[Nodes]:
         raise StoppedError("No node of the cluster has a CPU. Add one with: ray start --address HOST:PORT")
     nodes, installed = Nodes(), _installation()
     inspect, actor, own = ray.remote(installed), ray.remote(Actor), installed()
+    own_packages = packages.installed()
 
     async def enlist(about: dict[str, Any]) -> None:
         address = about["NodeManagerAddress"]
@@ -98,7 +100,9 @@ async def open_nodes() -> AsyncIterator[Nodes]:
         if theirs != own:
             raise InputError(f"The node {address} has {theirs}, and the driver has {own}. Install the same on both.")
         handle = actor.options(**placed, max_concurrency=_ORDERS_AT_ONCE).remote()
-        nodes.append(Node(address, about["Resources"]["CPU"], handle))
+        nodes.append(node := Node(address, about["Resources"]["CPU"], handle))
+        with suppress(NodeLostError):
+            packages.require_same(own_packages, await node.order("packages"), address)
 
     try:
         await gather(map(enlist, offered))

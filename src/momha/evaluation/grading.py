@@ -16,7 +16,7 @@ from momha.base.text import shorten
 from momha.evaluation.probing import grade_probe
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Host, Learned, NodeLostError, Outcome, Program, Sandbox, UseTool
+from momha.sandbox.outcome import Host, Learned, NodeLostError, Outcome, Program, Sandbox, UseTool, WorkerLostError
 from momha.tasks import kinds, own_code
 from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.kind import Grade
@@ -32,23 +32,39 @@ T = TypeVar("T")
 
 
 @dataclass
+class _Kept:
+    """A confined program cannot signal another process, so this one's death must not be laid on a harness."""
+
+    learning: Outcome
+    process: Learned
+    dead: bool = False
+
+    async def run(self, example: dict[str, Any], seed: int, host: Host) -> Outcome:
+        try:
+            return await self.process.run(example, seed, host)
+        except WorkerLostError:
+            self.dead = True
+            raise StoppedError("The process of a scorer or tool was killed. Is the machine short of memory?") from None
+
+
+@dataclass
 class Workshop:
     """The confined processes that scorers and tools keep, until `held` is closed."""
 
     held: AsyncExitStack
     hidden: list[Path] = field(default_factory=list)
     opener: Callable[[Limits, list[Path]], AbstractAsyncContextManager[Sandbox]] = field(default=open_sandbox)
-    _started: dict[str, Learned] = field(default_factory=dict)
+    _started: dict[str, _Kept] = field(default_factory=dict)
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def confined(self, source: str, limits: Limits) -> Learned:
         async with self._lock:
-            if source not in self._started:
+            if source not in self._started or self._started[source].dead:
                 sandbox = await self.held.enter_async_context(self.opener(limits, self.hidden))
                 learned = await self.held.enter_async_context(sandbox.learn(Program(source, {}, []), Host()))
                 if failure := learned.learning.failure:
                     raise StoppedError(f"The scorer's process did not start: {failure.message}")
-                self._started[source] = learned
+                self._started[source] = _Kept(learned.learning, learned)
         return self._started[source]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Host
+from momha.sandbox.outcome import Host, Outcome
 from momha.tasks.kinds.kind import Bench, Grade
 from momha.tasks.kinds.math.notation import candidates, given_answer, plainly_equal, tidy, written
 
@@ -34,13 +34,20 @@ async def grade(prediction: Any, wanted: str, bench: Bench) -> Grade:
     if len(offered) > _MOST_FORMS or False in plain.values():
         return Grade(0, fault, feedback)
     for each in (each for each in offered if plain[each] is None):
-        verifier = await bench.confined(_verifier(), _LIMITS)
-        outcome = await verifier.run({"wanted": wanted, "given": each}, 0, Host())
+        outcome = await _compare(wanted, each, bench)
         if outcome.failure or outcome.result is None:
             return Grade(0, "not-comparable", f"{feedback} Comparing them took too much time or memory.")
         if not outcome.result["prediction"]:
             return Grade(0, fault, feedback)
     return Grade(1)
+
+
+async def _compare(wanted: str, given: str, bench: Bench) -> Outcome:
+    verifier, pair = await bench.confined(_verifier(), _LIMITS), {"wanted": wanted, "given": given}
+    outcome = await verifier.run(pair, 0, Host())
+    if outcome.failure and outcome.failure.kind == "crash":  # Once may be the machine's doing. Twice is the answer's.
+        return await verifier.run(pair, 0, Host())
+    return outcome
 
 
 @cache
