@@ -22,20 +22,13 @@ from pathlib import Path
 import aiohttp
 import openai
 from aiohttp import web
+from speed import HARNESS
 
 import momha
 
 QUICK = "--quick" in sys.argv
 REQUESTS, CLIENTS = (64, 64) if QUICK else (2000, 64)
 SIZES = (100,) if QUICK else (100, 20_000)
-HARNESS = """
-class Harness:
-    def __init__(self, client, config=None):
-        self.client = client
-
-    def run(self, example):
-        return {"prediction": self.client.chat(example["text"]).text}
-"""
 RETRIEVING = """
 from momha.kit import Index
 

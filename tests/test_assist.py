@@ -106,7 +106,7 @@ def test_references_own_rubrics_and_rows_without_either(judged):
     rows = [
         {"messages": "Is the kettle covered?", "reference": "11 months", "rubric": ""},
         {"messages": "Is the lamp covered?", "reference": "15 months", "rubric": ""},
-        {"messages": json.dumps(logged), "reference": "", "rubric": ""},
+        {"messages": str(logged), "reference": "", "rubric": ""},
         {"messages": "Hello", "reference": "", "rubric": "- Thanks them.\n- Gives a figure."},
         {"messages": "Anyone there?", "reference": "", "rubric": ""},
     ]

@@ -26,7 +26,7 @@ from momha.search.admission import Admission
 from momha.search.allowance import Allowance, whole_budget
 from momha.search.context import Observer, Search
 from momha.search.finish import finish
-from momha.tasks import own_code
+from momha.tasks import kinds, own_code
 from momha.tasks.judging.judge import Judge
 from momha.tasks.judging.sources import Sources
 from momha.tasks.task import Dataset
@@ -44,7 +44,8 @@ async def open_evaluator(
     try:
         async with AsyncExitStack() as held:
             cluster = await held.enter_async_context(open_cluster(settings.ray)) if settings.ray else None
-            for_harnesses = cluster.for_harnesses if cluster else open_sandbox
+            stays_here = kinds.get(dataset.info.kind).episodic  # As its environments do.
+            for_harnesses = cluster.for_harnesses if cluster and not stays_here else open_sandbox
             sandbox = await held.enter_async_context(for_harnesses(settings.limits, hidden))
             workshop = Workshop(held, hidden, cluster.for_scorers if cluster else open_sandbox)
             budget = Budget(ledger, whole_budget(settings))

@@ -4,7 +4,7 @@ import re
 from importlib.metadata import distributions
 
 from momha.base.errors import InputError
-from momha.sandbox.setup import _import_path
+from momha.sandbox.setup import import_path
 
 _NO_MATTER = {"pip", "setuptools", "uv", "wheel", "momha"}  # Installers, and what is compared by its source.
 _MOST_NAMED = 10
@@ -13,7 +13,7 @@ _MOST_NAMED = 10
 def installed() -> dict[str, str]:
     """Versions by name."""
     found: dict[str, str] = {}
-    for about in (each.metadata for each in distributions(path=_import_path())):
+    for about in (each.metadata for each in distributions(path=import_path())):
         if "Name" in about:  # An upgrade that was cut short leaves an empty folder.
             found.setdefault(re.sub(r"[-_.]+", "-", about["Name"]).lower(), about["Version"])
     return found

@@ -21,6 +21,8 @@ from momha.sandbox.outcome import Failure, Host, Learned, Outcome, Program, Work
 from momha.sandbox.worker import landlock
 from momha.sandbox.worker.scratch import scratch_in
 
+_DYING_SECONDS = 0.2  # If the whole harness was killed, its examples may be seen to end before it does.
+
 
 def _order_pair() -> tuple[socket.socket, socket.socket]:
     return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -144,8 +146,10 @@ class _HarnessProcess:
                 with suppress(ProcessLookupError):
                     if self._is_member(pid):
                         os.kill(pid, signal.SIGKILL)
-        if outcome.failure and outcome.failure.kind == "crash" and self._is_gone():
-            raise WorkerLostError
+        if outcome.failure and outcome.failure.kind == "crash":
+            await asyncio.sleep(_DYING_SECONDS)
+            if self._is_gone():
+                raise WorkerLostError
         return outcome
 
     async def _order_example(self, scratch: str, talk: socket.socket) -> None:

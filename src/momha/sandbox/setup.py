@@ -32,7 +32,7 @@ _BOOT = (
 def command(worker: str, descriptor: int) -> list[str]:
     """Its settings follow as one line on stdin."""
     module = f"momha.sandbox.worker.{worker}"
-    return [sys.executable, "-S", "-P", "-c", _BOOT, json.dumps(_import_path()), module, str(descriptor)]
+    return [sys.executable, "-S", "-P", "-c", _BOOT, json.dumps(import_path()), module, str(descriptor)]
 
 
 def settings_line(**settings: Any) -> bytes:
@@ -51,7 +51,7 @@ def _libraries() -> list[Path]:
     return list(dict.fromkeys(Path(entry).resolve() for entry in (*stdlib, *on_path) if entry))
 
 
-def _import_path() -> list[str]:
+def import_path() -> list[str]:
     return list(dict.fromkeys(map(str, (*_libraries(), *(p.parent for p in _kit_needs()), PACKAGE.parent))))
 
 

@@ -1,6 +1,6 @@
 """The `messages` input: a conversation up to the turn that is to be answered."""
 
-import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +10,7 @@ from typing import Any
 from momha.base.errors import InputError
 from momha.base.storage import digest
 from momha.kit import normalise
+from momha.tasks.structured import decoded
 from momha.tasks.task import Row
 
 MESSAGES = "messages"
@@ -20,17 +21,15 @@ _ROLES = {
     **dict.fromkeys(("assistant", "gpt", "ai", "bot", "agent", "model"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
 }
+_LIST_START = re.compile(r"\s*\[\s*[{\]]")
 _MOST_BRANCHES = 3  # An opening with more continuations than this is a greeting that many conversations share.
 _DEEPEST_OPENING = 4
 
 
 def read_turns(cell: Any) -> Turns:
-    """From a list of messages, the same as JSON text, or the user's one message."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("[{", "[\n", "[ ", "[]")):
-        try:
-            cell = json.loads(cell, strict=False)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{MESSAGES} is not valid JSON: {error}") from None
+    """From a list of messages, the same as JSON or Python text, or the user's one message."""
+    if isinstance(cell, str) and _LIST_START.match(cell) and isinstance(cell := decoded(cell), str):
+        raise InputError(f"{MESSAGES} begin like a JSON list, but are not one: {cell!r:.60}")
     listed = cell if isinstance(cell, list) else [cell if isinstance(cell, dict) else {"role": "user", "content": cell}]
     return [turn for turn in map(_turn, listed) if turn["content"]]
 

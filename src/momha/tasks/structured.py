@@ -6,6 +6,8 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+_LONGEST_LITERAL = 100_000
+
 
 def decoded(cell: Any) -> Any:
     """The list or object that a cell spells in JSON, or as Python prints it. Any other cell stays as it is."""
@@ -14,5 +16,6 @@ def decoded(cell: Any) -> Any:
             return json.loads(cell, parse_constant=lambda _: None)
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return json.loads(json.dumps(ast.literal_eval(cell.strip())), parse_constant=lambda _: None)
+            if len(cell) <= _LONGEST_LITERAL:
+                return json.loads(json.dumps(ast.literal_eval(cell.strip())), parse_constant=lambda _: None)
     return cell

@@ -1,8 +1,6 @@
 """An assistant's next reply, judged against a rubric, a reference or a corpus."""
 
-import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from momha.base.errors import InputError
@@ -19,6 +17,7 @@ from momha.tasks.kinds.recipes import Move, Seen
 from momha.tasks.kinds.whole_file import cell
 from momha.tasks.metrics import Metric, mean_score
 from momha.tasks.safety.marking import named
+from momha.tasks.structured import decoded
 from momha.tasks.task import Row, Task, TaskInfo
 
 _CONVERSATION_NAMES = ("conversation_id", "thread_id", "session_id", "chat_id", "dialogue_id", "ticket_id")
@@ -89,9 +88,7 @@ def with_turns(inputs: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _own_rubric(given: Any) -> list[str]:
-    if isinstance(given, str) and given.lstrip().startswith('["'):
-        with suppress(ValueError):
-            given = json.loads(given)
+    given = decoded(given)
     if isinstance(given, dict) or (isinstance(given, list) and not all(isinstance(each, str) for each in given)):
         raise InputError("a row's rubric must be text, or a list of texts")
     return criteria_in(given if isinstance(given, list | str) else "")

@@ -8,7 +8,8 @@ from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks.columns import as_answer, names
 from momha.tasks.files import Record
-from momha.tasks.kinds.list_cells import as_items, unpacked
+from momha.tasks.kinds.list_cells import as_items
+from momha.tasks.structured import decoded
 
 _LISTS = ("options", "choices")
 _PREFIXES = [word + gap for word in ("option", "choice") for gap in ("_", " ", "")]
@@ -54,7 +55,7 @@ def options_of(record: Record) -> list[str]:
 def _given(record: Record) -> list[str]:
     for name in _LISTS:
         if as_answer(record.get(name)):
-            return as_items(_as_list(unpacked(record[name])), "\n|;", "the options")
+            return as_items(_as_list(decoded(record[name])), "\n|;", "the options")
     for family in _FAMILIES:
         if family[0] in record and family[1] in record:
             width = next((at for at, name in enumerate(family) if name not in record), len(family))

@@ -11,7 +11,7 @@ from momha.base.errors import StoppedError
 from momha.base.tasking import gather
 from momha.base.text import shorten
 from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Host, Outcome, WorkerLostError
+from momha.sandbox.outcome import Host, Outcome
 from momha.tasks.kinds.code.suites import MOST_SECONDS, Suite
 from momha.tasks.kinds.kind import Bench
 
@@ -71,10 +71,7 @@ async def run_tests(program: str, suite: Suite, bench: Bench) -> Verdict:
         relay.to_solution.put_nowait(None)
         return outcome
 
-    try:
-        solving, testing = await gather([solve(), test()])
-    except WorkerLostError:  # A confined program cannot signal another process, so this is not its doing.
-        raise StoppedError("The process that runs code was killed. Is the machine short of memory?") from None
+    solving, testing = await gather([solve(), test()])
     if not relay.solution_ready:  # None of the program has run.
         cause = solving.failure or testing.failure
         raise StoppedError(f"The process that runs code did not start: {cause.message if cause else 'it ended'}")

@@ -5,7 +5,8 @@ from typing import Any
 
 from momha.base.errors import InputError
 from momha.kit import normalise
-from momha.tasks.kinds.list_cells import as_items, unpacked
+from momha.tasks.kinds.list_cells import as_items
+from momha.tasks.structured import decoded
 
 SEPARATORS = ";|,"
 _FEWEST_JOINED = 0.1
@@ -16,7 +17,7 @@ def label_set(value: Any, known: list[str]) -> list[str]:
     if isinstance(value, str) and normalise(value) in map(normalise, known):
         return [value]
     items = [" ".join(item.split()) for item in as_items(value, SEPARATORS, "the labels") if item]
-    if not items and unpacked(value) != []:
+    if not items and decoded(value) != []:
         raise InputError("the labels are blank; write [] for none")
     return items
 
@@ -38,7 +39,7 @@ def mostly_repeat(uses: Counter[str]) -> bool:
 
 def are_sets(cells: list[Any], given_labels: list[str]) -> bool:
     """Lists are. A separator may be part of a label's name, so text is only if the same parts stand alone too."""
-    filled = [unpacked(cell) for cell in cells if cell not in (None, "") and cell == cell]
+    filled = [decoded(cell) for cell in cells if cell not in (None, "") and cell == cell]
     try:
         found = [frozenset(map(normalise, label_set(cell, given_labels))) for cell in filled]
     except InputError:

@@ -8,8 +8,8 @@ from momha.kit import normalise
 from momha.kit.text import words
 from momha.tasks.columns import as_answer
 from momha.tasks.files import Record
-from momha.tasks.kinds.list_cells import unpacked
 from momha.tasks.kinds.whole_file import ColumnFact, cell
+from momha.tasks.structured import decoded
 
 COLUMN = "evidence"
 _SHORTEST_UNSTOPPED = 8
@@ -22,7 +22,7 @@ def as_texts(inputs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _text(given: Any) -> str:
-    value = unpacked(given)
+    value = decoded(given)
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n".join(item.strip() for item in value).strip()
     if isinstance(value, list | dict):
