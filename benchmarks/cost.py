@@ -22,7 +22,7 @@ DATA, FOLDER, SEEDS = Path(os.environ["MOMHA_DATA"]), Path(sys.argv[1]), range(2
 TASKS = {
     "banking": (DATA / "banking77/train.csv", {}),
     "fever": ("bench:fever-symmetric", {"data_dir": DATA}),
-    "wnut": (DATA / "wnut17/wnut17train.conll", {}),
+    "wnut": (DATA / "wnut17/wnut17train.conll", {"candidates": 4}),  # For time: its prompts keep growing.
 }
 ALL_TRAIN_ROWS = {"train_size": 10**6, "progress": False}
 

@@ -154,11 +154,13 @@ def library(url, size):
 def slow_model(size):
     """Whole waves, as a last short one would lower the limit itself."""
     with light_server(0.5) as url:
-        for waves in (max(size // 250, 1), max(size // 60, 2)):
-            before, rows = calls_so_far(url), write_rows(256 * waves)
-            taken = seconds_for(partial(traced, "ask.py", rows, model="openai/slow", base_url=url, concurrency=256))
+        options, count = {"model": "openai/slow", "base_url": url, "concurrency": 256}, 256 * max(size // 60, 2)
+        evaluate = partial(momha.evaluate, split="all", progress=False)
+        for name, score in (("momha.evaluate", evaluate), ("in a run", traced)):
+            before, rows = calls_so_far(url), write_rows(count := count + 256)
+            taken = seconds_for(partial(score, "ask.py", rows, **options))
             share = (calls_so_far(url) - before) / taken / (256 / 0.5)
-            show(f"500 ms, 256 at once, {256 * waves:,} rows, traced", 100 * share, "% of the limit")
+            show(f"500 ms, 256 at once, {count:,} rows, {name}", 100 * share, "% of the limit")
 
 
 async def gates():

@@ -1,6 +1,7 @@
 """Running coroutines: several at once, and from code that is not async."""
 
 import asyncio
+import gc
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
@@ -10,6 +11,7 @@ from momha.base.errors import InputError
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 10
+_OBJECTS_A_COLLECTION = 50_000
 
 
 async def gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
@@ -66,8 +68,14 @@ class BackgroundLoop:
 
 
 def run_blocking(job: Coroutine[Any, Any, T]) -> T:
-    loop = BackgroundLoop()
+    """Traces are many objects and little garbage, so looking for it often would take a sixth of the time."""
+    loop, usual = BackgroundLoop(), gc.get_threshold()
+    is_first = 0 < usual[0] < _OBJECTS_A_COLLECTION
+    if is_first:
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
     try:
         return loop.run(job)
     finally:
+        if is_first:
+            gc.set_threshold(*usual)
         loop.close()

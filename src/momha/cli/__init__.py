@@ -1,5 +1,6 @@
 """The `momha` command. Commands import the library only when they run, so that `--help` is quick."""
 
+import gc
 import io
 import json
 import sys
@@ -11,6 +12,7 @@ from momha.base.text import plain
 from momha.cli import judging, preparing, reading, reporting, running, shipping, submitting, synthesising, transferring
 
 _INTERRUPTED = 130
+_OBJECTS_A_COLLECTION = 50_000  # Imports make many objects and little garbage.
 
 app = typer.Typer(
     help="Search for the best program around a frozen model, and prove it on held-out data.",
@@ -45,6 +47,7 @@ app.command("judge-check")(judging.judge_check)
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -58,6 +61,7 @@ def main() -> None:
     else:
         if status == _INTERRUPTED:
             _fail("Interrupted. What was paid for is kept, and `momha resume RUN` carries a search on.", status)
+    gc.freeze()  # Or Python looks through every object once more as it ends.
     sys.exit(status)
 
 

@@ -21,6 +21,7 @@ from momha.tasks.task import Row, part_of
 
 # One lost worker may be the machine's doing. Losing it again is the harness's.
 _ATTEMPTS = 2
+_FEW_CALLS = 32  # Below this, starting the next example is quick beside any call.
 _LOST = Failure(kind="crash", message="the process that ran learn() keeps dying")
 
 # Is given the traces as they fill up, and names the places to fill next.
@@ -93,7 +94,7 @@ class Evaluator(Stage):
         async def run_all(harnesses: Mapping[str, Learned]) -> None:
             for wave in waves(traces):
                 waiting = deque(at for at in wave if traces[at] is None)
-                await gather(work(harnesses, waiting) for _ in range(min(self.concurrency, len(waiting))))
+                await gather(work(harnesses, waiting) for _ in range(min(self._examples_at_once(), len(waiting))))
 
         for _ in range(_ATTEMPTS):
             try:
@@ -107,6 +108,15 @@ class Evaluator(Stage):
         else:
             await run_all({})
         return Evaluation(learning, [trace for trace in traces if trace])
+
+    def _examples_at_once(self) -> int:
+        """More than calls at once, so that a request is ready whenever a reply frees a place.
+
+        Not where an example may load something of the user's, which nothing else would limit.
+        """
+        info = self.info
+        loads_more = info.scorer or info.tools or kinds.get(info.kind).episodic
+        return self.concurrency if loads_more or self.concurrency < _FEW_CALLS else self.concurrency * 3 // 2
 
     async def settle(self) -> None:
         """Wait until the ledger holds every call that has been started."""

@@ -22,10 +22,13 @@ class Spend(BaseModel):
     priced_usd: float = Field(default=0.0, exclude=True, repr=False)  # The known part, which a budget counts.
 
     def add(self, charge: "Charge") -> None:
-        self.calls += charge.calls
-        self.tokens += charge.input_tokens + charge.output_tokens
-        self.priced_usd += charge.usd or 0
-        self.usd = None if self.usd is None or charge.usd is None else self.priced_usd
+        priced = self.priced_usd + (charge.usd or 0)
+        vars(self).update(  # Three totals a call, and pydantic is slow to assign.
+            calls=self.calls + charge.calls,
+            tokens=self.tokens + charge.input_tokens + charge.output_tokens,
+            priced_usd=priced,
+            usd=None if self.usd is None or charge.usd is None else priced,
+        )
 
     def in_words(self) -> str:
         dollars = "price unknown" if self.usd is None else f"${self.usd:.{4 if 0 < self.usd < 1 else 2}f}"

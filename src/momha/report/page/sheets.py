@@ -20,6 +20,7 @@ from momha.report.page.blocks import as_text, blocks, readable
 
 FORMAT = 1
 RIGHT, PARTLY, WRONG, FAILED, NOT_RUN = "rpwf-"
+_MOST_UNFINISHED = 300  # More traces than this wait for their candidate's end: they would be packed again and again.
 
 
 class Sheet(BaseModel):
@@ -58,7 +59,8 @@ class Sheets:
 
     def _make(self, candidate: Candidate) -> tuple[Sheet, str]:
         history = self._history
-        traces, source = history.traces(candidate.id).by_row(), history.source(candidate.id)
+        store, source = history.traces(candidate.id), history.source(candidate.id)
+        traces = {} if candidate.status == "unfinished" and store.count() > _MOST_UNFINISHED else store.by_row()
         packed = _pack(traces)
         sheet = Sheet(
             key=_key(candidate),
