@@ -141,7 +141,7 @@ def test_a_repair_leaves_the_good_file_and_a_twin_is_sent_back(search, brain):
     first = "\n".join(map(block, ["import os\n" + ASK, SOLVER]))
     search(in_turn(first, block(SOLVER) + "\n" + block("import sys\n" + ASK), block(ASK)), candidates=2)
     assert "same program as proposals/round-1.py" in brain.seen[-1].query
-    assert sorted(c.scores.tokens for c in momha.list_candidates("run").candidates[1:]) == [0, 42]
+    assert sorted((c.scores or c.partial).tokens for c in momha.list_candidates("run").candidates[1:]) == [0, 42]
 
 
 def test_a_file_that_stays_broken_is_recorded(search, brain):

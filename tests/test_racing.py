@@ -43,7 +43,7 @@ def test_the_beaten_stop_early_alike_at_any_concurrency_and_never_join_the_front
     sources = skilled(10), skilled(100), cheap
     result = search(*sources, concurrency=64)
     assert states("run") == [("scored", 60), ("beaten", 10), ("scored", 60), ("scored", 60)]
-    assert (result.best.id, result.candidates, result.beaten) == ("0002-listed", 3, 1)
+    assert (result.best.id, result.candidates, result.beaten) == ("0002-listed", 4, 1)
     assert momha.pareto("run").frontier == ["0003-listed", "0002-listed"]
     assert len(list(Path("run/history/0001-listed/traces").glob("[0-9a-f]*.json"))) == 10
     assert Path("run/history/0001-listed/summary.txt").read_text().startswith("Partial: beaten by 0000-baseline on 10")

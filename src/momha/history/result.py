@@ -35,7 +35,7 @@ class Result(BaseModel):
     confined: bool  # No proposer had a way to the test split.
     meets_limits: bool
     judge: str | None = None
-    beaten: int = 0  # Candidates that were stopped early. They are not among `candidates`.
+    beaten: int = 0  # Of the `candidates`, those that were stopped early.
 
 
 class Waiting(BaseModel):

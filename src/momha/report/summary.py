@@ -23,7 +23,7 @@ def next_steps(waiting: Waiting) -> str:
 def summary(result: Result) -> str:
     best = result.best
     headers = ["harness", "role", "search", "test", "safety", "tokens", "asks model"]
-    early = f", and stopped {result.beaten} early" * bool(result.beaten)
+    early = f", {result.beaten} of them in part" * bool(result.beaten)
     part = "Criterion" if result.judge else "Field"
     above = [
         "",

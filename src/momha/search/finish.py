@@ -63,7 +63,7 @@ async def finish(search: Search, stopped: str) -> Result:
         finalists=[tested[name] for name in finalists if name in tested],
         verdict=comparison.verdicts() if comparison else dict.fromkeys(("accuracy", "safety", "tokens"), "unproven"),
         spent=search.spent.model_copy(),
-        candidates=len(history.scores()),
+        candidates=sum(candidate.status in ("scored", "beaten") for candidate in history.candidates),
         stopped=stopped,
         test_reused=reused,
         method=history.rules.method.name,
