@@ -19,7 +19,7 @@ def run(*line, **options):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    url = f"git+{CHECKOUT.as_uri()}"
+    url = f"git+file://localhost{CHECKOUT}"
     run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, url)
     for python in sys.argv[1:]:
         for form, source in (("wheel", next(Path(folder).glob("*.whl")).as_uri()), ("git", url)):

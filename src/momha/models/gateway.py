@@ -14,12 +14,12 @@ from momha.base.storage import digest
 from momha.models import constraints
 from momha.models.budget import Budget
 from momha.models.cache import CallCache
-from momha.models.calls import Embedder, Embedding, Message, RefusedError, Reply, Request
+from momha.models.calls import Elsewhere, Embedder, Embedding, Message, RefusedError, Reply, Request
 from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, MAIN, Model, with_tasks
 from momha.models.dispatch import Caller, Dispatcher, PaidCall
 from momha.models.embeddings import Embeddings
 from momha.models.prices import Price
-from momha.models.providers import Elsewhere, connect, connect_embedder
+from momha.models.providers import connect, connect_embedder
 
 __all__ = ["Caller", "Gateway"]
 

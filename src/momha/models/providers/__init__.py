@@ -6,7 +6,6 @@ They load on use.
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
-from typing import Protocol
 
 from momha.base.errors import InputError
 from momha.models.calls import Embedder, Provider
@@ -14,14 +13,6 @@ from momha.models.config import Model
 
 PROVIDERS = {"local": "<hub id or path>", "openai": "<name>", "azure": "<deployment>", "anthropic": "<name>"}
 _CHAT_ONLY = {"anthropic"}
-
-
-class Elsewhere(Protocol):
-    """Other machines that can run an embedded model. Each method gives a stand-in for the one that is here."""
-
-    def provider(self, here: Provider) -> Provider: ...
-
-    def embedder(self, here: Embedder) -> Embedder: ...
 
 
 def fetch_weights(models: Iterable[Model]) -> None:

@@ -31,7 +31,7 @@ class Standing:
         history, latest = run.history, run.result()
         scores = history.scores()
         beaten = sum(each.status == "beaten" for each in history.candidates)
-        current = latest and (latest.candidates, latest.beaten) == (len(scores), beaten)
+        current = latest and (latest.candidates, latest.beaten) == (len(scores) + beaten, beaten)
         result = latest if current and not reopened_mark(run).exists() else None
         return cls(
             history=history,
