@@ -141,7 +141,7 @@ def test_a_budget_too_small_for_a_search_is_not_a_success(optimize, tmp_path):
 def test_the_time_budget_ends_the_search(optimize, server):
     server.script = lambda seen: time.sleep(0.1) or "billing"
     variants = [ASK.replace('example["text"]', f'"{n}. " + example["text"]') for n in range(100)]
-    result = optimize(proposer=Listed(*variants), candidates=100, max_time=8)
+    result = optimize(proposer=Listed(*variants), candidates=100, max_time=8, patience=0)
     assert "budget" in result.stopped and result.candidates < 100
 
 
