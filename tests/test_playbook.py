@@ -138,7 +138,7 @@ def test_moves_compose_into_harnesses_that_pass_every_gate(optimize, tmp_path):
             picked = {name: chance.choice(values) for name, values in options.items()}
             recipes.add(Recipe(examples=examples, count=2, second_look=second_look, **picked))
     sources = [render(recipe, prepare(task).info) for recipe in recipes]
-    optimize(task, proposer=Listed(*sources), candidates=len(sources))
+    optimize(task, proposer=Listed(*sources), candidates=len(sources), race=False, patience=0)
     candidates = momha.list_candidates(tmp_path / "run").candidates
     assert [(c.reason, c.scores and c.scores.failed) for c in candidates] == [(None, 0)] * (len(sources) + 1)
     assert max(source.count("\n") for source in sources) < 60
