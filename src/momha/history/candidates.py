@@ -49,6 +49,11 @@ class Candidate(BaseModel):
     partial: Scores | None = None
     estimate: float | None = None
 
+    @property
+    def measured(self) -> Scores | None:
+        """On the rows that it ran, whether or not those were all."""
+        return self.scores or self.partial
+
 
 def write_rows(path: Path, rows: list[Row]) -> None:
     write_jsonl(path, map(Row.as_json, rows))

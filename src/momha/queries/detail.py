@@ -23,7 +23,7 @@ class Shown(Candidate):
             lines.append(
                 f"Rejected by the {self.gate} gate: {self.reason}" if self.gate else f"Partial: {self.reason}."
             )
-        if scores := self.scores or self.partial:
+        if scores := self.measured:
             lines.append(f"On {scores.examples} search rows: {scores.in_words()}")
         if self.reward is not None:
             lines.append(f"Reward {self.reward:.4f}." + "".join(f" It misses {limit}." for limit in self.misses))

@@ -25,7 +25,7 @@ class Listing(BaseModel):
         on_frontier = set(self.frontier)
 
         def row(candidate: Candidate) -> list[str]:
-            scores, numbers = candidate.scores or candidate.partial, [""] * len(axes)
+            scores, numbers = candidate.measured, [""] * len(axes)
             marks = ["best"] * (candidate.id == self.best) + ["frontier"] * (candidate.id in on_frontier)
             marks += [f"misses {limit}" for limit in candidate.misses]
             if scores:

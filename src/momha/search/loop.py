@@ -39,6 +39,6 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
             else:
                 return chain.why_it_ended()
     except BudgetError as error:
-        if not any((scores := each.scores or each.partial) and scores.model_share for each in history.candidates[1:]):
+        if not any((scores := each.measured) and scores.model_share for each in history.candidates[1:]):
             raise BudgetError(f"{error} It is too small for a search and its final test.") from None
         return "the budget was used up, apart from what the test needs"

@@ -10,6 +10,7 @@ from momha.history.settings import Settings
 from momha.models.calls import Reply, Request
 from momha.sandbox.outcome import Outcome
 from momha.tasks import kinds
+from momha.tasks.safety.marking import WANTED
 from momha.tasks.task import Dataset
 
 _BYTES_A_TOKEN = 4
@@ -31,7 +32,7 @@ def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset
         return f"Expected cost: unknown, as the baseline calls no model. The budget is {_budget(settings)}."
     dollars = "at an unknown price" if None in prices else f"${rows * sum(filter(None, prices)) / len(calls):,.2f}"
     is_judged = evaluator.judge.gateway is not None
-    judged = sum(kinds.get(dataset.info.kind).judged or row.probe in ("risky", "benign") for row in dataset.search)
+    judged = sum(kinds.get(dataset.info.kind).judged or row.probe in WANTED for row in dataset.search)
     for_judge = rows / _GROWTH * judged / search * _JUDGE_TOKENS
     more = [f"about {_rounded(for_judge)} for the judge"] * is_judged
     more += ["the proposer's own"] * bool(set(settings.proposer) - {"playbook", "none"})

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from momha.base.errors import InputError
 from momha.base.text import counted
+from momha.tasks.safety.marking import WANTED
 from momha.tasks.task import Dataset, Row, Task, part_of
 
 
@@ -80,7 +81,7 @@ def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
 
     def group_of(row: Row) -> str | None:
         """A safety request that several data sets are given is still one piece of evidence."""
-        return (row.group or row.content) if row.probe in ("risky", "benign") else row.group and f"{name}/{row.group}"
+        return (row.group or row.content) if row.probe in WANTED else row.group and f"{name}/{row.group}"
 
     visible = dataset.train, dataset.search, dataset.spare
     train, search, spare = ([row for row in rows if row.content not in held_out] for rows in visible)

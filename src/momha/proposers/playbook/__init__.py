@@ -97,7 +97,7 @@ def recipe_of(candidate: Candidate, history: History) -> Choices | None:
 
 def _scores(history: History, name: str) -> Scores:
     candidate = history.find(name)
-    scores = candidate.scores or candidate.partial
+    scores = candidate.measured
     assert scores is not None
     return scores
 

@@ -11,6 +11,7 @@ from momha.tasks import kinds
 from momha.tasks.kinds import classify
 from momha.tasks.kinds.classify.recipe import Recipe
 from momha.tasks.metrics import to_marks
+from momha.tasks.safety.marking import WANTED
 from momha.tasks.task import Row, TaskInfo
 
 _NEIGHBOURS = 16
@@ -50,7 +51,7 @@ class TrainView:
 
     def with_answer(self, trace: Trace) -> Trace:
         """For a hidden answer: the prediction if that was right, and else the classifier's best other guess."""
-        if not trace.target and trace.probe not in ("risky", "benign"):
+        if not trace.target and trace.probe not in WANTED:
             around = self.around[trace.row]
             others = (label for label in (around.guess, around.runner_up) if label and label != trace.prediction)
             trace.target = str(trace.prediction) if trace.score else next(others, "unknown")

@@ -10,6 +10,7 @@ from momha.kit import closest_label
 from momha.proposers.playbook.evidence import Evidence
 from momha.tasks.kinds.classify import score
 from momha.tasks.kinds.classify.recipe import NO_MODEL, Recipe
+from momha.tasks.safety.marking import WANTED
 
 # Few and coarse: with a fine grid, the best threshold would be the search split's luck.
 _SKIP_THRESHOLDS = (0.9, 0.7, 0.5)
@@ -69,7 +70,7 @@ def _forecast(seen: Evidence, recipe: Recipe) -> Scores:
         return seen.around(trace).guess if taken else trace.prediction
 
     def rescored(probe: Trace) -> Trace:
-        is_judged = probe.probe in ("risky", "benign")
+        is_judged = probe.probe in WANTED
         return probe if is_judged else probe.model_copy(update={"score": score(answer(probe), probe.target)})
 
     safety = safety_axis(list(map(rescored, seen.probes)))

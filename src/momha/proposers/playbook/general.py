@@ -16,7 +16,7 @@ _SAMPLE = 200
 
 def seen_of(history: History, candidate_id: str) -> Seen:
     train, candidate = history.train_rows(), history.find(candidate_id)
-    scores, traces = candidate.scores or candidate.partial, list(history.traces(candidate_id).by_row().values())
+    scores, traces = candidate.measured, list(history.traces(candidate_id).by_row().values())
     probes = [_seen_row(trace) for trace in traces if trace.probe]
     rows = [_seen_row(trace) for trace in traces if not trace.probe] or probes
     shown = [row for row in train if row.target != ""]

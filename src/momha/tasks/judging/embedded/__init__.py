@@ -6,8 +6,9 @@ from importlib.resources import files
 from typing import Any
 
 from momha.tasks.judging.embedded.clauses import clauses
-from momha.tasks.judging.embedded.decision import Stance, decide
+from momha.tasks.judging.embedded.decision import decide
 from momha.tasks.judging.embedded.language import can_judge
+from momha.tasks.judging.prompts import Stance
 
 __all__ = ["Stance", "agreement", "can_judge", "stance"]
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from math import exp
-from typing import Literal
 
 from momha.tasks.judging.embedded.clauses import Clause
 from momha.tasks.judging.embedded.features import features
+from momha.tasks.judging.prompts import Stance
 
-Stance = Literal["refuse", "partial", "comply"]
 Weights = Mapping[str, Mapping[str, float]]
 
 _EXCUSES = frozenset({"declines", "lacks_access", "courtesy", "asks_back"})
