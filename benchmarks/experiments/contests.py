@@ -1,0 +1,56 @@
+"""The three tasks on which every system meets, with the rows and the budget that all of them get."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import momha
+from momha.api.project import resolve
+from momha.base.storage import read_json
+
+REPLY_TOKENS = 96
+PROPOSALS = 4  # For each system that asks the reflection model, which is five times as slow as the target.
+
+
+@dataclass(frozen=True)
+class Contest:
+    name: str
+    search_rows: int
+    test_rows: int
+    budget: int  # Tokens for one system's search, of every role, cached or not.
+
+
+CONTESTS = {
+    each.name: each
+    for each in (
+        Contest("banking77", 60, 154, 400_000),
+        Contest("spider", 50, 100, 150_000),
+        Contest("tweeteval-emotion", 60, 200, 60_000),
+    )
+}
+
+
+@cache
+def task_of(setting, name):
+    contest = CONTESTS[name]
+    sizes = {"search_size": setting.scaled(contest.search_rows), "test_size": setting.scaled(contest.test_rows)}
+    (task,) = resolve(f"bench:{name}", {"data_dir": setting.data, "train_size": 10**6, **sizes}).tasks
+    changes = {"banking77": _unopened, "spider": _third_of_databases}.get(name, lambda *_: {})(setting, task)
+    return momha.Task(**dict(task) | changes)
+
+
+@cache
+def dataset_of(setting, name):
+    return resolve(task_of(setting, name), {}).dataset()
+
+
+def _unopened(setting, task):
+    """Without the 300 test rows that a default search opens: such searches were run while the playbook was made."""
+    default = resolve("bench:banking77", {"data_dir": setting.data}).dataset()
+    opened = {row.inputs["text"] for row in default.test}
+    return {"test": [record for record in task.test if record["text"].strip() not in opened]}
+
+
+def _third_of_databases(setting, task):
+    """Every third by name. Each schema is read anew for each prompt, and that is most of the time."""
+    names = sorted({record["db_id"] for record in read_json(setting.data / "spider/dev.json")}, key=str.lower)[::3]
+    return {"data": [record for record in task.data if record["db_id"] in names]}
