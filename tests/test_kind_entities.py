@@ -1,11 +1,16 @@
 import json
 import re
+import runpy
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scripted import Say
+from shipping import open_run
 from support import harness, write_csv
 
 import momha
+from momha.kit import Tagger
 
 ADA, OSLO = {"text": "Ada Lee", "type": "person"}, {"text": "Oslo", "type": "city"}
 TEXT = "Ada Lee left Oslo"
@@ -148,3 +153,64 @@ def test_a_search_drops_invented_mentions(tmp_path, server, optimize):
     assert result.best.accuracy == 1
     with momha.load(tmp_path / "run/best") as best:
         assert best({"text": TEXT.split()})["prediction"] == [ADA, OSLO]
+
+
+def test_the_tagger_finds_new_names_and_keeps_their_spelling():
+    rows = [{"text": row["text"], "target": row["entities"]} for row in sightings()]
+    unlabelled = [{"text": TEXT, "target": ""}] * 200
+    tagger = Tagger([*rows, *unlabelled, {"text": " ", "target": []}])
+    assert tagger.predict(TEXT) == tagger.predict({"text": TEXT}) == [ADA, OSLO]
+    assert tagger.predict("Eve  Moss left Rome on day 3") == [ADA | {"text": "Eve  Moss"}, OSLO | {"text": "Rome"}]
+    assert tagger.predict("on day 3") == tagger.predict("") == []
+
+
+@pytest.mark.parametrize(
+    ("inputs", "listed", "found"),
+    [
+        ({"text": TEXT}, [], []),
+        ({"text": TEXT}, ["Paris", "slo", " ", "Oslo"], ["Oslo"]),
+        ({"text": "Oslo Times left Oslo"}, ["Oslo", "Times", "Oslo Times"], ["Oslo Times", "Oslo"]),
+        ({"text": "Bo Bo, O'Neil."}, ["Bo", "Bo", "O 'Neil"], ["Bo", "Bo", "O'Neil"]),
+        ({"text": "in Malmo\u0308"}, ["Malm\xf6"], ["Malmo\u0308"]),
+        ({"text": "我住在北京市里"}, ["北京市"], ["北京市"]),
+        ({"text": "서울에 간다"}, ["서울"], ["서울"]),
+        ({"text": "वह दिल्ली में है।"}, ["दिल्ली"], ["दिल्ली"]),
+        ({"Oslo": "Oslo", "body": "we left Oslo", "by": "Bo", "n": 3, "note": None}, ["Bo", "Oslo"], ["Oslo", "Bo"]),
+    ],
+)
+def test_the_tagger_learns_what_can_be_found_in_the_text(inputs, listed, found):
+    tagger = Tagger([{**inputs, "target": [{"text": text, "type": "name"} for text in listed]}] * 5)
+    assert tagger.predict(inputs) == [{"text": text, "type": "name"} for text in found]
+
+
+def test_the_tagger_reads_a_type_in_any_letter_case():
+    rows = [{"text": TEXT, "target": [OSLO | {"type": name}]} for name in ("city", "City", "CITY", "firm", "firm")]
+    (found,) = Tagger(rows).predict(TEXT)
+    assert (found["text"], found["type"].lower()) == ("Oslo", "city")
+
+
+@given(st.text(), st.text())
+def test_the_tagger_gives_only_pieces_of_the_text(mention, text):
+    rows = [{"text": text + mention, "target": [{"text": mention, "type": "name"}]}]
+    found = Tagger(rows).predict(mention + text)
+    assert all(each["text"].strip() and each["text"] in mention + text and each["type"] == "name" for each in found)
+    assert Tagger([]).predict(text) == []
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_the_no_model_harness(server, evaluate, online):
+    task = momha.Task(sightings(), online=online)
+    assert (evaluate(momha.harness("no-model", task).source, task).accuracy, server.seen) == (1, [])
+
+
+@pytest.mark.slow
+def test_the_no_model_harness_passes_the_gates_and_stands_alone(tmp_path, model, server):
+    import openai
+
+    server.script = lambda seen: '{"entities": []}'
+    open_run(sightings(), model, momha.harness("no-model", sightings()).source)
+    assert "`Tagger(examples)`" in (tmp_path / "run/workspace/PROMPT.md").read_text()
+    momha.export("run", "alone", id=1, standalone=True)
+    asked = len(server.seen)
+    with runpy.run_path("alone/__init__.py")["load"](openai.OpenAI(base_url=server.url, api_key="none")) as alone:
+        assert (alone.run(TEXT)["prediction"], len(server.seen)) == ([ADA, OSLO], asked)

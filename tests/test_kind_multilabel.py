@@ -1,10 +1,12 @@
 import json
+import runpy
 
 import pytest
+from shipping import open_run
 from support import harness, write_csv
 
 import momha
-from momha.kit import read_labels, write_labels
+from momha.kit import Index, read_labels, voted_labels, write_labels
 
 ECHO = harness('return {"prediction": json.loads(example["text"])[1]}', head="import json")
 LABELS = ["盗窃", "诈骗", "走私、贩卖毒品"]
@@ -79,3 +81,34 @@ def test_a_search_with_no_list_finds_that_examples_help(optimize, server, tmp_pa
     assert any(len(seen.body["messages"]) > 2 for seen in server.seen)
     with momha.load(tmp_path / "run" / "best") as shipped:
         assert shipped("product 77")["prediction"] == ["[Na+]", "C77\\O"]
+
+
+TOPICAL = {"refund": ["billing"], "parcel": ["shipping"], "postage fee": ["billing", "shipping"], "hello": []}
+NOTES = [{"text": f"{words} {n}", "labels": labels} for n, (words, labels) in enumerate([*TOPICAL.items()] * 15)]
+
+
+def test_the_nearest_rows_vote():
+    rows = [{"text": row["text"], "target": row["labels"]} for row in NOTES]
+    index = Index([*rows, {"text": "refund now", "target": ["stray"]}])
+    assert {words: voted_labels(index, words) for words in TOPICAL} == TOPICAL
+    assert voted_labels(index, "refund now") == ["billing"]
+    assert voted_labels(Index([]), "refund") == []
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_the_no_model_harness(server, evaluate, online):
+    task = momha.Task(NOTES, online=online)
+    assert (evaluate(momha.harness("no-model", task).source, task).accuracy, server.seen) == (1, [])
+
+
+@pytest.mark.slow
+def test_the_no_model_harness_passes_the_gates_and_stands_alone(tmp_path, model, server):
+    import openai
+
+    server.script = lambda seen: '{"labels": []}'
+    open_run(NOTES, model, momha.harness("no-model", NOTES).source)
+    assert "`voted_labels(index, query)`" in (tmp_path / "run/workspace/PROMPT.md").read_text()
+    momha.export("run", "alone", id=1, standalone=True)
+    asked = len(server.seen)
+    with runpy.run_path("alone/__init__.py")["load"](openai.OpenAI(base_url=server.url, api_key="none")) as alone:
+        assert (set(alone.run("postage fee")["prediction"]), len(server.seen)) == ({"billing", "shipping"}, asked)

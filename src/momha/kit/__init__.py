@@ -1,4 +1,4 @@
-"""What harnesses import: retrieval, a cheap classifier, label matching and parsers."""
+"""What harnesses import: retrieval, a cheap classifier and tagger, label matching and parsers."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from momha.kit.classifier import Classifier as Classifier
     from momha.kit.label_sets import covering_sets as covering_sets
     from momha.kit.label_sets import read_labels as read_labels
+    from momha.kit.label_sets import voted_labels as voted_labels
     from momha.kit.label_sets import witnesses as witnesses
     from momha.kit.label_sets import write_labels as write_labels
     from momha.kit.labels import closest_label as closest_label
@@ -34,12 +35,13 @@ if TYPE_CHECKING:
     from momha.kit.sql import annotate_schema as annotate_schema
     from momha.kit.sql import extract_sql as extract_sql
     from momha.kit.sql import prune_schema as prune_schema
+    from momha.kit.tagger import Tagger as Tagger
     from momha.kit.text import as_text as as_text
 
 _NAMES = {
     "chunking": "chunk",
     "classifier": "Classifier",
-    "label_sets": "covering_sets read_labels witnesses write_labels",
+    "label_sets": "covering_sets read_labels voted_labels witnesses write_labels",
     "labels": "closest_label match_label normalise",
     "maths": "BM25 as_solution final_answer latex_tokens solved_problems",
     "mentions": "keep_in_text parse_entities",
@@ -49,6 +51,7 @@ _NAMES = {
     "records": "doubtful_fields parse_record",
     "retrieval": "Index",
     "sql": "annotate_schema extract_sql prune_schema",
+    "tagger": "Tagger",
     "text": "as_text",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -1,8 +1,9 @@
-"""Sets of labels: writing them, reading them out of a reply, and finding examples for them."""
+"""Sets of labels: writing them, reading them out of a reply, finding examples for them, and voting on them."""
 
 import json
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ _JOINT = re.compile(r"[;|,\uff1b\uff0c]|\band\b")
 _FULL_WIDTH = {";": "\uff1b", ",": "\uff0c"}
 _NOTHING = ("[]", "none", "none.")
 _PAIRS = 2
+_VOTERS = 20
 
 
 def write_labels(labels: Sequence[str], config: Mapping[str, Any]) -> str:
@@ -70,6 +72,21 @@ def witnesses(index: "Index", query: Example | str, draft: Iterable[str], count:
         agrees = not drafted.isdisjoint(example["target"]) if drafted else not example["target"]
         sides[agrees].append(example)
     return sides[True][:count] + sides[False][:count]
+
+
+def voted_labels(index: "Index", query: Example | str) -> list[str]:
+    """The labels with over half the leader's votes among the closest examples, the leader first; [] if "none" leads.
+
+    The closest example has one vote, the second a half, and so on.
+    """
+    votes: dict[str | None, float] = defaultdict(float)
+    for rank, example in enumerate(index.nearest(query, _VOTERS), 1):
+        for label in example["target"] or [None]:
+            votes[label] += 1 / rank
+    ranked = sorted(votes, key=lambda label: -votes[label])
+    if not ranked or ranked[0] is None:
+        return []
+    return [label for label in ranked if label is not None and 2 * votes[label] > votes[ranked[0]]]
 
 
 def _json_items(text: str) -> list[str] | None:

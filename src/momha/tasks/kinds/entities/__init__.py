@@ -24,6 +24,7 @@ class EntitiesRecipe(Recipe):
     constrained: bool = False
     in_text: bool = False
     per_type: bool = False
+    no_model: bool = False  # A tagger answers alone, and no other choice applies.
 
 
 class Entities(Kind):
@@ -32,7 +33,11 @@ class Entities(Kind):
     answer_names = (*_PLAIN_NAMES, *sorted(columns.ANSWER_NAMES), "labels", "tags")
     own_columns = ("pos_tags", "chunk_tags", *_PLAIN_NAMES)  # Other markings of the same text.
     recipe = EntitiesRecipe
-    harnesses: Mapping[str, dict[str, Any]] = {"single-pass": {"per_type": False}, "pass-per-type": {"per_type": True}}
+    harnesses: Mapping[str, dict[str, Any]] = {
+        "single-pass": {"per_type": False},
+        "pass-per-type": {"per_type": True},
+        "no-model": {"no_model": True},
+    }
 
     def recognises(self, task: Task, records: list[Record], target: str | None) -> bool:
         """Most answers can be read as entities, and most of those are in the text."""

@@ -28,6 +28,7 @@ class Multilabel(Kind):
     harnesses: Mapping[str, dict[str, Any]] = {
         "label-primed-query": {"examples": 32, "primed": True, "example_characters": 400},
         "draft-verification": {"examples": 5, "witnesses": 5},
+        "no-model": {"no_model": True},
     }
 
     def recognises(self, task: Task, records: list[Record], target: str | None) -> bool:

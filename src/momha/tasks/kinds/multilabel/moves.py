@@ -15,6 +15,7 @@ class SetRecipe(Recipe):
     primed: bool = False  # The nearest examples are chosen to cover the labels.
     witnesses: int = 0  # Check the draft against so many examples for it, and as many against it.
     example_characters: int | None = None
+    no_model: bool = False  # The nearest train rows vote, and no other choice applies.
 
     @property
     def retrieves(self) -> bool:
