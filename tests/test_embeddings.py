@@ -119,6 +119,11 @@ def test_a_bad_text_fails_only_the_caller_that_sent_it(models, bad, kind):
     assert (type(failed), failed.kind, fine.vectors) == (HarnessError, kind, [unit("shared")])
 
 
+def test_a_passing_refusal_is_nobodys_fault(models, server):
+    server.script = lambda seen: embeddings(seen) if server.seen[1:] else Fault(403)
+    assert (embed(models, ["a"]).vectors, sent(server)) == ([unit("a")], [["a"], ["OK"], ["a"]])
+
+
 def test_a_batch_is_stored_though_its_caller_has_gone(models, server):
     async def leave(gateway):
         asking = asyncio.create_task(gateway.embed(["a"], CALLER))

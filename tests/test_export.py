@@ -104,6 +104,20 @@ def test_a_loaded_harness_is_async_and_outlives_its_worker(model, server, worker
     assert processes_in(workers_folder) == []
 
 
+def test_a_filtered_reply_fails_its_example_unless_the_harness_got_another(model, server):
+    server.script = lambda seen: Fault(400, "content_filter") if "rude" in seen.query else "login"
+    run = """
+    replies = [self.client.chat(part).text for part in example["text"].split()]
+    return {"prediction": replies[-1] or "billing"}
+    """
+    with momha.load(folder_with(harness(run), "shipped", model), confined=False) as shipped:
+        with pytest.raises(momha.HarnessError, match="content filter") as failure:
+            shipped.run("rude")
+        withheld, retried = shipped.run_many(["rude", "rude polite"])
+    assert (failure.value.kind, withheld) == ("filtered", {"prediction": None, "error": str(failure.value)})
+    assert retried == {"prediction": "login"}
+
+
 def test_unconfined_examples_are_independent_and_seeded_alike(model):
     run = """
     self.seen.append(example["text"])

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from scripted import Fault
 from support import cli, command, constant, tickets, write_csv
 
 import momha
+from momha.base.storage import cache_folder, digest
 
 KEY = "sk-not-for-anyones-eyes"
 _COLOUR = re.compile(r"\x1b\[[\d;]*?(?<!\d)[349]\d[\d;]*m")
@@ -93,6 +95,18 @@ def test_doctor_downloads_no_model_and_sees_a_missing_login(monkeypatch, home):
     assert [check.fix for check in diagnosis.checks if check.fix] == [
         "Run codex once and log in, or set its provider's key."
     ]
+
+
+def test_doctor_passes_no_local_model_that_a_run_would_refuse(monkeypatch):
+    (cache_folder() / "models").mkdir()
+    (cache_folder() / "models" / f"{digest('owner/model')[:24]}.source").touch()  # As a full disk leaves it.
+    others = {"nameless": momha.Model("local/"), "remote": momha.Model("local/a/b", base_url="http://127.0.0.1:1")}
+    found = {check.name: check for check in momha.doctor(model="local/owner/model", models=others).checks}
+    assert "not on this machine yet" in found["model"].detail
+    assert (found["nameless model"].status, found["remote model"].status) == ("failed", "failed")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    diagnosis = momha.doctor(model="local/owner/model", embed_model="local/owner/encoder")
+    assert diagnosis.in_words().count("needs the extra 'local'") == 2
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("momha doc", "doctor"), ("momha init a.csv --tar", "--target")])

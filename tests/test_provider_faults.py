@@ -147,6 +147,37 @@ def test_a_lasting_fault_ends_the_waiting_calls_unsent(server, model):
         assert len(server.seen) <= 4
 
 
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_refusal_is_the_harnesss_only_if_it_recurs_after_a_probe(server, model, status):
+    def refusing(seen):
+        is_refused = seen.query == "case 1" or (seen.query == "case 0" and len(server.seen) == 1)
+        return Fault(status, "blocked") if is_refused else "billing"
+
+    server.script = refusing
+    (passing, lasting), ledger = ask_all(model, 2, 1)
+    assert (passing.text, type(lasting), lasting.kind) == ("billing", momha.HarnessError, "request")
+    assert [seen.query for seen in server.seen] == ["case 0", "Say OK.", "case 0", "case 1", "Say OK.", "case 1"]
+    assert (ledger.by_role["target"].calls, ledger.by_role["probe"].calls) == (1, 2)
+
+
+def test_an_earlier_probe_does_not_vouch_for_a_server_that_has_since_failed(server, model):
+    server.script = lambda seen: "OK" if len(server.seen) == 2 else Fault(403, "blocked")
+
+    async def ask():
+        async with Gateway({"main": model}, Budget(MemoryLedger(), Ceiling()), 1) as gateway:
+            for text, owner in (("a", momha.HarnessError), ("b", momha.StoppedError)):
+                with pytest.raises(owner, match="blocked"):
+                    await gateway.chat(Request(messages=[Message(role="user", content=text)]), Caller("test"))
+
+    asyncio.run(ask())
+
+
+def test_a_refusal_that_quotes_a_prompt_costs_other_calls_no_parameter(server, model):
+    server.script = lambda seen: Fault(403, "flagged: 'raise his temperature'") if seen.query == "case 0" else "login"
+    (flagged, other), _ = ask_all(model, 2, 1)
+    assert (flagged.kind, other.rejected, server.seen[-1].body["temperature"]) == ("request", [], 0)
+
+
 @slow
 def test_a_401_ends_the_command_though_retries_are_pending(server, model, tmp_path):
     later = Fault(503, headers={"Retry-After": "120"})

@@ -129,7 +129,16 @@ def test_a_stop_is_carried_on_and_nothing_is_paid_twice(host):
 def test_the_runs_key_goes_to_no_other_server(host, server):
     found = transfer(models=momha.Model("openai/strong", base_url=server.url), harnesses="baseline", test_size=3)
     assert (found.cells[0].examples, len(server.seen), host.seen) == (3, 3, [])
-    assert not any("x-key" in seen.headers for seen in server.seen)
+    transfer(base_url=f"{server.url}/v1", harnesses="baseline", test_size=3)
+    assert len(server.seen) == 6 and not any("x-key" in seen.headers for seen in server.seen)
+
+
+def test_the_runs_own_server_is_known_however_it_is_written(host, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    small = {"harnesses": "baseline", "test_size": 3}
+    transfer(base_url=f"{host.url}/", input_price=1, output_price=1, **small)
+    transfer(models=momha.Model("openai/strong", base_url=None, reply_tokens=9), **small)
+    assert ([seen.headers.get("x-key") for seen in host.seen], server.seen) == (["secret"] * 6, [])
 
 
 @pytest.mark.parametrize(

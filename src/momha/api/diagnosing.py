@@ -12,12 +12,12 @@ from momha.api.findings import Diagnosis, Finding, failed, passed, skipped
 from momha.api.harbor_checks import check_harbor
 from momha.api.model_checks import check_model
 from momha.api.project import Job, TaskLike, resolve
-from momha.api.proposing_options import reached_like
 from momha.api.starting import Start
 from momha.base.errors import MomhaError
 from momha.base.tasking import run_blocking
 from momha.models.budget import MemoryLedger
 from momha.models.config import MAIN, Model
+from momha.models.endpoints import ENDPOINT, reached_like
 from momha.proposers import COMMAND
 from momha.proposers.agent import Agent
 from momha.proposers.outside.presets import PRESETS
@@ -90,10 +90,9 @@ def _models(job: Job) -> dict[str, Model]:
         named.append(("proposer", reached_like(job.proposer_model, main)))
     if isinstance(job.judge_model, Model):
         named.append(("judge", job.judge_model))
-    reach = {"name", "task", "base_url", "api_key_env", "api_version", "headers"}
     distinct: dict[str, tuple[str, Model]] = {}
     for role, model in named:
-        distinct.setdefault(model.model_dump_json(include=reach), (role, model))
+        distinct.setdefault(model.model_dump_json(include={"name", "task", *ENDPOINT}), (role, model))
     return dict(distinct.values())
 
 

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Literal
 
-from momha.api.proposing_options import ENDPOINT, reached_like
 from momha.base.errors import InputError
-from momha.models.config import MAIN, Model, as_settings, store
+from momha.models.config import MAIN, Model, ModelLike, as_settings, store
+from momha.models.endpoints import ENDPOINT, reached_like, set_up_like, shares_endpoint
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.tasks import kinds
@@ -18,17 +18,12 @@ JudgeModel = Model | Literal["embedded"] | None
 _ALIAS, _BESIDE_MAIN = "judge", "beside_main"
 
 
-def named_judge(chosen: Model | Mapping[str, Any] | str | None, base_url: str | None, main: Model) -> JudgeModel:
+def named_judge(chosen: ModelLike | None, base_url: str | None, main: Model) -> JudgeModel:
     """As the user gave it. With a base URL alone, it is the main model's name on another server."""
     if chosen is None and base_url is None:
         return None
     settings = as_settings(chosen or main.name) | ({"base_url": base_url} if base_url else {})
-    if settings.get("name") == EMBEDDED:
-        return EMBEDDED
-    model = Model(**settings)
-    if model.name == main.name and model.base_url in (None, main.base_url):
-        return Model(**as_settings(main) | settings)
-    return reached_like(model, main)
+    return EMBEDDED if settings.get("name") == EMBEDDED else set_up_like(Model(**settings), main)
 
 
 def judge_for(info: TaskInfo, named: JudgeModel, main: Model) -> JudgeModel:
@@ -55,7 +50,7 @@ def stored_judge(judge: JudgeModel, main: Model | None = None) -> dict[str, Any]
     if not isinstance(judge, Model):
         return judge and {"name": judge}
     stored = store({_ALIAS: judge})[_ALIAS]
-    if main and judge.provider == main.provider and all(getattr(judge, n) == getattr(main, n) for n in ENDPOINT):
+    if main and shares_endpoint(judge, main):
         return {name: value for name, value in stored.items() if name not in ENDPOINT} | {_BESIDE_MAIN: True}
     return stored
 
@@ -65,8 +60,8 @@ def restored_judge(stored: Mapping[str, Any] | None, main: Model, base_url: str 
     if stored is None or stored["name"] == EMBEDDED:
         return None if stored is None else EMBEDDED
     settings = dict(stored)
-    if settings.pop(_BESIDE_MAIN, False) and (base_url or "").rstrip("/") in ("", main.base_url):
-        return Model(**settings | main.model_dump(include=ENDPOINT))
+    if settings.pop(_BESIDE_MAIN, False):
+        return reached_like(Model(**settings), main, base_url)
     return Model(**settings | ({"base_url": base_url} if base_url else {}))
 
 

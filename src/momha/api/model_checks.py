@@ -1,22 +1,19 @@
 """`doctor`'s checks of one model and its key."""
 
 import re
-from contextlib import suppress
-from importlib.util import find_spec
-from typing import Any, NoReturn
+from typing import Any
 
 from momha.api.findings import Finding, failed, passed, skipped
 from momha.base.errors import InputError, MomhaError
 from momha.models.budget import Charge, Ledger
-from momha.models.calls import Message, Request, TransientError
+from momha.models.calls import PLAINEST_REQUEST, PLAINEST_TEXT, TransientError
 from momha.models.config import Model
-from momha.models.embedded.sources import find
+from momha.models.embedded.requirements import check_runnable
+from momha.models.embedded.sources import at_hand
 from momha.models.prices import Price
-from momha.models.providers import connect, connect_embedder
+from momha.models.providers import check_name, connect_for_task
 
 _SECONDS = 30
-_REQUEST = Request(messages=[Message(role="user", content="Say OK.")], max_tokens=16)
-_LOCAL_EXTRA = {"chat": ("xllamacpp", "gguf", "huggingface_hub", "safetensors"), "embed": ("onnxruntime", "tokenizers")}
 _KEY_FAULT = re.compile(r"HTTP 40[13]|needs a key|needs the variable|into an HTTP header")
 _FIXES = {
     r"HTTP 402|quota|credit|billing": "Add credit to the account, or use another key.",
@@ -27,10 +24,6 @@ _FIXES = {
 }
 
 
-class _NotDownloadedError(Exception):
-    pass
-
-
 async def check_model(role: str, model: Model, needs_price: bool, ledger: Ledger) -> list[Finding]:
     name, key = f"{role} model".strip(), f"{role} key".strip()
     if model.provider == "local":
@@ -38,7 +31,7 @@ async def check_model(role: str, model: Model, needs_price: bool, ledger: Ledger
     variable = None
     try:
         quick = model.model_copy(update={"timeout": min(model.timeout, _SECONDS)})
-        provider: Any = (connect_embedder if model.task == "embed" else connect)(quick)
+        provider: Any = connect_for_task(quick)
         variable, model = provider.key_variable, provider.model
         try:
             price = await _call_once(provider, model, ledger)
@@ -61,10 +54,10 @@ async def check_model(role: str, model: Model, needs_price: bool, ledger: Ledger
 async def _call_once(provider: Any, model: Model, ledger: Ledger) -> Price:
     """Past the gateway, whose cache would hide a key that has since expired, and which would retry."""
     if model.task == "embed":
-        vectors = await provider.embed(["OK"])
+        vectors = await provider.embed([PLAINEST_TEXT])
         sent, written, estimated = vectors.billed_tokens or sum(vectors.tokens), 0, not vectors.billed_tokens
     else:
-        reply = await provider.complete(_REQUEST, seed=0)
+        reply = await provider.complete(PLAINEST_REQUEST, seed=0)
         sent, written, estimated = reply.input_tokens, reply.output_tokens, reply.usage_estimated
     price = Price(model)
     usage = {"input_tokens": sent, "output_tokens": written, "usage_estimated": estimated}
@@ -73,18 +66,15 @@ async def _call_once(provider: Any, model: Model, ledger: Ledger) -> Price:
 
 
 def _local(name: str, model: Model) -> Finding:
-    def refuse(_: str) -> NoReturn:
-        raise _NotDownloadedError
-
-    if not all(map(find_spec, _LOCAL_EXTRA[model.task])):
-        fix = "In momha's folder run: pip install '.[local]'. Or name a hosted model, such as --model openai/<name>."
-        return failed(name, f"{model.name} needs the extra 'local'.", fix)
-    if model.base_url:
-        return failed(name, f"{model.name} runs on this machine, but has a base URL.", "Use openai/<name> with it.")
     try:
-        with suppress(_NotDownloadedError):
-            _, place = find(model.served_name, refuse, form="onnx" * (model.task == "embed"))
-            return passed(name, f"{model.name} is at {place}. It was not started.")
+        check_name(model)
+        check_runnable(model)
+    except InputError as error:
+        return failed(name, error, "Do as that says, or name another model.")
+    try:
+        found = at_hand(model.served_name, model.task)
     except InputError as error:
         return failed(name, error, "Name a GGUF file, a model's folder, or a hub id after local/.")
-    return passed(name, f"{model.name} is not on this machine yet. The first run downloads it.")
+    if found is None:
+        return passed(name, f"{model.name} is not on this machine yet. The first run downloads it.")
+    return passed(name, f"{model.name} is at {found[1]}. It was not started.")

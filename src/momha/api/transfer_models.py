@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from momha.api.proposing_options import reached_like
 from momha.base.errors import InputError
-from momha.models.config import Model, as_settings
+from momha.models.config import Model, ModelLike, as_settings
+from momha.models.endpoints import set_up_like
 
-ModelLike = Model | Mapping[str, Any] | str
 FOR_ENDPOINT = ("base_url", "headers", "input_price", "output_price")
 
 
@@ -37,11 +36,6 @@ def chosen_models(chosen: Sequence[ModelLike], own: Model, options: Mapping[str,
 
 
 def _reached(model: Model, own: Model, options: Mapping[str, Any]) -> Model:
-    """The run's headers and key go to the run's server and to no other."""
-    if model is own and options.get("base_url", own.base_url) != own.base_url:
-        model = own.model_copy(update={"headers": {}, "api_key_env": None})
-    elif (Model(**as_settings(model) | dict(options)).base_url or own.base_url) == own.base_url:
-        is_own = model.name == own.name
-        model = Model(**as_settings(own) | as_settings(model)) if is_own else reached_like(model, own)
+    model = set_up_like(model, own, options.get("base_url"))
     headers = model.headers | options.get("headers", {})
     return Model(**as_settings(model) | dict(options) | {"headers": headers})

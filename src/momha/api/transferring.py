@@ -12,7 +12,7 @@ from momha.api.machinery import open_evaluator
 from momha.api.project import TaskLike
 from momha.api.stopping import repeatable
 from momha.api.transfer_data import Ground, frozen_notes, grounds_of
-from momha.api.transfer_models import FOR_ENDPOINT, ModelLike, chosen_models
+from momha.api.transfer_models import FOR_ENDPOINT, chosen_models
 from momha.api.transfer_words import Transferred, reading_notes
 from momha.base.errors import InputError
 from momha.base.options import unknown_option
@@ -24,8 +24,8 @@ from momha.history.run import Run
 from momha.history.settings import Settings
 from momha.history.transfer_matrix import Matrix
 from momha.history.transfers import TransferLedger, save_transfer
-from momha.models.budget import Budget, Ceiling
-from momha.models.config import MAIN, Model, restore, store
+from momha.models.budget import BUDGET_OPTIONS, Budget, Ceiling
+from momha.models.config import MAIN, Model, ModelLike, restore, store
 from momha.models.gateway import Gateway
 from momha.models.prices import Price
 from momha.models.providers import fetch_weights
@@ -34,9 +34,9 @@ from momha.search.allowance import whole_budget
 from momha.search.notes import judge_notes, reuse_note
 from momha.tasks.task import Task
 
-_BUDGET = ("max_tokens", "max_cost", "max_time")
 _FOR_TASKS = (*(name for name in Task.model_fields if name != "data"), "data_dir")
-_KNOWN = (*FOR_ENDPOINT, *FOR_JUDGE, *_BUDGET, "concurrency", "timeout", "ray", *_FOR_TASKS)
+_FOR_SETTINGS = (*BUDGET_OPTIONS, "concurrency", "timeout", "ray")
+_KNOWN = (*FOR_ENDPOINT, *FOR_JUDGE, *_FOR_SETTINGS, *_FOR_TASKS)
 
 
 def transfer(
@@ -67,7 +67,7 @@ def transfer(
         grounds = grounds_of(opened, _listed([tasks] if is_one_table else tasks), given(*_FOR_TASKS))
         judge = _judge(opened, own[MAIN], *map(options.get, FOR_JUDGE))
         judges = [judge_for(ground.dataset.info, judge, own[MAIN]) for ground in grounds]
-        settings = _settings(opened.record.settings, given(*_BUDGET, "concurrency", "timeout", "ray"))
+        settings = _settings(opened.record.settings, given(*_FOR_SETTINGS))
         fetch_weights([*targets.values(), *(model for alias, model in own.items() if alias != MAIN)])
         plan = _Plan(opened, sources, own, targets, grounds, judges, settings, observer)
         with repeatable(plan.ledger):
@@ -103,7 +103,7 @@ def _judge(run: Run, own: Model, chosen: ModelLike | None = None, base_url: str 
 def _settings(own: Settings, given: dict[str, Any]) -> Settings:
     """The run's, with a budget of its own."""
     limits = dict(own.limits) | ({"seconds": given.pop("timeout")} if "timeout" in given else {})
-    return Settings(**{name: value for name, value in own if name not in _BUDGET} | given | {"limits": limits})
+    return Settings(**{name: value for name, value in own if name not in BUDGET_OPTIONS} | given | {"limits": limits})
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +42,31 @@ def read_harness(path: Path) -> str:
     return read_text(path / "harness.py" if path.is_dir() else path)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace the file in one step, so that a reader or a crash never meets half of it."""
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """For a place that the user named, where a failure is theirs to mend."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that takes the file's place in one step, so that a reader or a crash never meets half of it."""
     draft = path.with_name(f".{path.name}.part")
-    draft.write_bytes(text.encode(errors="backslashreplace"))
-    draft.replace(path)
+    try:
+        yield draft
+        draft.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, value: object) -> None:

@@ -5,6 +5,7 @@ import gc
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from momha.base.errors import InputError
@@ -36,14 +37,15 @@ class BackgroundLoop:
         self._thread.start()
 
     def run(self, job: Coroutine[Any, Any, T]) -> T:
-        if os.getpid() != self._process:  # The loop's thread did not come along, so this would hang.
-            job.close()
-            raise InputError("A loaded harness does not survive a fork. Load it in each worker process.")
-        future = asyncio.run_coroutine_threadsafe(job, self._loop)
+        future = self._submit(job)
         try:
             return future.result()
         finally:
             future.cancel()  # Reaches the job when Ctrl-C ended the wait.
+
+    async def arun(self, job: Coroutine[Any, Any, T]) -> T:
+        """As `run`, from another event loop."""
+        return await asyncio.wrap_future(self._submit(job))
 
     def close(self, after: Callable[[], Awaitable[object]] | None = None) -> None:
         if os.getpid() != self._process:
@@ -51,6 +53,12 @@ class BackgroundLoop:
         asyncio.run_coroutine_threadsafe(self._wind_down(after), self._loop)
         if threading.current_thread() is not self._thread:  # A finalizer can run on any thread.
             self._thread.join()
+
+    def _submit(self, job: Coroutine[Any, Any, T]) -> Future[T]:
+        if os.getpid() != self._process:  # The loop's thread did not come along, so this would hang.
+            job.close()
+            raise InputError("A loaded harness does not survive a fork. Load it in each worker process.")
+        return asyncio.run_coroutine_threadsafe(job, self._loop)
 
     def _serve(self) -> None:
         self._loop.run_forever()

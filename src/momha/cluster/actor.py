@@ -14,7 +14,7 @@ from momha.cluster import packages
 from momha.cluster.messages import Ask, Raised, Record, asking, pack, unpack
 from momha.models.calls import Embedder, Provider, TransientError
 from momha.models.config import Model
-from momha.models.providers import connect, connect_embedder
+from momha.models.providers import connect_for_task
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Host, Learned, Outcome, Program, Sandbox, WorkerLostError
@@ -98,7 +98,7 @@ class Actor:
                 self._steps.pop(number, None)
 
     async def _load(self, number: int, model: Model, identity: object) -> None:
-        loaded = await asyncio.to_thread(lambda: connect_embedder(model) if model.task == "embed" else connect(model))
+        loaded = await asyncio.to_thread(connect_for_task, model)
         self._hold(number).push_async_callback(loaded.close)
         if loaded.identity != identity:
             raise InputError("Its weights differ from the driver's.")

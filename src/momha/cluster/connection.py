@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from momha.base.errors import InputError
+from momha.base.text import one_line
 from momha.cluster import local
 
 _ADDRESS = re.compile(r"(?:\[([\da-fA-F:]+)\]|([\w.-]+)):(\d{1,5})")
@@ -61,5 +62,4 @@ def _join(address: str) -> None:
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            reason = " ".join(str(error).split())[:600]
-            raise InputError(f"Cannot join the Ray cluster at {address}: {reason}") from None
+            raise InputError(f"Cannot join the Ray cluster at {address}: {one_line(error, 600)}") from None

@@ -15,11 +15,11 @@ _FAILURES_IN_A_ROW = 2
 
 
 class _Spread(Generic[_Here]):
-    def __init__(self, nodes: Nodes, here: _Here, task: str) -> None:
+    def __init__(self, nodes: Nodes, here: _Here) -> None:
         self.model, self.identity = here.model, here.identity
         self._nodes, self._number = nodes, new_number()
         self._here: _Here = here
-        self._for_nodes = here.model.model_copy(update={"task": task, "headers": {}})
+        self._for_nodes = here.model.model_copy(update={"headers": {}})
         self._loading: dict[Node, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._loaded: set[Node] = set()
         self._unable: set[Node] = set()

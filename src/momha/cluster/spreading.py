@@ -30,10 +30,10 @@ class Cluster:
         return self._sandbox(limits, hidden, repeats=False)
 
     def provider(self, here: Provider) -> Provider:
-        return SpreadProvider(self.nodes, here, "chat")
+        return SpreadProvider(self.nodes, here)
 
     def embedder(self, here: Embedder) -> Embedder:
-        return SpreadEmbedder(self.nodes, here, "embed")
+        return SpreadEmbedder(self.nodes, here)
 
     @asynccontextmanager
     async def _sandbox(self, limits: Limits, hidden: list[Path], repeats: bool) -> AsyncIterator[Sandbox]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from momha.base.errors import InputError
+from momha.models.transport import check_header_value
 
 TOKEN_VARIABLE = "MOMHA_SERVE_TOKEN"
 
@@ -29,8 +30,7 @@ def token_for(host: str, variable: str | None) -> str:
     token = os.environ.get(variable or TOKEN_VARIABLE, "").strip()
     if not token and (variable or not is_loopback(host)):
         raise InputError(f"Serving on {host!r} needs a token. Put a long, random one in {variable or TOKEN_VARIABLE}.")
-    if not (token.isascii() and token.isprintable()):
-        raise InputError(f"{variable or TOKEN_VARIABLE} holds a character that cannot go into an HTTP header.")
+    check_header_value(variable or TOKEN_VARIABLE, token)
     return token
 
 

@@ -14,10 +14,10 @@ from momha.history.result import Tested
 from momha.history.run import Run
 from momha.models.config import chat_aliases
 from momha.sandbox.outcome import Outcome, Program
+from momha.sandbox.setup import KIT_NEEDS
 from momha.tasks import kinds
 from momha.tasks.task import TaskInfo
 
-_KIT_NEEDS = ("numpy", "rapidfuzz", "json-repair")
 _UNTESTED = " It has search scores only: it was never tested, and search scores flatter a harness chosen by them."
 
 
@@ -47,12 +47,13 @@ def bundles_of(run: Run, candidate_id: str, tested: Tested | None) -> dict[str, 
     """With several data sets, one for each: the source is the same, and what it learned is not."""
     history, record = run.history, run.record
     learning = (run.test_traces(candidate_id) if tested else history.traces(candidate_id)).learning()
+    packages = {name.replace("_", "-"): version(name) for name in KIT_NEEDS}
     bundles = {}
     for part in history.info.each_part():
         manifest = Manifest(
             momha=version("momha"),
             id=candidate_id,
-            versions={"python": platform.python_version(), **{name: version(name) for name in _KIT_NEEDS}},
+            versions={"python": platform.python_version(), **packages},
             task=_without_paths(part),
             models=record.models,
             limits=record.settings.limits,

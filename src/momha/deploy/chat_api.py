@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from momha.base.errors import InputError
 from momha.base.options import explain
-from momha.deploy.engine import was_filtered
+from momha.deploy.engine import FILTERED
 from momha.deploy.supplying import Example
 from momha.sandbox.outcome import Outcome
 from momha.tasks.conversations import MESSAGES
@@ -92,7 +92,7 @@ def _head(kind: str, model: str) -> dict[str, Any]:
 
 
 def _ending(outcome: Outcome) -> str:
-    return "content_filter" if was_filtered(outcome) else "stop"
+    return "content_filter" if outcome.failure == FILTERED else "stop"
 
 
 def _said(outcome: Outcome) -> dict[str, str]:

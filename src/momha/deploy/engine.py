@@ -13,11 +13,11 @@ from momha.evaluation.runner import example_seed, host_for
 from momha.models.budget import Spend
 from momha.models.gateway import Gateway
 from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Learned, Outcome, Sandbox, WorkerLostError, replaying
+from momha.sandbox.outcome import Failure, Learned, Outcome, Sandbox, WorkerLostError, replaying
 from momha.tasks.task import TaskInfo
 
 OpenSandbox = Callable[[Limits], AbstractAsyncContextManager[Sandbox]]
-FILTERED = "The provider's content filter withheld the reply."
+FILTERED = Failure(kind="filtered", message="The provider's content filter withheld the reply.")
 _ATTEMPTS = 2
 
 
@@ -74,7 +74,7 @@ class Engine:
                 worker = current.result() if current.done() else await asyncio.shield(current)
                 host = host_for(self._gateway, worker.grader.tools_for(inputs), "run", seed)
                 try:
-                    return self._without_endpoints(await worker.harness.run(inputs, seed, host))
+                    return self._as_reported(await worker.harness.run(inputs, seed, host))
                 except (WorkerLostError, FileNotFoundError):  # Systems clear old temporary folders.
                     if self._worker is current and not self._closed:
                         self._worker = asyncio.create_task(self._start(after=worker))
@@ -82,9 +82,10 @@ class Engine:
                     raise StoppedError(f"This machine failed: {error}.") from error
         raise StoppedError("The harness's process keeps being killed. Is the machine short of memory?")
 
-    def _without_endpoints(self, outcome: Outcome) -> Outcome:
-        """A failure goes to a server's clients and into files that are passed on."""
-        if failure := outcome.failure:
+    def _as_reported(self, outcome: Outcome) -> Outcome:
+        if _was_filtered(outcome):  # What a harness makes of that, such as its fallback label, is no answer.
+            outcome.failure = FILTERED
+        elif failure := outcome.failure:  # It goes to a server's clients, and into files that are passed on.
             for model in self._gateway.models.values():
                 failure.message = failure.message.replace(f" at {model.base_url}", "")
         return outcome
@@ -117,15 +118,10 @@ class Engine:
                 await self._worker.result().held.aclose()
 
 
-def was_filtered(outcome: Outcome) -> bool:
+def _was_filtered(outcome: Outcome) -> bool:
     """Not if the harness went on to get another reply, and made a prediction of it."""
     filtered = [call.reply.filtered for call in outcome.calls]
     return any(filtered) and (filtered[-1] or (outcome.result or {}).get("prediction") in (None, ""))
-
-
-def checked_result(outcome: Outcome) -> dict[str, Any]:
-    """What a harness makes of a withheld reply, such as its fallback label, must not pass for an answer."""
-    return {"prediction": None, "error": FILTERED} if was_filtered(outcome) else result_of(outcome)
 
 
 def result_of(outcome: Outcome) -> dict[str, Any]:

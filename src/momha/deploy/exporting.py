@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from momha.base.errors import InputError
-from momha.base.storage import PathLike, write_text
+from momha.base.storage import PathLike, write_text, writing
 from momha.base.tasking import run_blocking
 from momha.deploy import vendoring
 from momha.deploy.bundle import bundles_of, write_bundle
@@ -112,7 +112,7 @@ def _tested(run: Run, candidate_id: str) -> Tested | None:
 def _drafting(target: Path) -> Iterator[Path]:
     """A folder to fill, which becomes `target` only when it is whole."""
     existed = target.exists()  # Then it stays: it may be a mount point, or the current folder.
-    try:
+    with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".momha-", dir=target if existed else target.parent) as beside:
             yield (draft := Path(beside, "export"))
@@ -123,5 +123,3 @@ def _drafting(target: Path) -> Iterator[Path]:
                 raise InputError(f"{target} is no longer empty.")
             for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == "manifest.json"):
                 entry.rename(target / entry.name)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}.") from None

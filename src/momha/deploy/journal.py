@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from momha.base.errors import InputError
-from momha.base.storage import check_format
+from momha.base.storage import check_format, writing
 
 FORMAT = 1
 
@@ -51,11 +51,9 @@ class Journal:
 def open_journal(out: Path, depends_on: dict[str, str]) -> Iterator[Journal]:
     """It is deleted once the block has succeeded, or if it holds nothing."""
     path = out.with_name(f"{out.name}.momha-progress")
-    try:
+    with writing(out):
         out.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("a+b")
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
     with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

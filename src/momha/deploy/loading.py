@@ -13,15 +13,13 @@ from momha.deploy.shipped import ShippedHarness
 from momha.deploy.supplying import supply
 from momha.deploy.unconfined import in_this_process
 from momha.history.settings import Settings
-from momha.models.budget import Budget, Ceiling, MemoryLedger
+from momha.models.budget import BUDGET_OPTIONS, Budget, Ceiling, MemoryLedger
 from momha.models.config import restore
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.sandbox.host import open_sandbox
 from momha.search.allowance import whole_budget
 from momha.tasks.task import OwnFunction
-
-_BUDGETS = ("max_tokens", "max_cost", "max_time")
 
 
 def load(folder: PathLike, **settings: Any) -> ShippedHarness[Manifest]:
@@ -53,7 +51,7 @@ def engine_for(
     concurrency: int = 16,
     **settings: Any,
 ) -> Engine:
-    budgets = {name: value for name in _BUDGETS if (value := settings.pop(name, None)) is not None}
+    budgets = {name: value for name in BUDGET_OPTIONS if (value := settings.pop(name, None)) is not None}
     checked = Settings(concurrency=concurrency, **budgets)
     task, models = supply(bundle, tools, databases), restore(bundle.manifest.models, **settings)
     fetch_weights(models.values())
@@ -63,6 +61,5 @@ def engine_for(
 
 
 def _ceiling(settings: Settings) -> Ceiling:
-
     whole = whole_budget(settings)
     return whole if "max_tokens" in settings.model_fields_set else Ceiling(usd=whole.usd, deadline=whole.deadline)

@@ -17,7 +17,7 @@ from momha.base.tasking import gather, run_blocking
 from momha.base.text import counted
 from momha.deploy import tables
 from momha.deploy.bundle import read_bundle
-from momha.deploy.engine import Engine, checked_result, was_filtered
+from momha.deploy.engine import Engine, result_of
 from momha.deploy.journal import Journal, open_journal
 from momha.deploy.loading import engine_for
 from momha.deploy.supplying import inputs_of
@@ -162,9 +162,8 @@ async def _answer(engine: Engine, rows: list[Inputs], journal: Journal, progress
                 outcome = await engine.run(row)
             except StoppedError as error:
                 raise StoppedError(f"At row {at + 1:,}: {error}") from error
-            result = checked_result(outcome)
-            kept = "error" if outcome.failure or was_filtered(outcome) else "prediction"
-            journal.add(at, {kept: result.get(kept)})
+            kept = "error" if outcome.failure else "prediction"
+            journal.add(at, {kept: result_of(outcome).get(kept)})
             if progress and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()
                 print(f"{len(journal.results):,}/{len(rows):,} rows | spent {engine.spent.in_words()}", file=sys.stderr)

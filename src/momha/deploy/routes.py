@@ -14,7 +14,7 @@ from momha.base.tasking import gather
 from momha.base.text import plain
 from momha.deploy import chat_api
 from momha.deploy.access import RefusalError, admit
-from momha.deploy.engine import FILTERED, Engine, checked_result, was_filtered
+from momha.deploy.engine import FILTERED, Engine, result_of
 from momha.deploy.supplying import Example, inputs_of
 from momha.sandbox.outcome import Outcome
 
@@ -83,16 +83,17 @@ class Routes:
     async def _predict(self, request: web.Request) -> web.Response:
         body = await self._body(request)
         if not isinstance(body, list):
-            if was_filtered(outcome := await self._run_one(body)):
-                raise RefusalError(400, "content_filter", FILTERED)
+            if (outcome := await self._run_one(body)).failure:
+                raise RefusalError(400, "content_filter", FILTERED.message)
             return _json(_with_usage(outcome))
         if len(body) > _LARGEST_BATCH:
             raise InputError(f"Send at most {_LARGEST_BATCH:,} examples in one request.")
         return _json(list(map(_with_usage, await self._run(body))))
 
     async def _run_one(self, example: Example) -> Outcome:
+        """A filtered reply is returned, as each route reports that in its own way."""
         (outcome,) = await self._run([example])
-        if outcome.failure and not was_filtered(outcome):
+        if outcome.failure and outcome.failure != FILTERED:
             raise HarnessError(outcome.failure.kind, outcome.failure.message)
         return outcome
 
@@ -124,7 +125,7 @@ class Routes:
 
 
 def _with_usage(outcome: Outcome) -> dict[str, Any]:
-    return {**checked_result(outcome), "usage": chat_api.usage(outcome)}
+    return {**result_of(outcome), "usage": chat_api.usage(outcome)}
 
 
 def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:

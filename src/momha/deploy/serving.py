@@ -1,10 +1,10 @@
 """`momha.serve`: a shipped harness behind an OpenAI-compatible endpoint and a plain JSON one."""
 
 import threading
-import weakref
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from aiohttp import web
 from pydantic import BaseModel, Field, PositiveInt
@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field, PositiveInt
 from momha.base.errors import InputError
 from momha.base.options import Options
 from momha.base.storage import PathLike
-from momha.base.tasking import BackgroundLoop
 from momha.deploy.access import token_for
 from momha.deploy.bundle import read_bundle
 from momha.deploy.engine import Engine
 from momha.deploy.loading import engine_for
+from momha.deploy.resident import Resident
 from momha.deploy.routes import Routes
 
 _BACKLOG = 1024
@@ -65,16 +65,10 @@ def serve(
     return server
 
 
-class Server:
+class Server(Resident):
     def __init__(self, engine: Engine, listening: _Listening, token: str) -> None:
-        loop, held = BackgroundLoop(), AsyncExitStack()
-        self._finalizer = weakref.finalize(self, loop.close, held.aclose)
         self._closed = threading.Event()
-        try:
-            self.address = loop.run(_listen(engine, listening, token, held))
-        except BaseException:
-            self.close()
-            raise
+        self.address = self._open(partial(_listen, engine, listening, token))
         self.url = self.address.url
 
     def wait(self) -> None:
@@ -83,14 +77,8 @@ class Server:
 
     def close(self) -> None:
         """Requests under way are answered first."""
-        self._finalizer()
+        super().close()
         self._closed.set()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 async def _listen(engine: Engine, listening: _Listening, token: str, held: AsyncExitStack) -> Address:

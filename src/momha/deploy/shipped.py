@@ -1,34 +1,25 @@
 """A loaded harness, for blocking and for async code."""
 
 import asyncio
-import os
-import weakref
 from collections.abc import Iterable
-from contextlib import AsyncExitStack
 from typing import Any, Generic, Self
 
 from momha.base.errors import HarnessError, InputError
-from momha.base.tasking import BackgroundLoop, gather
+from momha.base.tasking import gather
 from momha.deploy.contents import Described
 from momha.deploy.engine import Engine, result_of
+from momha.deploy.resident import Resident
 from momha.deploy.supplying import Example, inputs_of
 from momha.models.budget import Spend
 from momha.sandbox.outcome import Outcome
 
 
-class ShippedHarness(Generic[Described]):
+class ShippedHarness(Resident, Generic[Described]):
     """Safe to call from several threads and loops. Its processes end with `close()`, a `with` block, or the program."""
 
     def __init__(self, manifest: Described, engine: Engine) -> None:
         self.manifest, self._engine = manifest, engine
-        self._background, self._process = BackgroundLoop(), os.getpid()
-        held = AsyncExitStack()
-        self._finalizer = weakref.finalize(self, self._background.close, held.aclose)
-        try:
-            self._loop = self._background.run(_start(engine, held))
-        except BaseException:
-            self.close()
-            raise
+        self._open(lambda held: held.enter_async_context(engine))
 
     @property
     def spent(self) -> Spend:
@@ -45,7 +36,7 @@ class ShippedHarness(Generic[Described]):
     __call__ = run
 
     def run_many(self, examples: Iterable[Example]) -> list[dict[str, Any]]:
-        """Where the harness fails on one example, that result has an `error` and None as its prediction."""
+        """Where one example fails, its result has an `error` and None as its prediction."""
         return list(map(result_of, self._outcomes(examples)))
 
     async def arun(self, example: Example) -> dict[str, Any]:
@@ -54,17 +45,8 @@ class ShippedHarness(Generic[Described]):
     async def arun_many(self, examples: Iterable[Example]) -> list[dict[str, Any]]:
         return list(map(result_of, await self._awaited_outcomes(examples)))
 
-    def close(self) -> None:
-        self._finalizer()
-
     async def aclose(self) -> None:
         await asyncio.to_thread(self.close)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -76,10 +58,7 @@ class ShippedHarness(Generic[Described]):
         return self._background.run(_run_all(self._engine, self._accepted(examples)))
 
     async def _awaited_outcomes(self, examples: Iterable[Example]) -> list[Outcome]:
-        if os.getpid() != self._process:
-            return self._outcomes(examples)  # It refuses at once.
-        job = _run_all(self._engine, self._accepted(examples))
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(job, self._loop))
+        return await self._background.arun(_run_all(self._engine, self._accepted(examples)))
 
     def _accepted(self, examples: Iterable[Example]) -> list[Example]:
         if not self._finalizer.alive:
@@ -87,11 +66,6 @@ class ShippedHarness(Generic[Described]):
         if isinstance(examples, str | dict):
             raise InputError("Give a list of examples, or use run for one.")
         return list(examples)
-
-
-async def _start(engine: Engine, held: AsyncExitStack) -> asyncio.AbstractEventLoop:
-    await held.enter_async_context(engine)
-    return asyncio.get_running_loop()
 
 
 async def _run_all(engine: Engine, examples: list[Example]) -> list[Outcome]:

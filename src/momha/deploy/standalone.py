@@ -16,10 +16,9 @@ from momha.deploy.supplying import supply
 from momha.deploy.unconfined import in_this_process
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.config import EMBED
+from momha.models.endpoints import ENDPOINT
 from momha.models.gateway import Gateway
 from momha.tasks.task import OwnFunction
-
-_THE_CLIENTS_OWN = {"base_url", "api_key_env", "api_version", "headers"}
 
 
 def renamed(source: str, package: str) -> str:
@@ -39,7 +38,7 @@ def load(
         raise InputError("concurrency must be at least 1.")
     models = {
         alias: OwnModel(
-            **{name: value for name, value in stored.items() if name not in _THE_CLIENTS_OWN},
+            **{name: value for name, value in stored.items() if name not in ENDPOINT},  # That is the client's own.
             client=clients.get(alias, client),
         )
         for alias, stored in bundle.manifest.models.items()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from momha.base.errors import InputError
+from momha.base.storage import replacing, writing
 from momha.base.text import counted
 from momha.deploy.cells import as_json, as_text, fits_a_float, value_of
 from momha.tasks import columns
@@ -59,16 +60,8 @@ def check(path: Path, records: list[Record]) -> None:
 def write(path: Path, output: Output) -> list[str]:
     """The file appears whole or not at all. Returns notes for the user."""
     check(path, output.records)
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        notes = _WRITERS[path.suffix.lower()](draft, output)
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-    return notes
+    with writing(path), replacing(path) as draft:
+        return _WRITERS[path.suffix.lower()](draft, output)
 
 
 def _json_lines(path: Path, output: Output) -> list[str]:

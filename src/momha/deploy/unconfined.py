@@ -17,7 +17,7 @@ from momha.sandbox.limits import Limits
 from momha.sandbox.line import Line
 from momha.sandbox.outcome import Host, Learned, Outcome, Program, Sandbox
 from momha.sandbox.worker.channel import Channel
-from momha.sandbox.worker.harness import LoadedHarness, _cause, _describe
+from momha.sandbox.worker.harness import LoadedHarness, report_failure
 
 _STEP: ContextVar["_Step"] = ContextVar("step")
 
@@ -40,7 +40,7 @@ class _Step(Channel):
                     self._generators.hand_back()
                 self.send("done", result=result)
             except BaseException as error:  # noqa: BLE001 - sys.exit() and the like are the harness's failures too
-                self.send("failed", cause=_cause(error), message=_describe(error))
+                report_failure(self, error)
 
     def receive(self) -> Any:
         self._generators.hand_back()

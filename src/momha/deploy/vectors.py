@@ -25,7 +25,7 @@ async def with_vectors(bundle: Bundle[Manifest], ledger: Ledger, max_tokens: int
     budget = Budget(ledger, Ceiling() if is_free else Ceiling(tokens=max_tokens))
     try:
         async with Gateway(models, budget, _CONCURRENCY) as gateway, open_sandbox(bundle.manifest.limits) as sandbox:
-            host = Host(embed=lambda texts: gateway.embed(texts, Caller("export", role="embedding")))
+            host = Host(embed=lambda texts: gateway.embed(texts, Caller("export")))
             async with sandbox.learn(bundle.program, replaying(bundle.learning, host)) as harness:
                 learning = harness.learning
     except BudgetError:

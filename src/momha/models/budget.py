@@ -12,6 +12,8 @@ from pydantic import BaseModel, Field
 
 from momha.base.errors import BudgetError
 
+BUDGET_OPTIONS = ("max_tokens", "max_cost", "max_time")
+
 
 class Spend(BaseModel):
     """Paid calls. `usd` is None once any of them had no known price."""

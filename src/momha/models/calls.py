@@ -69,6 +69,11 @@ class Request(_Strict):
         return self.prompt_bytes() + _TEMPLATE_TOKENS + _MESSAGE_TOKENS * len(self.messages) + hidden
 
 
+# What shows whether a model answers at all.
+PLAINEST_REQUEST = Request(messages=[Message(role="user", content="Say OK.")], max_tokens=16)
+PLAINEST_TEXT = "OK"
+
+
 class Reply(BaseModel):
     text: str
     truncated: bool = False
@@ -145,6 +150,10 @@ class TransientError(Exception):
 
 class RefusedError(StoppedError):
     """A "bad request" of no known kind. Either this request or the whole service may be at fault."""
+
+
+class ServerFailedError(StoppedError):
+    """The server keeps failing on a call. It may be down, or fail only on this request."""
 
 
 class Provider(Protocol):

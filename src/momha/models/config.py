@@ -89,12 +89,15 @@ class Model(Options):
         return filled
 
 
+ModelLike = Model | Mapping[str, Any] | str
+
+
 def chat_aliases(aliases: Iterable[str]) -> list[str]:
     """Those that a harness can chat with."""
     return [alias for alias in aliases if alias != EMBED]
 
 
-def as_settings(model: Model | Mapping[str, Any] | str) -> dict[str, Any]:
+def as_settings(model: ModelLike) -> dict[str, Any]:
     """Only what the user set, in whichever form they gave it."""
     if isinstance(model, Model):
         return model.model_dump(exclude_unset=True)

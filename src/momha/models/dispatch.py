@@ -3,47 +3,17 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Generic, TypeVar
 
-from momha.base.errors import InputError, StoppedError
-from momha.models.budget import Budget, Charge
-from momha.models.calls import RefusedError, TransientError, Usage
-from momha.models.config import Model
-from momha.models.prices import Price
+from momha.base.errors import HarnessError, InputError, StoppedError
+from momha.models.budget import Budget
+from momha.models.calls import RefusedError, ServerFailedError, TransientError, Usage
+from momha.models.paid_calls import Answer, PaidCall
 from momha.models.throttle import Throttle, backoff
 
 _FIRST_WAIT = 0.5
 _PATIENCE = 5  # Times its usual attempts, for a call that is turned away while others get through.
-
-_Answer = TypeVar("_Answer", bound=Usage)
-
-
-class ServerFailedError(StoppedError):
-    """The server keeps failing on a call. It may be down, or fail only on this request."""
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who asks. `sample` keeps apart repeats of one request at a temperature above 0."""
-
-    purpose: str
-    role: str = "target"
-    trial: int = 0
-    sample: str = ""
-
-
-@dataclass(frozen=True)
-class PaidCall(Generic[_Answer]):
-    model: Model
-    price: Price
-    caller: Caller
-    most_input_tokens: int
-    most_output_tokens: int
-    send: Callable[[], Awaitable[_Answer]]
-    store: Callable[[_Answer], None]
 
 
 class _Lane:
@@ -71,25 +41,25 @@ class Dispatcher:
         self._closed = False
 
     def start(
-        self, call: PaidCall[_Answer], keys: Collection[str], in_flight: dict[str, asyncio.Task[_Answer]]
-    ) -> asyncio.Task[_Answer]:
+        self, call: PaidCall[Answer], keys: Collection[str], in_flight: dict[str, asyncio.Task[Answer]]
+    ) -> asyncio.Task[Answer]:
         """A task of its own, so that the answer is stored even if the example that asked has ended.
 
         Until it is done, `in_flight` lists it under each of `keys`, for others who want the same.
         """
 
-        def unlist(task: asyncio.Task[_Answer]) -> None:
+        def unlist(task: asyncio.Task[Answer]) -> None:
             for key in keys:
                 if in_flight.get(key) is task:
                     del in_flight[key]
 
-        async def pay(stop: asyncio.Future[Exception]) -> _Answer:
+        async def pay(stop: asyncio.Future[Exception]) -> Answer:
             try:
                 return await self._pay(call, lane, stop)
             finally:
                 unlist(task)  # At once, or a newcomer could join a call that has been dropped.
 
-        def forget(task: asyncio.Task[_Answer]) -> None:
+        def forget(task: asyncio.Task[Answer]) -> None:
             self._started.remove(task)
             self._waiters.pop(task, None)
             unlist(task)
@@ -107,7 +77,7 @@ class Dispatcher:
         return task
 
     @contextmanager
-    def wanting(self, tasks: Collection[asyncio.Task[_Answer]]) -> Iterator[None]:
+    def wanting(self, tasks: Collection[asyncio.Task[Answer]]) -> Iterator[None]:
         """With no cache to keep its answer, a call is not sent, or sent again, once all who wanted it have left."""
         self._waiters.update(task for task in tasks if not task.done())
         try:
@@ -115,7 +85,7 @@ class Dispatcher:
         finally:
             self._waiters.subtract(task for task in tasks if not task.done())
 
-    async def answer(self, task: asyncio.Task[_Answer]) -> _Answer:
+    async def answer(self, task: asyncio.Task[Answer]) -> Answer:
         with self.wanting([task]):
             return await asyncio.shield(task)
 
@@ -131,18 +101,35 @@ class Dispatcher:
                 task.cancel()
         await self.settle()
 
-    async def _pay(self, call: PaidCall[_Answer], lane: _Lane, stop: asyncio.Future[Exception]) -> _Answer:
+    async def _pay(self, call: PaidCall[Answer], lane: _Lane, stop: asyncio.Future[Exception]) -> Answer:
         async with self._slots:
             try:
-                return await self._persist(call, lane, stop)
+                return await self._with_owner(call, lane, stop)
             except (StoppedError, InputError) as error:
-                if isinstance(error, ServerFailedError) and self._shipped and call.caller.role != "probe":
-                    raise RefusedError(str(error)) from None  # A probe will tell whose fault it is.
                 if not isinstance(error, RefusedError) and not stop.done():  # The others would meet the same.
                     lane.halt(error)
                 raise
 
-    async def _persist(self, call: PaidCall[_Answer], lane: _Lane, stop: asyncio.Future[Exception]) -> _Answer:
+    async def _with_owner(self, call: PaidCall[Answer], lane: _Lane, stop: asyncio.Future[Exception]) -> Answer:
+        """A refusal is the request's fault only if the plainest call gets through, and it is then refused again."""
+        doubtful = (RefusedError, ServerFailedError) if self._shipped else (RefusedError,)
+        try:
+            return await self._persist(call, lane, stop)
+        except doubtful as error:
+            refusal = error
+        # A probe that outwaited an outage would lay the blame on an innocent request.
+        await self._persist(call.probe(), lane, stop, once=self._shipped)
+        try:
+            return await self._persist(call, lane, stop, once=isinstance(refusal, ServerFailedError))
+        except doubtful:
+            if stop.done():  # The error may be another call's.
+                raise
+            raise HarnessError("request", str(refusal)) from None
+
+    async def _persist(
+        self, call: PaidCall[Answer], lane: _Lane, stop: asyncio.Future[Exception], once: bool = False
+    ) -> Answer:
+        """With `once`, only a rate limit is waited out."""
         throttle, retries = lane.throttle, call.model.retries
         attempts, failures, successes = 0, 0, throttle.successes
         while True:
@@ -153,15 +140,14 @@ class Dispatcher:
                 forgiven = error.status and retries and throttle.successes > successes
                 attempts, failures, successes = attempts + 1, 1 if forgiven else failures + 1, throttle.successes
                 is_failure = error.status != 429
-                # A probe that outwaited an outage would lay the blame on an innocent request.
-                is_last = is_failure and self._shipped and call.caller.role == "probe"
+                is_last = is_failure and once
                 if is_last or max(failures, throttle.pauses) > retries or attempts >= _PATIENCE * (retries + 1):
                     times, kind = max(attempts, throttle.pauses), ServerFailedError if is_failure else StoppedError
                     raise kind(f"{call.model.name} failed {times} times in a row: {error}") from None
                 wait = max(backoff(_FIRST_WAIT, failures - 1), error.retry_after or 0)
             await asyncio.wait([stop], timeout=wait)
 
-    async def _in_turn(self, call: PaidCall[_Answer], throttle: Throttle, stop: asyncio.Future[Exception]) -> _Answer:
+    async def _in_turn(self, call: PaidCall[Answer], throttle: Throttle, stop: asyncio.Future[Exception]) -> Answer:
         await throttle.enter(stop)
         try:
             answer = await self._attempt(call, stop)
@@ -174,7 +160,7 @@ class Dispatcher:
         finally:
             throttle.leave()
 
-    async def _attempt(self, call: PaidCall[_Answer], stop: asyncio.Future[Exception]) -> _Answer:
+    async def _attempt(self, call: PaidCall[Answer], stop: asyncio.Future[Exception]) -> Answer:
         most_in, most_out = call.most_input_tokens, call.most_output_tokens
         most_usd = call.price.most_usd(most_in, most_out) if self._budget.ceiling.usd < math.inf else 0
         if stop.done():
@@ -188,24 +174,12 @@ class Dispatcher:
                 answer = await call.send()
             except TransientError as error:
                 if error.billed:
-                    self._charge(call, error.billed)
+                    self._budget.ledger.record(call.charge(error.billed))
                 elif error.maybe_billed:
                     self._budget.keep_back(most_in + most_out, most_usd)
                 raise
             try:
                 call.store(answer)
             finally:
-                self._charge(call, answer)
+                self._budget.ledger.record(call.charge(answer))
         return answer
-
-    def _charge(self, call: PaidCall[_Answer], usage: Usage) -> None:
-        charge = Charge(
-            role=call.caller.role,
-            purpose=call.caller.purpose,
-            model=call.model.name,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            usage_estimated=usage.usage_estimated,
-            usd=call.price.of(usage),
-        )
-        self._budget.ledger.record(charge)

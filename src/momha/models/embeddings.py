@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from momha.base.errors import HarnessError, StoppedError
 from momha.base.storage import digest
 from momha.models import vectors
 from momha.models.cache import CallCache
-from momha.models.calls import Embedder, Embedding, RefusedError, TransientError
-from momha.models.dispatch import Caller, Dispatcher, PaidCall
+from momha.models.calls import PLAINEST_TEXT, Embedder, Embedding, RefusedError, TransientError
+from momha.models.dispatch import Dispatcher
+from momha.models.paid_calls import Caller, PaidCall
 from momha.models.prices import Price
 from momha.models.vectors import Vector
 
@@ -39,13 +41,7 @@ class Embeddings:
     async def embed(self, texts: list[str], caller: Caller) -> Embedding:
         texts = [text.encode(errors="replace").decode() for text in texts]  # Nothing takes a lone surrogate.
         keys = [digest([self._embedder.identity, text]) for text in texts]
-        try:
-            found = await self._fetch(dict(zip(keys, texts, strict=True)), replace(caller, role="embedding"))
-        except RefusedError as refusal:
-            # If the plainest of requests gets through right now, the fault lies with this one.
-            probe = self._call({"probe": "OK"}, replace(caller, role="probe"))
-            await asyncio.shield(self._dispatcher.start(replace(probe, store=lambda _: None), (), self._in_flight))
-            raise HarnessError("request", str(refusal)) from None
+        found = await self._fetch(dict(zip(keys, texts, strict=True)), replace(caller, role="embedding"))
         if len({len(found[key].packed) for key in keys}) > 1:
             raise StoppedError(
                 f"{self._embedder.model.name} gave vectors of different sizes. "
@@ -112,4 +108,5 @@ class Embeddings:
                 self._cache.put_vectors(batch.found)
 
         most = sum(map(self._embedder.most_tokens, texts.values()))
-        return PaidCall(self._embedder.model, self._price, caller, most, 0, send, store)
+        plainest = partial(self._call, {"probe": PLAINEST_TEXT}, caller)
+        return PaidCall(self._embedder.model, self._price, caller, most, 0, send, store, plainest)

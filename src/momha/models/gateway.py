@@ -2,9 +2,7 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from types import TracebackType
 from typing import Self
@@ -14,10 +12,11 @@ from momha.base.storage import digest
 from momha.models import constraints
 from momha.models.budget import Budget
 from momha.models.cache import CallCache
-from momha.models.calls import Elsewhere, Embedder, Embedding, Message, RefusedError, Reply, Request
+from momha.models.calls import PLAINEST_REQUEST, Elsewhere, Embedder, Embedding, Reply, Request
 from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, MAIN, Model, with_tasks
-from momha.models.dispatch import Caller, Dispatcher, PaidCall
+from momha.models.dispatch import Dispatcher
 from momha.models.embeddings import Embeddings
+from momha.models.paid_calls import Caller, PaidCall
 from momha.models.prices import Price
 from momha.models.providers import connect, connect_embedder
 
@@ -82,13 +81,19 @@ class Gateway:
         return self._prices[self._alias(request)].of(reply)
 
     async def chat(self, request: Request, caller: Caller) -> Reply:
-        try:
-            return await self._conforming_reply(request, caller)
-        except RefusedError as refusal:
-            # If the plainest of requests gets through right now, the fault lies with this one.
-            probe = Request(messages=[Message(role="user", content="Say OK.")], model=request.model, max_tokens=16)
-            await self._fetch(probe, replace(caller, role="probe", trial=int(time.time())))
-            raise HarnessError("request", str(refusal)) from None
+        reply, met = constraints.tidy(request, await self._fetch(request, caller))
+        if met or reply.truncated or reply.filtered:
+            return reply
+        # Some servers accept a constraint and ignore it. Ask once more, and count both calls.
+        second, _ = constraints.tidy(request, await self._fetch(constraints.in_words(request, reply), caller))
+        both = {
+            **{count: getattr(reply, count) + getattr(second, count) for count in _COUNTS},
+            "usage_estimated": reply.usage_estimated or second.usage_estimated,
+            "rejected": sorted({*reply.rejected, *second.rejected}),
+            "raw": f"{reply.raw or reply.text}\n[asked again]\n{second.raw or second.text}",
+            "cached": reply.cached and second.cached,
+        }
+        return second.model_copy(update=both)
 
     async def embed(self, texts: list[str], caller: Caller) -> Embedding:
         if not texts:
@@ -110,21 +115,6 @@ class Gateway:
             embedder = self._elsewhere.embedder(embedder)
         return Embeddings(embedder, Price(embedder.model), self._dispatcher, self._cache)
 
-    async def _conforming_reply(self, request: Request, caller: Caller) -> Reply:
-        reply, met = constraints.tidy(request, await self._fetch(request, caller))
-        if met or reply.truncated or reply.filtered:
-            return reply
-        # Some servers accept a constraint and ignore it. Ask once more, and count both calls.
-        second, _ = constraints.tidy(request, await self._fetch(constraints.in_words(request, reply), caller))
-        both = {
-            **{count: getattr(reply, count) + getattr(second, count) for count in _COUNTS},
-            "usage_estimated": reply.usage_estimated or second.usage_estimated,
-            "rejected": sorted({*reply.rejected, *second.rejected}),
-            "raw": f"{reply.raw or reply.text}\n[asked again]\n{second.raw or second.text}",
-            "cached": reply.cached and second.cached,
-        }
-        return second.model_copy(update=both)
-
     def _alias(self, request: Request) -> str:
         for alias, provider in self._providers.items():
             if (request.model or MAIN) in (alias, provider.model.name):
@@ -142,18 +132,22 @@ class Gateway:
             return stored
         if key in self._in_flight:
             return (await self._dispatcher.answer(self._in_flight[key])).model_copy(update={"cached": True})
+        call = self._call(alias, request, key, caller)
+        return await self._dispatcher.answer(self._dispatcher.start(call, [key], self._in_flight))
+
+    def _call(self, alias: str, request: Request, key: str, caller: Caller) -> PaidCall[Reply]:
         # A judge's or a proposer's prompt may quote answers, so it goes to no other machine of ours.
         provider = (self._for_harnesses if caller.role == "target" else self._providers)[alias]
-        call = PaidCall(
+        return PaidCall(
             self.models[alias],
             self._prices[alias],
             caller,
             most_input_tokens=request.most_input_tokens(),
-            most_output_tokens=self.models[alias].most_output_tokens(cap),
+            most_output_tokens=self.models[alias].most_output_tokens(request.max_tokens or 0),
             send=partial(provider.complete, request, seed=int(key[:7], 16)),
             store=partial(self._store, key),
+            plainest=partial(self._call, alias, PLAINEST_REQUEST, key, caller),
         )
-        return await self._dispatcher.answer(self._dispatcher.start(call, [key], self._in_flight))
 
     def _store(self, key: str, reply: Reply) -> None:
         if self._cache:

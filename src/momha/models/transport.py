@@ -88,6 +88,11 @@ def require(package: str) -> None:
         raise InputError(f"The package {package} is missing. Run: pip install {package}")
 
 
+def check_header_value(name: str, value: str) -> None:
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"{name} holds a character that cannot go into an HTTP header.")
+
+
 def _own_authorities() -> ssl.SSLContext | None:
     if variable := next((name for name in _CA_VARIABLES if os.environ.get(name)), None):
         try:

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import socket
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
@@ -38,30 +39,18 @@ def _seconds_queued(pid: int) -> float:
 @asynccontextmanager
 async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator["WarmWorker"]:
     roots = setup.library_roots()
-    settings = setup.settings_line(
-        root=str(root),
-        readable=list(map(str, setup.without(roots, hidden))),
+    settings = {
+        "root": str(root),
+        "readable": list(map(str, setup.without(roots, hidden))),
         # Imports list the folders that were split.
-        listable=[str(path) for path in roots if any(path in secret.parents for secret in hidden)],
-        learn_mb=limits.learn_memory_mb,
-        example_mb=limits.memory_mb,
-    )
+        "listable": [str(path) for path in roots if setup.holds_hidden(path, hidden)],
+        "learn_mb": limits.learn_memory_mb,
+        "example_mb": limits.memory_mb,
+    }
     control, theirs = _order_pair()
-    with theirs:
-        process = await asyncio.create_subprocess_exec(
-            *setup.command("forking", theirs.fileno()),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
-            env=setup.ENVIRONMENT,
-            cwd=root,
-            start_new_session=True,
-        )
-    assert process.stdin and process.stderr
+    process = await setup.start_worker("forking", theirs, settings, stdout=DEVNULL, stderr=PIPE, cwd=root)
+    assert process.stderr
     try:
-        process.stdin.write(settings)
-        process.stdin.close()
         control.setblocking(False)
         if not await asyncio.get_running_loop().sock_recv(control, 32):
             raise StoppedError(f"The worker did not start: {(await process.stderr.read()).decode()[-400:]}")

@@ -1,6 +1,5 @@
 """The host's side of the macOS worker. It has never been run on macOS; the self-test decides."""
 
-import asyncio
 import math
 import socket
 import subprocess
@@ -48,21 +47,12 @@ class FreshWorkers:
         limits = self._limits
         talk, theirs = socket.socketpair()
         with scratch_in(self._root) as scratch, talk:
-            with theirs:
-                child = await asyncio.create_subprocess_exec(
-                    *(SANDBOX_EXEC, *self._profile(Path(scratch)), *setup.command("single", theirs.fileno())),
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    env=setup.ENVIRONMENT,
-                    cwd=scratch,
-                    start_new_session=True,
-                )
+            settings = {"cpu_seconds": math.ceil(limits.learn_seconds + limits.seconds)}
+            wrapper = [SANDBOX_EXEC, *self._profile(Path(scratch))]
+            child = await setup.start_worker(
+                "single", theirs, settings, wrapper, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=scratch
+            )
             try:
-                assert child.stdin
-                child.stdin.write(setup.settings_line(cpu_seconds=math.ceil(limits.learn_seconds + limits.seconds)))
-                child.stdin.close()
                 with Line(talk) as line:
                     await line.started()
                     watch = _watch(child.pid, scratch, limits.learn_memory_mb)

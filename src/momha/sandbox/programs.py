@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+from asyncio.subprocess import PIPE
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -46,20 +47,10 @@ async def started(
     line: str, environment: dict[str, str], stdin: Path, jail: Jail, sinks: tuple[Sink, Sink], ended: Ended
 ) -> AsyncIterator[asyncio.Task[bytes]]:
     """Yields a task to wait for, not to cancel. On exit every process is gone, and `ended` is filled in."""
+    settings = {"line": line, "environment": environment, "stdin": str(stdin), **_rules(jail)}
     control, theirs = socket.socketpair()
-    with theirs:
-        launcher = await asyncio.create_subprocess_exec(
-            *setup.command("launcher", theirs.fileno()),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
-            env=setup.ENVIRONMENT,
-            start_new_session=True,
-        )
-    assert launcher.stdin and launcher.stdout and launcher.stderr
-    launcher.stdin.write(setup.settings_line(line=line, environment=environment, stdin=str(stdin), **_rules(jail)))
-    launcher.stdin.close()
+    launcher = await setup.start_worker("launcher", theirs, settings, stdout=PIPE, stderr=PIPE)
+    assert launcher.stdout and launcher.stderr
     reader, writer = await asyncio.open_connection(sock=control)
     report = asyncio.ensure_future(reader.read())
     pumps = asyncio.gather(_pump(launcher.stdout, sinks[0]), _pump(launcher.stderr, sinks[1]), return_exceptions=True)
@@ -93,7 +84,7 @@ async def _pump(stream: asyncio.StreamReader, sink: Sink) -> None:
 def _rules(jail: Jail) -> dict[str, object]:
     hidden = [path.resolve() for path in (*jail.hidden, *always_hidden())]
     roots = [root for root in jail.readable if not any(root.is_relative_to(secret) for secret in hidden)]
-    split = [root for root in roots if any(root in secret.parents for secret in hidden)]
+    split = [root for root in roots if setup.holds_hidden(root, hidden)]
     proofs = [path for secret in hidden for path in (secret, secret / "test.jsonl") if os.path.isfile(path)]
     return {
         "folder": str(jail.folder),

@@ -1,12 +1,14 @@
 """What a worker starts with, on any system: its command, its environment and the files it may read."""
 
+import asyncio
 import json
 import os
 import re
 import site
+import socket
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,11 +19,11 @@ from momha.base.errors import HarnessError
 from momha.sandbox.worker.resources import SCRATCH_BYTES
 
 # One thread each, as threads are not allowed; and one order for sets in every run.
-ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
 
 PACKAGE = Path(momha.kit.__file__).resolve().parent.parent
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom")
-_KIT_NEEDS = ("numpy", "rapidfuzz", "json_repair")
+KIT_NEEDS = ("numpy", "rapidfuzz", "json_repair")
 _MOST_SCRATCH_FILES = 1000
 _BOOT = (
     "import importlib, json, sys; sys.path[:] = json.loads(sys.argv[1]);"
@@ -29,18 +31,28 @@ _BOOT = (
 )
 
 
-def command(worker: str, descriptor: int) -> list[str]:
-    """Its settings follow as one line on stdin."""
-    module = f"momha.sandbox.worker.{worker}"
-    return [sys.executable, "-S", "-P", "-c", _BOOT, json.dumps(import_path()), module, str(descriptor)]
-
-
-def settings_line(**settings: Any) -> bytes:
-    return json.dumps(settings).encode() + b"\n"
+async def start_worker(
+    worker: str, end: socket.socket, settings: dict[str, Any], wrapper: Sequence[str] = (), **options: Any
+) -> asyncio.subprocess.Process:
+    """It takes over `end`, and reads its settings from stdin. `options` are those of a subprocess."""
+    with end:
+        arguments = json.dumps(import_path()), f"momha.sandbox.worker.{worker}", str(end.fileno())
+        process = await asyncio.create_subprocess_exec(
+            *(*wrapper, sys.executable, "-S", "-P", "-c", _BOOT, *arguments),
+            stdin=asyncio.subprocess.PIPE,
+            pass_fds=[end.fileno()],
+            env=_ENVIRONMENT,
+            start_new_session=True,
+            **options,
+        )
+    assert process.stdin
+    process.stdin.write(json.dumps(settings).encode() + b"\n")
+    process.stdin.close()
+    return process
 
 
 def _kit_needs() -> list[Path]:
-    return [Path(spec.origin).resolve().parent for spec in map(find_spec, _KIT_NEEDS) if spec and spec.origin]
+    return [Path(spec.origin).resolve().parent for spec in map(find_spec, KIT_NEEDS) if spec and spec.origin]
 
 
 def _libraries() -> list[Path]:
@@ -62,12 +74,16 @@ def library_roots() -> list[Path]:
     return sorted(root for root in roots if roots.isdisjoint(root.parents))
 
 
+def holds_hidden(root: Path, hidden: list[Path]) -> bool:
+    return any(root in path.parents for path in hidden)
+
+
 def without(roots: Iterable[Path], hidden: list[Path]) -> Iterator[Path]:
     """The roots, split into their parts wherever one holds a hidden path."""
     for root in roots:
         if root in hidden:
             continue
-        if any(root in path.parents for path in hidden):
+        if holds_hidden(root, hidden):
             yield from without((part for part in root.iterdir() if not part.is_symlink()), hidden)
         else:
             yield root

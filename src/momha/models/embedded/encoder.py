@@ -26,7 +26,7 @@ _NO_LIMIT = 10**9  # transformers writes 1e30 where it knows none.
 
 class Encoder:
     def __init__(self, name: str, most_tokens: int | None) -> None:
-        self.name, self._folder = find(name, _download, form="onnx")
+        self.name, self._folder = find(name, "embed", _download)
         graph = next((self._folder / path for path in _GRAPHS if (self._folder / path).is_file()), None)
         if graph is None or not (self._folder / _TOKENIZER).is_file():
             raise InputError(f"{name} is no ONNX embedding model: it needs {_TOKENIZER}, and {' or '.join(_GRAPHS)}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from momha.base.errors import InputError
-from momha.base.storage import cache_folder, digest
+from momha.base.storage import cache_folder, digest, replacing
 from momha.models.embedded.sources import find, identify
 
 _CONVERSION = 1  # Raise it when converted files change, so that old ones are not reused.
@@ -23,7 +23,7 @@ class Weights:
 
 
 def locate(name: str) -> Weights:
-    name, source = find(name, _download)
+    name, source = find(name, "chat", _download)
     if source.is_dir() and not any(source.glob("model*.safetensors")):
         source /= _pick_gguf([path.name for path in source.glob("*.gguf")], name)
     files = [source] if source.is_file() else sorted(f for p in _SAFETENSORS for f in source.glob(p))
@@ -67,10 +67,6 @@ def _converted(folder: Path, fingerprint: str) -> Path:
             from momha.models.embedded.convert import convert
 
             print("\nConverting the model to 8-bit GGUF. This happens once.", file=sys.stderr)
-            draft = target.with_suffix(".part")
-            try:
+            with replacing(target) as draft:
                 convert(folder, draft)
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
     return target

@@ -19,7 +19,11 @@ def fetch_weights(models: Iterable[Model]) -> None:
     """Download and convert on the caller's own thread, where Ctrl-C can interrupt it."""
     for model in models:
         if model.provider == "local":
-            (connect_embedder if model.task == "embed" else connect)(model)
+            connect_for_task(model)
+
+
+def connect_for_task(model: Model) -> Provider | Embedder:
+    return connect_embedder(model) if model.task == "embed" else connect(model)
 
 
 def connect(model: Model) -> Provider:
@@ -36,8 +40,12 @@ def connect_embedder(model: Model) -> Embedder:
     return embedder
 
 
-def _module(model: Model) -> ModuleType:
+def check_name(model: Model) -> None:
     if model.provider not in PROVIDERS or not model.served_name:
         forms = ", ".join(f"{provider}/{rest}" for provider, rest in PROVIDERS.items())
         raise InputError(f"The model {model.name!r} must have one of these forms: {forms}.")
+
+
+def _module(model: Model) -> ModuleType:
+    check_name(model)
     return import_module(f"{__name__}.{model.provider}")

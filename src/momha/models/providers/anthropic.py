@@ -9,7 +9,7 @@ from typing import Any
 from momha.models import constraints
 from momha.models.calls import Message, Reply, Request, ToolCall
 from momha.models.config import Model
-from momha.models.providers.hosted import Body, Hosted
+from momha.models.providers.hosted import Body, Hosted, not_blank
 from momha.models.providers.prefixes import Cut, Turn, marked
 from momha.models.transport import require
 
@@ -99,8 +99,8 @@ def _turn(message: Message) -> dict[str, Any]:
     if message.role == "tool":
         result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.content}
         return {"role": "user", "content": [result]}
-    if not message.tool_calls:  # The API refuses a blank turn, which a blank cell would make.
-        return {"role": message.role, "content": message.content if message.content.strip() else "(empty)"}
+    if not message.tool_calls:
+        return {"role": message.role, "content": not_blank(message.content)}
     said = [{"type": "text", "text": message.content}] if message.content.strip() else []
     used = [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.tool_calls]
     return {"role": message.role, "content": [*said, *used]}

@@ -8,15 +8,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from momha.base.errors import HarnessError, InputError, StoppedError
+from momha.base.text import one_line
 from momha.models import constraints
-from momha.models.calls import RefusedError, Reply, Request, TransientError
+from momha.models.calls import RefusedError, Reply, Request, ServerFailedError, TransientError
 from momha.models.config import Model
-from momha.models.dispatch import ServerFailedError
 from momha.models.providers import faults
 from momha.models.providers.prefixes import Cut, Prefixes, Turn
-from momha.models.transport import Response, Transport
+from momha.models.transport import Response, Transport, check_header_value
 
 Body = dict[str, Any]
+_Rejections = set[tuple[str, str]]  # Parameters, each with the value that was refused.
 
 # Room for a reasoning model to think before it answers.
 _REPLY_TOKENS = 2048
@@ -40,9 +41,9 @@ class Hosted(ABC):
         self.key_variable = model.api_key_env or key_variable
         key, token = (os.environ.get(name, "").strip() for name in (self.key_variable, token_variable))
         self.key, self.is_token = key or token, bool(token and not key)
-        _check_value(token_variable if self.is_token else self.key_variable, self.key)
+        check_header_value(token_variable if self.is_token else self.key_variable, self.key)
         self.headers = model.header_values()
-        self._rejected: set[tuple[str, str]] = set()
+        self._rejected: _Rejections = set()
         # Whoever sets up the provider's cache in `extra_body` is left to it.
         self._prefixes = None if {"cache_control", "prompt_cache_options"} & set(model.extra_body) else Prefixes()
 
@@ -57,7 +58,7 @@ class Hosted(ABC):
         for name, value in (*usual.items(), *self.headers.items()):
             if not _HEADER_NAME.fullmatch(name):
                 raise InputError(f"{name!r} cannot be the name of an HTTP header.")
-            _check_value(name, value)
+            check_header_value(name, value)
         self.transport = Transport(root, headers, self.model.timeout)
 
     @abstractmethod
@@ -81,10 +82,12 @@ class Hosted(ABC):
     async def complete(self, request: Request, seed: int) -> Reply:
         cap_is_ours = request.max_tokens == self.model.reply_tokens
         lowered: set[str] = set()
+        suspected: _Rejections = set()
         while True:
-            body, left_out = self._accepted_body(request)
+            body, left_out = self._accepted_body(request, self._rejected | suspected)
             response = await self._post_chat({**body, **self.model.extra_body})
             if response.ok:
+                self._rejected |= suspected  # Only now: an error may name a parameter merely by quoting the prompt.
                 return self._read(request, response, sorted(left_out | lowered))
             if faults.is_filtered(response):
                 return Reply(text="", filtered=True).with_usage(request)
@@ -94,7 +97,11 @@ class Hosted(ABC):
                 # It may be the default cap, and not the harness's prompt, that the model has no room for.
                 request = request.model_copy(update={"max_tokens": (request.max_tokens or 0) // 2})
                 lowered = {"max_tokens"}
-            elif response.status not in (400, 403, 422) or not self._learn_from(request, body, response.text):
+            elif response.status not in (400, 403, 422):
+                raise self._fault(response)
+            elif named := self._named_in(response.text, body):
+                suspected.add(self._mark(request, named, body[named]))
+            elif not self.adapt(body, response.text):
                 raise self._fault(response)
 
     async def close(self) -> None:
@@ -122,22 +129,19 @@ class Hosted(ABC):
         alike = request.choices and parameter == self.constraint_parameter
         return parameter, "choices" if alike else json.dumps(value)
 
-    def _accepted_body(self, request: Request) -> tuple[Body, set[str]]:
+    def _accepted_body(self, request: Request, rejected: _Rejections) -> tuple[Body, set[str]]:
         """The body, and the parameters left out of it."""
         body = self.body(request)
-        if not self._rejected:
+        if not rejected:
             return body, set()
-        refused = {name for name in self.optional if self._mark(request, name, body.get(name)) in self._rejected}
+        refused = {name for name in self.optional if self._mark(request, name, body.get(name)) in rejected}
         if self.constraint_parameter in refused:
             body = self.body(constraints.in_words(request))
         return {name: value for name, value in body.items() if name not in refused}, refused
 
-    def _learn_from(self, request: Request, body: Body, complaint: str) -> bool:
-        for parameter, words in self.optional.items():
-            if parameter in body and re.search(words, complaint, re.I):
-                self._rejected.add(self._mark(request, parameter, body[parameter]))
-                return True
-        return self.adapt(body, complaint)
+    def _named_in(self, complaint: str, body: Body) -> str | None:
+        sent = (name for name in self.optional if name in body)
+        return next((name for name in sent if re.search(self.optional[name], complaint, re.I)), None)
 
     def _read(self, request: Request, response: Response, rejected: list[str]) -> Reply:
         try:
@@ -176,7 +180,7 @@ class Hosted(ABC):
         text = response.text
         for secret in filter(None, (self.key, *self.headers.values())):
             text = text.replace(secret.removeprefix("Bearer "), "[hidden]") if len(secret) > 3 else text
-        return " ".join(text.split())[:400]
+        return one_line(text, 400)
 
 
 def _owner(response: Response) -> type[StoppedError]:
@@ -188,6 +192,6 @@ def _owner(response: Response) -> type[StoppedError]:
     return ServerFailedError if response.status >= 500 else StoppedError
 
 
-def _check_value(name: str, value: str) -> None:
-    if not (value.isascii() and value.isprintable()):
-        raise InputError(f"{name} holds a character that cannot go into an HTTP header.")
+def not_blank(text: str) -> str:
+    """The APIs refuse a blank text, which a blank cell would make."""
+    return text if text.strip() else "(empty)"

@@ -1,22 +1,15 @@
 """An ONNX embedding model on this machine."""
 
 import asyncio
-from importlib.util import find_spec
 
-from momha.base.errors import InputError
 from momha.models.calls import SPECIAL_TOKENS, RawVectors
 from momha.models.config import Model
+from momha.models.embedded.requirements import check_runnable
 
 
 class LocalEmbedder:
     def __init__(self, model: Model) -> None:
-        if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
-            raise InputError(
-                f"{model.name} needs the extra 'local'. In momha's folder run: pip install '.[local]'. "
-                "Or name a hosted embedding model, such as openai/text-embedding-3-small."
-            )
-        if model.base_url:
-            raise InputError(f"{model.name} runs on this machine; with a base URL, use openai/<name>.")
+        check_runnable(model)
         from momha.models.embedded.encoder import Encoder
 
         self._encoder = Encoder(model.served_name, model.context)

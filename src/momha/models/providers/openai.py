@@ -9,12 +9,11 @@ from momha.models.calls import SPECIAL_TOKENS, RawVectors, Reply, Request
 from momha.models.config import Model
 from momha.models.prices import Price
 from momha.models.providers import chat_format
-from momha.models.providers.hosted import Body, Hosted
+from momha.models.providers.hosted import Body, Hosted, not_blank
 from momha.models.providers.prefixes import LEAST_BYTES, Cut, Turn, marked
 
 _OFFICIAL_URL = "https://api.openai.com/v1"
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-_BLANK = "(empty)"  # The API refuses an empty text, which a blank cell would make.
 
 
 class OpenAICompatible(Hosted):
@@ -62,10 +61,10 @@ class OpenAICompatible(Hosted):
         return chat_format.from_answer(request, answer)
 
     def most_tokens(self, text: str) -> int:
-        return len((text if text.strip() else _BLANK).encode()) + SPECIAL_TOKENS
+        return len(not_blank(text).encode()) + SPECIAL_TOKENS
 
     async def embed(self, texts: list[str]) -> RawVectors:
-        sent = [text if text.strip() else _BLANK for text in texts]
+        sent = list(map(not_blank, texts))
         body = {"model": self.model.served_name, "input": sent, **self.model.extra_body}
         response = await self.transport.post(self._embeddings_path, body)
         if not response.ok:

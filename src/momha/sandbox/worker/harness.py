@@ -46,7 +46,7 @@ class LoadedHarness:
             channel.send("done", result=step(job))
         except BaseException as error:  # noqa: BLE001 - sys.exit() and the like are the harness's failures too
             traceback.clear_frames(error.__traceback__)  # Frees a memory hog's data.
-            channel.send("failed", cause=_cause(error), message=_describe(error))
+            report_failure(channel, error)
             return False
         return True
 
@@ -110,6 +110,10 @@ def _require(function: Any, wanted: str, arguments: int) -> None:
         raise InterfaceError(f"the file needs {wanted}") from None
     if inspect.iscoroutinefunction(function):
         raise InterfaceError(f"the file needs {wanted}, written without async")
+
+
+def report_failure(channel: Channel, error: BaseException) -> None:
+    channel.send("failed", cause=_cause(error), message=_describe(error))
 
 
 def _cause(error: BaseException) -> str:
