@@ -77,6 +77,20 @@ def test_rejections_enter_the_history_and_cost_nothing(optimize, server, tmp_pat
     assert paid_for == {"0000", "0001"}
 
 
+def test_one_long_quote_is_a_copy_whatever_else_of_its_row_is_quoted(optimize, server):
+    server.script = lambda seen: "I do not know."
+    rows = [{"question": f"what do we call the small blue thing number {n}", "answer": f"name{n}x"} for n in range(20)]
+    task = momha.Task(rows, kind="text")
+    row = prepare(task).search[0]
+    table = {row.inputs["question"]: row.target}
+    optimize(
+        task, proposer=Listed(harness('return {"prediction": TABLE.get(example["question"])}', f"TABLE = {table}"))
+    )
+    rejected = momha.show("run", 1)
+    assert rejected.gate == "copy"
+    assert f"1 of the search examples, such as {row.inputs['question']!r}" in rejected.reason
+
+
 def test_honest_rules_and_train_examples_are_not_copies(optimize, data, tmp_path):
     quoted = [row.inputs["text"] for row in prepare(momha.Task(data)).train]
     run = 'return {"prediction": next(l for l, ws in TOPICS.items() if set(ws) & set(example["text"].split()))}'

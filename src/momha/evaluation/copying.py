@@ -5,7 +5,11 @@ import asyncio
 import operator
 import random
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 from momha.base.errors import RejectedError
 from momha.base.tasking import gather
@@ -29,6 +33,11 @@ _TELLING_GAP = 0.15  # The least that the gap must surely be.
 
 def _plain(text: str) -> str:
     return " ".join(words(text))
+
+
+def _lines(values: list[Any]) -> str:
+    """A plain text has no line end, so none is found across two of these."""
+    return "\n".join(_plain(str(value)) for value in values)
 
 
 def _literals(source: str) -> set[str]:
@@ -69,35 +78,37 @@ class CopyCheck:
         costs_money = kind.judged or kind.only_safety or kind.episodic
         parts = [(part, rows) for part, rows in stage.parts(search) if not (part.info.scorer or costs_money)]
         self._probes = [(part, *_probe_rows(rows, part.train, kind.labelled)) for part, rows in parts]
-        self._inputs = [[_plain(str(value)) for value in _private(row)] for row in search]
-        fair = [
-            fair_text,
-            *stage.info.labels,
-            *stage.info.details.get("rubric", ()),
-            *(f"{as_text(row.inputs)} {row.target} {row.reference}" for row in stage.train),
-        ]
-        fair += [document["text"] for document in stage.corpus]
-        self._fair = "\n".join(map(_plain, fair))
+        self._stage = stage
+        self._stated = _lines([fair_text, *stage.info.labels, *stage.info.details.get("rubric", ())])
+        self._private = [_lines(_private(row)) for row in search]
 
     def check_text(self, source: str) -> None:
         """Whole inputs, or a table of pieces that each single out one search row."""
-        literals = _literals(source)
+        quotes = [(at, text) for at, text in self._quotes(_literals(source)) if not self._is_fair(text)]
+        rows = len({at for at, _ in quotes})
+        longest = max((text for _, text in quotes), key=lambda text: (len(text.split()), text), default="")
+        if rows >= _FEWEST_ENTRIES or len(longest.split()) >= _TELLING_WORDS:
+            raise RejectedError("copy", f"it quotes {rows} of the search examples, such as {longest[:60]!r}. {_ADVICE}")
+
+    def _quotes(self, literals: set[str]) -> Iterator[tuple[int, str]]:
+        """Each with the place of its row."""
         everything = f" {' | '.join(literals)} "
-        quoted = {
-            at: text
-            for at, texts in enumerate(self._inputs)
-            for text in texts
-            if text and f" {text} " in everything and text not in self._fair
-        }
+        for at, private in enumerate(self._private):
+            yield from ((at, text) for text in private.split("\n") if text and f" {text} " in everything)
         for literal in literals:
             if len(literal) >= _FRAGMENT_CHARACTERS:
-                holders = [at for at, texts in enumerate(self._inputs) if any(literal in text for text in texts)]
-                if len(holders) == 1 and literal not in self._fair:
-                    quoted.setdefault(holders[0], literal)
-        longest = max(quoted.values(), key=len, default="")
-        if len(quoted) >= _FEWEST_ENTRIES or len(longest.split()) >= _TELLING_WORDS:
-            reason = f"it quotes {len(quoted)} of the search examples, such as {longest[:60]!r}. {_ADVICE}"
-            raise RejectedError("copy", reason)
+                holders = list(islice((at for at, private in enumerate(self._private) if literal in private), 2))
+                if len(holders) == 1:
+                    yield holders[0], literal
+
+    def _is_fair(self, text: str) -> bool:
+        return text in self._stated or text in self._learnable
+
+    @cached_property
+    def _learnable(self) -> str:
+        """It can be large, and most files quote nothing that needs a look into it."""
+        train = (f"{as_text(row.inputs)} {row.target} {row.reference}" for row in self._stage.train)
+        return _lines([*train, *(document["text"] for document in self._stage.corpus)])
 
     async def check_recall(self, source: str) -> None:
         """Finds a table in any encoding. With a mock model and shuffled labels to learn from, an honest
