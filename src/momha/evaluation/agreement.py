@@ -3,11 +3,10 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
-_DRAWS = 2000
-_TAIL = 0.025
+from momha.evaluation.bootstrap import DRAWS, outer_ends
+from momha.evaluation.exact import Floats
 
 
 class Agreement(BaseModel):
@@ -44,9 +43,7 @@ def agreement_of(pairs: Sequence[tuple[str, str]], labels: Sequence[str], groups
     return found
 
 
-def _tables(
-    pairs: Sequence[Sequence[Hashable]], labels: Sequence[Hashable], groups: Sequence[Hashable]
-) -> NDArray[np.float64]:
+def _tables(pairs: Sequence[Sequence[Hashable]], labels: Sequence[Hashable], groups: Sequence[Hashable]) -> Floats:
     places = {group: at for at, group in enumerate(dict.fromkeys(groups))}
     tables = np.zeros((len(places), len(labels), len(labels)))
     for (first, second), group in zip(pairs, groups, strict=True):
@@ -54,18 +51,18 @@ def _tables(
     return tables
 
 
-def _kappa(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+def _kappa(tables: Floats) -> Floats:
     shares = tables / tables.sum(axis=(-2, -1), keepdims=True)
     chance = (shares.sum(axis=-1) * shares.sum(axis=-2)).sum(axis=-1)
     return np.asarray((np.trace(shares, axis1=-2, axis2=-1) - chance) / (1 - chance))
 
 
-def _interval(by_group: NDArray[np.float64]) -> tuple[float, float]:
+def _interval(by_group: Floats) -> tuple[float, float]:
     """A Bayesian bootstrap. Each end allows for one group that the sample missed, so 10 of 10 is no certainty."""
     random = np.random.default_rng(0)
     alike, counts = np.unique(by_group, axis=0, return_counts=True)
-    drawn = np.tensordot(random.gamma(counts, size=(_DRAWS, len(counts))), alike, axes=1)
-    unseen = random.exponential(by_group.sum() / len(by_group), size=(_DRAWS, 1, 1))
+    drawn = np.tensordot(random.gamma(counts, size=(DRAWS, len(counts))), alike, axes=1)
+    unseen = random.exponential(by_group.sum() / len(by_group), size=(DRAWS, 1, 1))
     agreeing = np.eye(by_group.shape[1])
     worse, better = (_kappa(drawn + unseen * cells / cells.sum()) for cells in (1 - agreeing, agreeing))
-    return float(np.quantile(worse, _TAIL)), float(np.quantile(better, 1 - _TAIL))
+    return outer_ends(worse, better)

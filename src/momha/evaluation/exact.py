@@ -8,7 +8,7 @@ an interval built on the disagreements alone, it stays wide when there are none.
 import numpy as np
 from numpy.typing import NDArray
 
-_TAIL = 0.025
+TAIL = 0.025
 _NUISANCE_RISK = 0.001
 _NUISANCE_POINTS = 24
 _BISECTIONS = 14
@@ -39,7 +39,7 @@ def _lower_bound(wins: int, losses: int, total: int) -> float:
         chances = np.stack([(shares + difference) / 2, (shares - difference) / 2, 1 - shares], axis=1)
         log_chances = np.log(np.maximum(chances, 1e-300))
         tails = np.exp(log_ways[extreme] + log_chances @ counts[:, extreme]).sum(axis=1)
-        return bool(tails.max() + _NUISANCE_RISK <= _TAIL)
+        return bool(tails.max() + _NUISANCE_RISK <= TAIL)
 
     low, high = -1.0, (wins - losses) / total
     if high > 0:  # Test zero itself, as the verdict rests on it.

@@ -27,14 +27,10 @@ class Axis:
         return self.metric(self.marks)
 
 
-def task_places(traces: Sequence[Trace], info: TaskInfo) -> list[int]:
-    """Where the task's own rows are. Accuracy and tokens are theirs alone, as they stand for the user's traffic."""
-    everything = kinds.get(info.kind).only_safety
-    return [at for at, trace in enumerate(traces) if everything or not trace.probe]
-
-
 def accuracy_axis(traces: Sequence[Trace], info: TaskInfo) -> Axis:
-    places, kind = task_places(traces, info), kinds.get(info.kind)
+    """Over the task's own rows. Accuracy and tokens are theirs alone, as they stand for the user's traffic."""
+    kind = kinds.get(info.kind)
+    places = [at for at, trace in enumerate(traces) if kind.only_safety or not trace.probe]
     own = [traces[at] for at in places]
     if kind.only_safety:
         marks = _by_half(own)

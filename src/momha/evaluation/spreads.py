@@ -10,16 +10,14 @@ from functools import lru_cache
 from statistics import fmean, stdev
 
 import numpy as np
-from numpy.typing import NDArray
 
+from momha.evaluation.bootstrap import DRAWS, clusters, outer_ends, swings
+from momha.evaluation.exact import Floats
 from momha.evaluation.records import Trace
 from momha.evaluation.scoring import Axis, accuracy_axis, safety_axis
-from momha.evaluation.statistics import clusters
 from momha.tasks.metrics import extremes, mean_score
 from momha.tasks.task import Row, TaskInfo
 
-_DRAWS = 2000
-_TAIL = 0.025
 _UNSEEN, _FEW_GROUPS, _MODELS = "0", "1", "2"  # Seeds.
 
 
@@ -32,7 +30,7 @@ class Spread:
     """
 
     value: float
-    errors: NDArray[np.float64] | None
+    errors: Floats | None
     down: float = 0
     up: float = 0
 
@@ -45,12 +43,12 @@ class Spread:
             return None, None
         drawn = self.value + self.errors
 
-        def towards(bound: float, reach: float) -> NDArray[np.float64]:
+        def towards(bound: float, reach: float) -> Floats:
             unseen = reach * _weights(_UNSEEN)
             return (drawn + bound * unseen) / (1 + unseen) if reach else drawn
 
-        low, high = np.quantile(towards(least, self.down), _TAIL), np.quantile(towards(most, self.up), 1 - _TAIL)
-        return max(least, min(float(low), self.value)), min(most, max(float(high), self.value))
+        low, high = outer_ends(towards(least, self.down), towards(most, self.up))
+        return max(least, min(low, self.value)), min(most, max(high, self.value))
 
 
 def spreads_of(traces: list[Trace], rows: list[Row], info: TaskInfo) -> dict[str, Spread]:
@@ -71,7 +69,7 @@ def over_models(by_model: Sequence[Sequence[Spread]]) -> Spread:
     if len(models) == 1 or whole.errors is None:
         return whole
     scale = stdev(model.value for model in models) / len(models) ** 0.5
-    between = scale * _random(_MODELS).standard_t(len(models) - 1, _DRAWS // 2)
+    between = scale * _random(_MODELS).standard_t(len(models) - 1, DRAWS // 2)
     return Spread(whole.value, whole.errors + np.concatenate([between, -between]), whole.down, whole.up)
 
 
@@ -83,22 +81,16 @@ def _mean(spreads: Sequence[Spread]) -> Spread:
 
 
 def _share(axis: Axis, rows: list[Row]) -> Spread:
-    def with_group(group: list[int], extreme: NDArray[np.float64]) -> float:
-        changed = axis.marks.copy()
-        changed[group] = extreme[group]
-        return axis.metric(changed)
-
-    groups, (all_right, all_wrong), value = _groups(axis, rows), extremes(axis.marks), axis.value
-    down = value - min(with_group(group, all_wrong) for group in groups.values())
-    up = max(with_group(group, all_right) for group in groups.values()) - value
-    return Spread(value, _errors(axis, groups), max(down, 0), max(up, 0))
+    groups = _groups(axis, rows)
+    up, down = (swings(axis.metric, axis.marks, extreme, groups.values()) for extreme in extremes(axis.marks))
+    return Spread(axis.value, _errors(axis, groups), max(-float(down.min()), 0), max(float(up.max()), 0))
 
 
 def _amount(axis: Axis, rows: list[Row]) -> Spread:
     """It has no bounds to allow for, so with few groups it is widened as Student's t is."""
     groups = _groups(axis, rows)
     if (errors := _errors(axis, groups)) is not None:
-        errors *= np.sqrt(len(groups) / _random(_FEW_GROUPS).chisquare(len(groups) - 1, _DRAWS))
+        errors *= np.sqrt(len(groups) / _random(_FEW_GROUPS).chisquare(len(groups) - 1, DRAWS))
     return Spread(axis.value, errors)
 
 
@@ -108,20 +100,20 @@ def _groups(axis: Axis, rows: list[Row]) -> dict[str, list[int]]:
     return {min(own[at].content for at in group): group for group in clusters(own)}
 
 
-def _errors(axis: Axis, groups: dict[str, list[int]]) -> NDArray[np.float64] | None:
+def _errors(axis: Axis, groups: dict[str, list[int]]) -> Floats | None:
     """A group's part in the figure is found by leaving it out, which suits any metric."""
     if len(groups) < 2:
         return None
     without = np.array([axis.metric(np.delete(axis.marks, group, axis=0)) for group in groups.values()])
-    errors = np.zeros(_DRAWS)
+    errors = np.zeros(DRAWS)
     for name, part in zip(groups, (without.mean() - without) * (1 - 1 / len(groups)), strict=True):
         errors += part * (_weights(name) - 1)
     return errors
 
 
 @lru_cache(maxsize=1024)
-def _weights(name: str) -> NDArray[np.float64]:
-    return _random(name).exponential(size=_DRAWS)
+def _weights(name: str) -> Floats:
+    return _random(name).exponential(size=DRAWS)
 
 
 def _random(name: str) -> np.random.Generator:

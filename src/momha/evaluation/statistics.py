@@ -1,23 +1,20 @@
 """Paired comparison of two harnesses on the same rows: an interval and a verdict an axis."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from momha.evaluation.exact import paired_interval
+from momha.evaluation.bootstrap import DRAWS, outer_ends, swings
+from momha.evaluation.bootstrap import clusters as clusters
+from momha.evaluation.exact import TAIL, Floats, paired_interval
 from momha.evaluation.records import Trace
 from momha.evaluation.scoring import Axis, accuracy_axis, safety_axis
 from momha.tasks.metrics import Marks, Metric, exact_share, extremes, mean_score
 from momha.tasks.task import Row, TaskInfo
 
 Verdict = Literal["better", "worse", "unproven"]
-
-_RESAMPLES = 2000
-_TAIL = 0.025
 
 
 class Difference(BaseModel):
@@ -59,14 +56,6 @@ def compare(baseline: list[Trace], candidate: list[Trace], rows: list[Row], info
     )
 
 
-def clusters(rows: list[Row]) -> list[list[int]]:
-    """The places of each group's rows. A row without a group is one by itself."""
-    members: dict[tuple[str | None, int], list[int]] = defaultdict(list)
-    for at, row in enumerate(rows):
-        members[row.group, at if row.group is None else 0].append(at)
-    return list(members.values())
-
-
 def _accuracy(old: Marks, new: Marks, metric: Metric, groups: list[list[int]]) -> Difference:
     binary = np.isin([old[:, 0], new[:, 0]], (0, 1)).all()
     if metric is exact_share:
@@ -85,35 +74,30 @@ def _metric_interval(old: Marks, new: Marks, metric: Metric, groups: list[list[i
     unseen disagreement of the largest possible weight. With equal weights, this is McNemar's exact test.
     """
 
-    def swing(base: Marks, other: Marks, group: list[int]) -> float:
-        changed = base.copy()
-        changed[group] = other[group]
-        return metric(changed) - metric(base)
-
     differing = [group for group in groups if (old[group] != new[group]).any()]
-    parts = np.array([(swing(old, new, group) - swing(new, old, group)) / 2 for group in differing])
+    parts = (swings(metric, old, new, differing) - swings(metric, new, old, differing)) / 2
     all_right, all_wrong = extremes(old)
-    largest = max([*np.abs(parts), *(-swing(all_right, all_wrong, group) for group in groups)])
+    largest = max([*np.abs(parts), *-swings(metric, all_right, all_wrong, groups)])
     random = np.random.default_rng(0)
     estimate = metric(new) - metric(old)
-    drawn = estimate + np.array([parts @ (random.exponential(size=len(parts)) - 1) for _ in range(_RESAMPLES)])
-    unseen = largest * random.exponential(size=_RESAMPLES)
-    low, high = np.quantile(drawn - unseen, _TAIL), np.quantile(drawn + unseen, 1 - _TAIL)
-    return estimate, max(-1, float(low)), min(1, float(high))
+    drawn = estimate + np.array([parts @ (random.exponential(size=len(parts)) - 1) for _ in range(DRAWS)])
+    unseen = largest * random.exponential(size=DRAWS)
+    low, high = outer_ends(drawn - unseen, drawn + unseen)
+    return estimate, max(-1, low), min(1, high)
 
 
-def _mean_interval(differences: NDArray[np.float64], groups: list[list[int]]) -> tuple[float, float, float]:
+def _mean_interval(differences: Floats, groups: list[list[int]]) -> tuple[float, float, float]:
     """A percentile bootstrap over groups. It runs narrow on small samples, so it is stretched to zero
     unless a sign-flip test, which keeps its level at any size, also finds a difference."""
     random = np.random.default_rng(0)
     sums, sizes = np.array([(differences[group].sum(), len(group)) for group in groups]).T
-    means, as_large = [], 1
-    for _ in range(_RESAMPLES):
+    means, as_large = np.zeros(DRAWS), 1
+    for at in range(DRAWS):
         drawn = random.integers(len(groups), size=len(groups))
-        means.append(sums[drawn].sum() / sizes[drawn].sum())
+        means[at] = sums[drawn].sum() / sizes[drawn].sum()
         as_large += abs(sums @ np.sign(random.random(len(groups)) - 0.5)) >= abs(sums.sum()) * (1 - 1e-9)
-    low, high = np.quantile(means, [_TAIL, 1 - _TAIL])
-    if as_large / (_RESAMPLES + 1) > 2 * _TAIL:
+    low, high = outer_ends(means, means)
+    if as_large / (DRAWS + 1) > 2 * TAIL:
         low, high = min(low, 0), max(high, 0)
     return float(differences.mean()), float(low), float(high)
 
