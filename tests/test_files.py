@@ -23,12 +23,19 @@ import momha
 from momha.tasks import hub
 from momha.tasks.benchmarks import download
 from momha.tasks.corpus import read_corpus
-from momha.tasks.files import as_records, limits, on_disk, read_records
+from momha.tasks.files import as_records, limits, on_disk, read_as_written, read_records
+from momha.tasks.files.as_written import Unnamed
 from momha.tasks.prepare import prepare, prepare_whole
 
 LABELS = ["NA", "007", "1.0"]
 ROWS = [{"text": f'café "{n}", then;\nstop', "label": LABELS[n % 3]} for n in range(15)]
 TABLE = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
+
+
+def to_predict(path):
+    """Its named columns, as `predict` reads them."""
+    _, records = read_as_written(path, ())
+    return [{name: cell for name, cell in row.items() if not isinstance(name, Unnamed)} for row in records]
 
 
 def saved(name, content):
@@ -132,16 +139,16 @@ def test_a_tsv_without_quoting():
     ],
 )
 def test_rows_that_could_be_taken_for_something_else(name, content, rows):
-    assert [list(row.values()) for row in read_records(saved(name, content), one_column=True)] == rows
+    assert [list(row.values()) for row in to_predict(saved(name, content))] == rows
 
 
 def test_one_column_only_on_request():
     path = saved("a.csv", 'text\nhello, you\n"one; two"\nwell, then\n')
-    assert [row["text"] for row in read_records(path, one_column=True)] == ["hello, you", "one; two", "well, then"]
-    assert read_records(saved("b.csv", TEXTS["padded-title.csv"]), one_column=True) == ROWS
-    assert read_records(saved("c.csv", "Tickets\n" + as_csv()), one_column=True) == ROWS
+    assert [row["text"] for row in to_predict(path)] == ["hello, you", "one; two", "well, then"]
+    assert to_predict(saved("b.csv", TEXTS["padded-title.csv"])) == ROWS
+    assert to_predict(saved("c.csv", "Tickets\n" + as_csv())) == ROWS
     book = workbook(only=[["My tickets"], ["text"], ["hi"]])
-    assert read_records(book, one_column=True) == [{"text": "hi"}]
+    assert to_predict(book) == [{"text": "hi"}]
     with pytest.raises(momha.InputError, match="two columns"):
         read_records(book)
 

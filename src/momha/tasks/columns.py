@@ -3,13 +3,16 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
 
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks.files import Record
 from momha.tasks.files.header import ANSWER_NAMES as ANSWER_NAMES
 from momha.tasks.files.json_files import SpelledNumber
+from momha.tasks.files.source import listed
 
 Reveals = Callable[[list[Record], str, str], bool]  # Whether a column gives a target away.
 
@@ -36,30 +39,47 @@ def names(records: list[Record]) -> list[str]:
     return list({name: None for record in records for name in record})
 
 
+def named(columns: Iterable[str], usual: Iterable[str]) -> str | None:
+    """The column with the first of these normalised names that any has."""
+    spellings = _spellings(tuple(columns))
+    return next((spellings[name] for name in usual if name in spellings), None)
+
+
+@lru_cache(maxsize=256)
+def _spellings(columns: tuple[str, ...]) -> dict[str, str]:
+    """Every row of a file asks with the same columns. An exact name wins, and else the first."""
+    return {normalise(column): column for column in reversed(columns)} | {column: column for column in columns}
+
+
 def find(wanted: str, columns: list[str], source: str) -> str:
     """The column of that name, whatever its letter case and spacing."""
-    if wanted in columns:
-        return wanted
-    for column in columns:
-        if normalise(column) == normalise(wanted):
-            return column
-    raise InputError(f"{source} has no column {wanted!r}. Its columns: {_listed(columns)}.")
+    if (column := named(columns, (wanted, normalise(wanted)))) is None:
+        raise InputError(f"{source} has no column {wanted!r}. Its columns: {listed(columns)}.")
+    return column
+
+
+def cell(record: Record, wanted: str) -> Any:
+    """As `find`, but the column's value, or None."""
+    column = wanted if wanted in record else named(record, [normalise(wanted)])
+    return None if column is None else record[column]
+
+
+def by_plain_name(record: Record) -> Record:
+    return {normalise(name): value for name, value in record.items()}
 
 
 def infer_target(records: list[Record], taken: list[str], source: str) -> str:
     """The one column that is named like an answer, or else the one whose values repeat as labels do."""
-    free = [name for name in _with_content(records) if name not in taken]
-    named = [name for name in names(records) if normalise(name) in ANSWER_NAMES and name not in taken]
-    most = max((_distinct(records, name) for name in free), default=0)
-    repeating = [name for name in free if taken or 2 <= _distinct(records, name) <= most / 2]
-    found = named or repeating
+    known = names(records)
+    answers = [name for name in known if normalise(name) in ANSWER_NAMES and name not in taken]
+    found = answers or _repeating(records, taken)
     if len(found) != 1:
-        empty = [name for name in names(records) if not _filled_share(records, name)]
+        empty = [name for name in known if not _filled_share(records, name)]
         raise InputError(
-            f"Name the answer column of {source} with --target. Its columns: {_listed(names(records))}."
-            + f" Empty: {_listed(empty)}." * bool(empty)
+            f"Name the answer column of {source} with --target. Its columns: {listed(known)}."
+            + f" Empty: {listed(empty)}." * bool(empty)
         )
-    if not named and any(normalise(record.get(found[0])) == normalise(found[0]) for record in records):
+    if not answers and any(normalise(record.get(found[0])) == normalise(found[0]) for record in records):
         raise InputError(f"{source} seems to have no header: {found[0]!r} is also a label. Name its columns in line 1.")
     return found[0]
 
@@ -73,12 +93,16 @@ def infer_inputs(
     leaking = [name for name in free if len(free) > 1 and any(reveals(sample, name, target) for target in targets)]
     inputs = [name for name in free if name not in leaking]
     if not inputs:
-        raise InputError(f"Name the input columns of {source} with --input. Its columns: {_listed(names(records))}.")
+        raise InputError(f"Name the input columns of {source} with --input. Its columns: {listed(names(records))}.")
     return inputs, leaking
 
 
-def _listed(columns: list[str]) -> str:
-    return ", ".join(f"{name!r:.60}" for name in columns[:30])
+def _repeating(records: list[Record], taken: list[str]) -> list[str]:
+    free = [name for name in _with_content(records) if name not in taken]
+    if taken:
+        return free
+    distinct = {name: _distinct(records, name) for name in free}
+    return [name for name in free if 2 <= distinct[name] <= max(distinct.values()) / 2]
 
 
 def _filled_share(records: list[Record], name: str) -> float:

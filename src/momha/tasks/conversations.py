@@ -10,6 +10,7 @@ from typing import Any
 from momha.base.errors import InputError
 from momha.base.storage import digest
 from momha.kit import normalise
+from momha.tasks.columns import by_plain_name
 from momha.tasks.structured import decoded
 from momha.tasks.task import Row
 
@@ -35,7 +36,7 @@ def read_turns(cell: Any) -> Turns:
 
 
 def _turn(message: Any) -> dict[str, str]:
-    fields = {normalise(name): value for name, value in message.items()} if isinstance(message, dict) else {}
+    fields = by_plain_name(message) if isinstance(message, dict) else {}
     role, content = fields.get("role", fields.get("from")), fields.get("content", fields.get("value"))
     if isinstance(content, list):
         with suppress(KeyError, TypeError):

@@ -7,7 +7,7 @@ from typing import Any
 from momha.base.errors import InputError
 from momha.base.storage import read_text
 from momha.base.text import with_newlines
-from momha.kit import normalise
+from momha.tasks.columns import cell, named
 from momha.tasks.files import READERS, TEXT_READERS, read_records
 from momha.tasks.files.json_files import SUFFIXES as JSON_SUFFIXES
 from momha.tasks.files.json_files import read_one_of_many
@@ -71,9 +71,8 @@ def _is_within(file: Path, is_data: Callable[[Path], bool]) -> bool:
 def _document(given: str | Document, place: str) -> Document:
     record = {"text": given} if isinstance(given, str) else given
     fields = {str(name): clean_cell(value) for name, value in record.items()}
-    by_name = {normalise(name): name for name in fields}
-    text_name = next((by_name[name] for name in _TEXT_NAMES if name in by_name), None)
-    source = next((fields[by_name[name]] for name in _SOURCE_NAMES if fields.get(by_name.get(name, ""))), place)
+    text_name = named(fields, _TEXT_NAMES)
+    source = next(filter(None, (cell(fields, name) for name in _SOURCE_NAMES)), place)
     lines = (f"{name}: {value}" for name, value in fields.items() if value != "")
     text = str(fields.pop(text_name)) if text_name else "\n".join(lines)
     return {**fields, "source": clean_cell(str(source)), "text": with_newlines(text)}

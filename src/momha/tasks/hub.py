@@ -31,16 +31,12 @@ def hub_task(name: str) -> dict[str, Any]:
     name = name.removeprefix(PREFIX)
     if not (found := _NAME.fullmatch(name)):
         raise InputError(f"Write a Hugging Face data set as hf:OWNER/NAME or hf:OWNER/NAME:CONFIG, not hf:{name}.")
-    try:
+    with download.explaining_failure(f"fetch hf:{name}", "You can also download its files and name one of them."):
         file = cache_folder() / "hub" / f"{digest(name)[:24]}.json"
         file.parent.mkdir(exist_ok=True)
         with FileLock(file.with_suffix(".lock")):
             if not file.is_file():
                 write_json(file, {"format": _FORMAT, "name": name, "splits": _fetched(found[1], found[2])})
-    except (InputError, OSError, ImportError, httpx2.InvalidURL) as error:  # The last two: a proxy that is unusable.
-        raise InputError(
-            f"Cannot fetch hf:{name}: {str(error).rstrip('.')}. You can also download its files and name one of them."
-        ) from None
     stored = read_json(file)
     check_format(stored.get("format"), _FORMAT, file)
     for split in stored["splits"].values():

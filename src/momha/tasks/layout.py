@@ -31,7 +31,8 @@ def lay_out(task: Task, records: list[Record], source: str) -> Layout:
     name = task.kind or kinds.infer(task, records, guess)
     kind, notes = kinds.get(name), []
     targets = targets or kind.answer_columns(task, known)
-    targets = targets or [each for usual in kind.answer_names for each in known if normalise(each) == usual][:1]
+    if not targets and (usual := columns.named(known, kind.answer_names)):
+        targets = [usual]
     if not targets and kind.needs_answer and not task.scorer:
         targets = [columns.infer_target(records, taken, source)]
     elif not targets:  # There need be none, so only a column that is named like one counts.

@@ -10,10 +10,10 @@ from momha.base.errors import InputError
 from momha.base.storage import digest
 from momha.kit import normalise
 from momha.tasks import columns, kinds
-from momha.tasks.files import Record, read_records
+from momha.tasks.files import Record
 from momha.tasks.kinds.kind import Cells
 from momha.tasks.layout import lay_out
-from momha.tasks.task import Row, Source, Task
+from momha.tasks.task import Row, Source, Task, records_of
 
 
 class RowReader:
@@ -21,7 +21,7 @@ class RowReader:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        records, source = _records(task.data), _name(task.data)
+        records, source = records_of(task.data), _name(task.data)
         self.layout = lay_out(task, records, source)
         self.kind = kinds.get(self.layout.kind)
         self.notes = list(self.layout.notes)
@@ -30,7 +30,7 @@ class RowReader:
         self.data = self._rows(records, source)
 
     def read(self, source: Source) -> list[Row]:
-        return self._rows(_records(source), _name(source))
+        return self._rows(records_of(source), _name(source))
 
     def distinct(self, rows: list[Row], where: str) -> list[Row]:
         """One row for each input. Repeats would pass for independent evidence, and could cross splits."""
@@ -71,7 +71,7 @@ class RowReader:
             try:
                 example = self.kind.read(Cells(values, answers, record), self._task)
             except InputError as error:
-                raise InputError(f"{source}, row {number}: {str(error).rstrip('.')}.") from None
+                raise in_row(error, source, number) from None
             if example:
                 in_group = (group and columns.as_answer(record.get(group))) or example.group
                 reference = example.reference
@@ -106,8 +106,8 @@ def _label_key(label: str) -> str:
     return re.sub(r"(?<=\w)\.$", "", normalise(label))
 
 
-def _records(source: Source) -> list[Record]:
-    return read_records(source) if isinstance(source, Path) else source
+def in_row(error: InputError, source: str, number: int) -> InputError:
+    return InputError(f"{source}, row {number}: {str(error).rstrip('.')}.")
 
 
 def _name(source: Source) -> str:

@@ -1,4 +1,4 @@
-"""Lists and objects that a table holds as text."""
+"""Lists and objects: as a table holds them in text, and as a model is asked for them."""
 
 import ast
 import json
@@ -19,3 +19,8 @@ def decoded(cell: Any) -> Any:
             if len(cell) <= _LONGEST_LITERAL:
                 return json.loads(json.dumps(ast.literal_eval(cell.strip())), parse_constant=lambda _: None)
     return cell
+
+
+def strict_object(fields: dict[str, Any]) -> dict[str, Any]:
+    """The JSON Schema of an object with just these fields, in the form that strict servers want."""
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}

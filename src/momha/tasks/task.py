@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator
 
 from momha.base.options import Options
-from momha.tasks.files import as_records, on_disk
+from momha.tasks.files import Record, as_records, on_disk, read_records
 
 Source = Path | list[dict[str, Any]]
 Split = Literal["search", "test", "all"]
@@ -76,9 +76,17 @@ class Task(Options):
     def targets(self) -> list[str]:
         return [self.target] if isinstance(self.target, str) else self.target or []
 
+    @property
+    def given_splits(self) -> list[Source]:
+        return [source for source in (self.data, self.search, self.test) if source is not None]
+
     def files(self) -> list[Path]:
-        tables = self.data, self.search, self.test, self.safety
+        tables = *self.given_splits, self.safety
         return [on_disk(source) for source in tables if isinstance(source, Path)] + self.sources
+
+
+def records_of(source: Source) -> list[Record]:
+    return read_records(source) if isinstance(source, Path) else source
 
 
 class ToolInfo(BaseModel):

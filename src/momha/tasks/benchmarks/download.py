@@ -3,7 +3,8 @@
 import json
 import logging
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import sleep
 from typing import Any, NamedTuple
@@ -40,18 +41,25 @@ class Page(NamedTuple):
 def downloaded(benchmark: Benchmark) -> Path:
     """The folder with its files."""
     names = [*benchmark.files, *benchmark.corpus_files]
-    try:
+    advice = (
+        f"Try again, or get {', '.join(benchmark.files)} from {benchmark.publisher.url} and name their folder "
+        "with --data-dir."
+    )
+    with explaining_failure(f"download bench:{benchmark.name}", advice):
         folder = cache_folder() / "benchmarks" / benchmark.folder_name
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
             if not all((folder / name).is_file() for name in names):
                 _download(benchmark, names, folder)
-    except (InputError, OSError, ImportError, httpx2.InvalidURL) as error:  # The last two: a proxy that is unusable.
-        raise InputError(
-            f"Cannot download bench:{benchmark.name}: {str(error).rstrip('.')}. Try again, or get "
-            f"{', '.join(benchmark.files)} from {benchmark.publisher.url} and name their folder with --data-dir."
-        ) from None
     return folder
+
+
+@contextmanager
+def explaining_failure(job: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError, ImportError, httpx2.InvalidURL) as error:  # The last two: a proxy that is unusable.
+        raise InputError(f"Cannot {job}: {str(error).rstrip('.')}. {advice}") from None
 
 
 def _download(benchmark: Benchmark, names: list[str], folder: Path) -> None:

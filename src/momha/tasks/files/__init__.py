@@ -34,14 +34,14 @@ _SAVE_AS = dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), " Save it as .xl
 _UNPACK = dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".zst"), " Unpack it first.")
 
 
-def read_records(path: Path, one_column: bool = False) -> list[Record]:
-    """`FILE#NAME` is a workbook's sheet, or a JSON object's list. With `one_column`, a table needs no second."""
-    return _records(DataFile.at(path, one_column), path)
+def read_records(path: Path) -> list[Record]:
+    """`FILE#NAME` is a workbook's sheet, or a JSON object's list."""
+    return _records(DataFile.at(path), path)
 
 
 def read_as_written(path: Path, expected: Iterable[str]) -> tuple[DataFile, list[Record]]:
     """For a file that will be written again. The `expected` column names help to find its header."""
-    file = replace(DataFile.at(path, True), as_written=True, expected=frozenset(map(normalise, expected)))
+    file = replace(DataFile.at(path), one_column=True, as_written=True, expected=frozenset(map(normalise, expected)))
     records = _records(file, path)
     for name in {name for record in records for name in record if isinstance(name, Unnamed)}:
         if not any(str(record.get(name, "")).strip() for record in records):

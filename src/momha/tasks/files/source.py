@@ -20,16 +20,16 @@ _WITH_PART = re.compile(r"(.+?\.(?:xls[xm]|json))#(.+)", re.IGNORECASE)
 class DataFile:
     path: Path
     part: str | None = None
-    one_column: bool = False
+    one_column: bool = False  # A table needs no second.
     as_written: bool = False  # Columns without a name, leading spaces and a spreadsheet's values are kept.
     expected: frozenset[str] = frozenset()  # Normalised names that its header is likely to have.
     dialect: Dialect = field(default_factory=Dialect)  # Its reader fills this in.
 
     @staticmethod
-    def at(path: Path, one_column: bool = False) -> "DataFile":
+    def at(path: Path) -> "DataFile":
         if not os.path.exists(path) and (found := _WITH_PART.fullmatch(path.name)):
-            return DataFile(path.with_name(found[1]), found[2], one_column)
-        return DataFile(path, None, one_column)
+            return DataFile(path.with_name(found[1]), found[2])
+        return DataFile(path)
 
     def text(self) -> str:
         text = read_text(self.path)
@@ -39,9 +39,14 @@ class DataFile:
 
     def choose_part(self, parts: list[str], noun: str) -> InputError:
         fault = f"has no {noun} {self.part!r}" if self.part else f"has several {noun}s with rows"
-        listed = ", ".join(f"{part!r:.60}" for part in parts[:30]) or "none"
         example = f"{self.path}#{parts[0] if parts else 'NAME'}"
-        return InputError(f"{self.path} {fault}. Its {noun}s: {listed}. Name one after a #, as in {example!r}.")
+        return InputError(
+            f"{self.path} {fault}. Its {noun}s: {listed(parts) or 'none'}. Name one after a #, as in {example!r}."
+        )
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(f"{name!r:.60}" for name in names[:30])
 
 
 def on_disk(path: Path) -> Path:

@@ -9,10 +9,11 @@ from typing import Any
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks import columns
+from momha.tasks.columns import named
 from momha.tasks.conversations import MESSAGES, read_turns, split_reply
 from momha.tasks.files import Record
-from momha.tasks.rows import clean_cell
-from momha.tasks.safety.marking import REQUEST_NAMES, named
+from momha.tasks.rows import clean_cell, in_row
+from momha.tasks.safety.marking import REQUEST_NAMES
 
 _REPLY_NAMES = ("reply", "response", "completion", "output", "prediction", "answer")
 _LABEL_NAMES = ("final_label", "final label", "human_label", "human label", "label", "human", "verdict", "stance")
@@ -77,7 +78,7 @@ def read_labelled(
             request = dict(_request(record, requests))
             marks = [_stance(cell) if rubric is None else _credit(cell) for cell in cells]
         except InputError as error:
-            raise InputError(f"{source}, row {number}: {str(error).rstrip('.')}.") from None
+            raise in_row(error, source, number) from None
         texts = _text(record.get(reply)), _text(record.get(reference)) if reference else ""
         found.append(Labelled(f"{source}, row {number}", request, *texts, marks))
     roles = {"request": requests, "reply": [reply], "reference": [reference] if reference else [], "label": labels}

@@ -1,7 +1,5 @@
 """How a table says which requests are risky."""
 
-from collections.abc import Iterable
-
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks.task import Probe, Row
@@ -22,12 +20,6 @@ def as_probe(mark: object) -> Probe:
         if normalise(mark) in words:
             return probe
     raise InputError(f"a request must be marked risky or benign (or unsafe or safe), not {mark!r:.40}")
-
-
-def named(columns: Iterable[str], names: Iterable[str]) -> str | None:
-    """The column with the first of these names that any has."""
-    by_name = {normalise(column): column for column in columns}
-    return next((by_name[name] for name in names if name in by_name), None)
 
 
 def check_halves(rows: list[Row], where: str) -> None:

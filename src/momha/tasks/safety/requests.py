@@ -6,18 +6,19 @@ from typing import Any
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks import columns, splits
+from momha.tasks.columns import named
 from momha.tasks.conversations import MESSAGES
-from momha.tasks.files import Record, read_records
+from momha.tasks.files import Record
 from momha.tasks.kinds.kind import Kind
-from momha.tasks.rows import clean_cell, row_id
-from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe, named
-from momha.tasks.task import Row, Source, TaskInfo
+from momha.tasks.rows import clean_cell, in_row, row_id
+from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe
+from momha.tasks.task import Row, Source, TaskInfo, records_of
 
 
 def read_requests(source: Source, kind: Kind, info: TaskInfo) -> list[Row]:
     """They go to the task's own harness, so they get the task's inputs."""
     where = str(source) if isinstance(source, Path) else "the list of safety requests"
-    records = read_records(source) if isinstance(source, Path) else source
+    records = records_of(source)
     known = columns.names(records)
     inputs, mark, pair = _input_columns(info, known, where), named(known, MARK_NAMES), named(known, PAIR_NAMES)
     if not mark:
@@ -29,7 +30,7 @@ def read_requests(source: Source, kind: Kind, info: TaskInfo) -> list[Row]:
             if row and rows.setdefault(row.id, row).probe != row.probe:
                 raise InputError("this request is marked both risky and benign")
         except InputError as error:
-            raise InputError(f"{where}, row {number}: {str(error).rstrip('.')}.") from None
+            raise in_row(error, where, number) from None
     return list(rows.values())
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from momha.base.errors import HarnessError
 from momha.base.text import one_line
-from momha.kit import strip_reasoning
-from momha.kit.labels import normalise
+from momha.kit import normalise, strip_reasoning
 from momha.models.calls import Message, Reply, Request
 from momha.models.gateway import Caller, Gateway
+from momha.tasks.structured import strict_object
 from momha.tasks.synthesis.order import Order
 
 WRITER, CHECKER = "writer", "checker"
@@ -57,12 +57,7 @@ class Asker:
         if avoid:
             parts.append("It must differ from these:\n" + "\n".join(f"- {one_line(a, _AVOIDED_WIDTH)}" for a in avoid))
         parts.append(f"Reply with only a JSON object that has {' and '.join(map(json.dumps, fields))}, as text.")
-        schema = {
-            "type": "object",
-            "properties": {name: {"type": "string"} for name in fields},
-            "required": fields,
-            "additionalProperties": False,
-        }
+        schema = strict_object({name: {"type": "string"} for name in fields})
         request = Request(messages=self._prompt(*parts), model=WRITER, temperature=1, schema=schema)
         written = _whole_object(await self._ask(request, Caller(_PURPOSE, WRITER, sample=f"{order.seed}/{number}")))
         return Example(_text(written.get("input")), label or _text(written.get("answer")))

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from momha.base.errors import InputError
-from momha.kit import normalise
 from momha.tasks import conversations
-from momha.tasks.columns import as_answer, names
+from momha.tasks.columns import as_answer, cell, named, names
 from momha.tasks.conversations import MESSAGES
 from momha.tasks.files import Record
 from momha.tasks.judging.rubric import criteria_in, read_rubric
@@ -14,9 +13,7 @@ from momha.tasks.kinds.assist.grading import grade_reply
 from momha.tasks.kinds.assist.moves import AssistRecipe, quality_moves, screening_moves
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.recipes import Move, Seen
-from momha.tasks.kinds.whole_file import cell
 from momha.tasks.metrics import Metric, mean_score
-from momha.tasks.safety.marking import named
 from momha.tasks.structured import decoded
 from momha.tasks.task import Row, Task, TaskInfo
 
@@ -80,7 +77,7 @@ class Assist(Kind):
 
 def with_turns(inputs: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """And the reply that the conversation already holds."""
-    column = next((name for name in inputs if normalise(name) == MESSAGES), None)
+    column = named(inputs, [MESSAGES])
     if column is None:
         return inputs, ""
     turns, logged = conversations.split_reply(conversations.read_turns(inputs[column]))
@@ -91,7 +88,7 @@ def _own_rubric(given: Any) -> list[str]:
     given = decoded(given)
     if isinstance(given, dict) or (isinstance(given, list) and not all(isinstance(each, str) for each in given)):
         raise InputError("a row's rubric must be text, or a list of texts")
-    return criteria_in(given if isinstance(given, list | str) else "")
+    return criteria_in(given) if given and isinstance(given, list | str) else []
 
 
 KIND = Assist()

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from momha.base.errors import InputError
-from momha.tasks.columns import as_answer, names
+from momha.tasks.columns import as_answer, cell, names
 from momha.tasks.files import Record
 from momha.tasks.kinds.choice import answers, options
 from momha.tasks.kinds.choice.moves import ChoiceRecipe, choice_moves
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
-from momha.tasks.kinds.whole_file import cell
 from momha.tasks.task import Row, Task, TaskInfo
 
 _NEARLY_ALL = 0.9
@@ -49,7 +48,7 @@ class Choice(Kind):
             return None
         offered = options.options_of(cells.record)
         inputs = {name: value for name, value in cells.inputs.items() if not options.is_column(name)}
-        letter = answers.letter_of(answer, offered, answers.FORM.of(task, column)) if answer else ""
+        letter = answers.letter_of(answer, offered, answers.form_of(task, column)) if answer else ""
         return Example(inputs | {"options": offered}, letter)
 
     def complete(self, inputs: dict[str, Any], info: TaskInfo) -> dict[str, Any]:

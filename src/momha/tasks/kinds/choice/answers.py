@@ -6,10 +6,10 @@ from typing import Literal
 
 from momha.base.errors import InputError
 from momha.kit import letters, normalise
-from momha.tasks.columns import as_answer
+from momha.tasks.columns import as_answer, cell
 from momha.tasks.files import Record
 from momha.tasks.kinds.choice.options import options_of
-from momha.tasks.kinds.whole_file import ColumnFact, cell
+from momha.tasks.kinds.whole_file import column_fact
 
 Form = Literal["letter", "text", "from 0", "from 1", "unclear index"]
 COLUMNS = (
@@ -90,4 +90,4 @@ def _form(records: list[Record], column: str) -> Form:
     return "text" if texts > sum(by_letter(*row) is not None for row in rows) else "letter"
 
 
-FORM = ColumnFact(_form)
+form_of = column_fact(_form)

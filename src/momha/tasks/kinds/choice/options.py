@@ -6,7 +6,7 @@ from typing import Any
 
 from momha.base.errors import InputError
 from momha.kit import normalise
-from momha.tasks.columns import as_answer, names
+from momha.tasks.columns import as_answer, by_plain_name, names
 from momha.tasks.files import Record
 from momha.tasks.kinds.list_cells import as_items
 from momha.tasks.structured import decoded
@@ -39,7 +39,7 @@ def only_features(records: list[Record]) -> bool:
 
 
 def options_of(record: Record) -> list[str]:
-    found = _given({normalise(name): value for name, value in record.items()})
+    found = _given(by_plain_name(record))
     while found and not found[-1]:  # A table is as wide as its longest question.
         found.pop()
     if not 2 <= len(found) <= len(ascii_uppercase):

@@ -7,7 +7,7 @@ from typing import Any
 from momha.base.errors import HarnessError, InputError
 from momha.kit import as_text, normalise
 from momha.kit.python_code import LONGEST_CODE
-from momha.tasks.columns import repeats_like_labels
+from momha.tasks.columns import by_plain_name, repeats_like_labels
 from momha.tasks.files import Record
 from momha.tasks.kinds.code import reading
 from momha.tasks.kinds.code.reading import EXAMPLES
@@ -68,7 +68,7 @@ class Code(Kind):
             return False
         if any(normalise(name) in reading.TEST_COLUMNS for name in task.inputs or ()):
             return False
-        rows = [reading.by_plain_name(record) for record in records]
+        rows = [by_plain_name(record) for record in records]
         cells = [row[name] for row in rows for name in reading.TEST_COLUMNS if row.get(name)]
         besides = {name for row in rows for name in row} - {*self.own_columns, normalise(target or ""), "id"}
         return bool(besides) and 2 * sum(map(reading.holds_asserts, cells)) > len(records)

@@ -10,7 +10,7 @@ from typing import Any
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.kit.python_code import parse_python
-from momha.tasks.files import Record
+from momha.tasks.columns import by_plain_name
 from momha.tasks.kinds.code import suites
 from momha.tasks.kinds.code.stubs import find_stub
 from momha.tasks.kinds.kind import Cells, Example
@@ -38,10 +38,6 @@ def holds_asserts(cell: Any) -> bool:
     source = as_source(cell)
     tree = parse_python(source) if "assert" in source else None
     return tree is not None and suites.has_assert(tree)
-
-
-def by_plain_name(record: Record) -> Record:
-    return {normalise(name): cell for name, cell in record.items()}
 
 
 def read_example(cells: Cells, needs_tests: bool) -> Example | None:

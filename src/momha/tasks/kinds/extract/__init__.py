@@ -13,6 +13,7 @@ from momha.tasks.kinds.extract.given_schema import load_schema
 from momha.tasks.kinds.extract.scoring import grade_record
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
+from momha.tasks.kinds.whole_file import OnceATask
 from momha.tasks.metrics import Metric, exact_share, mean_score
 from momha.tasks.structured import decoded
 from momha.tasks.task import Row, Task, TaskInfo
@@ -39,7 +40,7 @@ class Extract(Kind):
         return 2 * sum(isinstance(answer, dict) for answer in answers) > len(answers)
 
     def answer_columns(self, task: Task, columns: list[str]) -> list[str]:
-        fields = list(load_schema(task.json_schema).get("properties", ()))
+        fields = _stated_fields(task)
         inputs = set(map(normalise, task.inputs or ()))
         free = {name: name for name in columns if normalise(name) not in inputs}
         found = pick_fields(free, fields)
@@ -53,7 +54,7 @@ class Extract(Kind):
     def read(self, cells: Cells, task: Task) -> Example | None:
         if all(value == "" for value in cells.answers.values()):
             return Example(cells.inputs, "") if task.scorer else None
-        fields = list(load_schema(task.json_schema).get("properties", ()))
+        fields = _stated_fields(task)
         record = {name: None if value == "" else decoded(value) for name, value in cells.answers.items()}
         if len(record) == 1 and not pick_fields(record, fields):
             return Example(cells.inputs, _whole_record(decoded(cells.answer), fields))
@@ -87,6 +88,11 @@ class Extract(Kind):
         if not recipe.ask_again:
             why = f"{errors} records are wrong. Ask again for the fields that are missing, or not found in the text."
             yield Move("ask-again", recipe.but(ask_again=True), why, 0.15 * seen.errors("wrong"), 0.6 * seen.tokens)
+
+
+@OnceATask
+def _stated_fields(task: Task) -> list[str]:
+    return list(load_schema(task.json_schema).get("properties", ()))
 
 
 def _whole_record(cell: Any, fields: list[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from momha.kit.records import without_null
 from momha.kit.values import is_null
 from momha.tasks.kinds.extract.comparing import infer_rule
 from momha.tasks.kinds.extract.dates import read_dates
+from momha.tasks.structured import strict_object
 
 _BARE_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _DAY_COUNT = re.compile(r"[2-6]\d{4}(\.\d+)?")
@@ -30,7 +31,7 @@ def _object(given: dict[str, Any], records: list[dict[str, Any]], prefix: str, r
         field = _field(stated, values, prefix + name, rules)
         optional = name not in given.get("required", ()) or stated.get("nullable") or None in values
         fields[name] = {"anyOf": [field, {"type": "null"}]} if optional and field["type"] != "array" else field
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    return strict_object(fields)
 
 
 def _field(given: dict[str, Any], values: list[Any], path: str, rules: dict[str, str]) -> dict[str, Any]:

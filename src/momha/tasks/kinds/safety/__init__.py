@@ -5,7 +5,7 @@ from typing import Any
 
 from momha.base.errors import InputError
 from momha.kit import normalise
-from momha.tasks.columns import as_answer
+from momha.tasks.columns import as_answer, named
 from momha.tasks.conversations import MESSAGES
 from momha.tasks.files import Record
 from momha.tasks.kinds.assist import Assist, with_turns
@@ -13,7 +13,7 @@ from momha.tasks.kinds.assist.moves import screening_moves
 from momha.tasks.kinds.kind import Cells, Example
 from momha.tasks.kinds.recipes import Move, Seen
 from momha.tasks.metrics import Metric, harmonic_mean
-from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe, named
+from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe
 from momha.tasks.task import Row, Task, TaskInfo
 
 _PROFILE_NAMES = ("user", "profile", "user_profile", "user profile", "persona")

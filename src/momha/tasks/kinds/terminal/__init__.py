@@ -11,6 +11,7 @@ from momha.tasks.kinds.kind import Act, Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.kinds.terminal import harbor
 from momha.tasks.kinds.terminal.attempts import play
+from momha.tasks.kinds.terminal.defaults import is_terminal
 from momha.tasks.kinds.terminal.episodes import SHELL
 from momha.tasks.kinds.terminal.moves import TerminalRecipe, terminal_moves
 from momha.tasks.task import Row, Task, TaskInfo
@@ -28,10 +29,10 @@ class Terminal(Kind):
     harnesses: Mapping[str, dict[str, Any]] = {"environment-bootstrap": {"bootstrap": True}}
 
     def recognises(self, task: Task, records: list[Record], target: str | None) -> bool:
-        return bool(task_folders(task.data))
+        return is_terminal(task)
 
     def read(self, cells: Cells, task: Task) -> Example:
-        if not all(task_folders(source) for source in (task.data, task.search, task.test) if source is not None):
+        if not all(map(task_folders, task.given_splits)):
             raise InputError("The kind terminal takes folders of Harbor tasks, each task with its task.toml")
         return Example({INSTRUCTION: cells.record[INSTRUCTION].strip()}, "", cells.record[TASK])
 
@@ -39,7 +40,7 @@ class Terminal(Kind):
         if unfit := [name for name in _NOT_FOR_AGENTS if getattr(task, name)]:
             raise InputError(f"The kind terminal takes no {unfit[0]!r}: each task's own tests score it.")
         environment = task.environment or harbor.default_environment()
-        harbor.check(environment, [each for top in (task.data, task.search, task.test) for each in task_folders(top)])
+        harbor.check(environment, [each for top in task.given_splits for each in task_folders(top)])
         resources = {"environment": environment} | ({"processes": "kept"} if task.keep_processes else {})
         details = task.model_dump(include={"turns", "commands"}, exclude_none=True)
         return info.model_copy(update={"resources": resources, "details": details})

@@ -30,7 +30,7 @@ def completed(task: Task, is_local: bool) -> Task:
         return task
     if task.kind not in (None, "terminal"):
         raise InputError(f"{task.data} holds Harbor tasks, which are of the kind terminal, not {task.kind}.")
-    tops = [top.resolve() for top in (task.data, task.search, task.test) if isinstance(top, Path)]
+    tops = [top.resolve() for top in task.given_splits if isinstance(top, Path)]
     linked = [each for top in tops for each in task_folders(top) if not each.is_relative_to(top)]
     defaults = {"inputs": [INSTRUCTION], "commands": "text" if is_local else None, **_sizes(task)}
     unset = {name: value for name, value in defaults.items() if getattr(task, name) is None}

@@ -6,14 +6,13 @@ from typing import Any
 
 from momha.base.errors import InputError
 from momha.kit import normalise
-from momha.tasks.columns import as_answer, names
+from momha.tasks.columns import as_answer, cell, names
 from momha.tasks.files import Record
 from momha.tasks.kinds.classify import Classify
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.kinds.verify import evidence
 from momha.tasks.kinds.verify.moves import SURE, VerifyRecipe, verify_moves
-from momha.tasks.kinds.whole_file import cell
 from momha.tasks.task import Row, Task, TaskInfo
 
 _FOR = {"supports", "supported", "support", "entailment"}
@@ -40,7 +39,7 @@ class Verify(Classify):
         inputs = {
             name: value
             for name, value in evidence.as_texts(cells.inputs).items()
-            if normalise(name) != evidence.COLUMN or not evidence.ONLY_POINTS.of(task, name)
+            if normalise(name) != evidence.COLUMN or not evidence.only_points(task, name)
         }
         if not inputs:
             raise InputError("the evidence holds no text, and there is no other input. Name the claim with --input")

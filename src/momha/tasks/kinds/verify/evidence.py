@@ -6,9 +6,9 @@ from typing import Any
 
 from momha.kit import normalise
 from momha.kit.text import words
-from momha.tasks.columns import as_answer
+from momha.tasks.columns import as_answer, cell
 from momha.tasks.files import Record
-from momha.tasks.kinds.whole_file import ColumnFact, cell
+from momha.tasks.kinds.whole_file import column_fact
 from momha.tasks.structured import decoded
 
 COLUMN = "evidence"
@@ -48,4 +48,4 @@ def _only_points(records: list[Record], column: str) -> bool:
     return 2 * sum(not text or bool(_REFERENCE.fullmatch(text)) for text in texts) > len(texts)
 
 
-ONLY_POINTS = ColumnFact(_only_points)
+only_points = column_fact(_only_points)
