@@ -10,8 +10,8 @@ import typer
 from momha.base.errors import MomhaError, StoppedError
 from momha.base.text import plain
 from momha.cli import judging, preparing, reading, reporting, running, shipping, submitting, synthesising, transferring
+from momha.cli.output import INTERRUPTED
 
-_INTERRUPTED = 130
 _OBJECTS_A_COLLECTION = 50_000  # Imports make many objects and little garbage.
 
 app = typer.Typer(
@@ -59,7 +59,7 @@ def main() -> None:
     except OSError as error:
         status = _fail(f"This machine failed: {error}.", StoppedError.status)
     else:
-        if status == _INTERRUPTED:
+        if status == INTERRUPTED:
             _fail("Interrupted. What was paid for is kept, and `momha resume RUN` carries a search on.", status)
     gc.freeze()  # Or Python looks through every object once more as it ends.
     sys.exit(status)

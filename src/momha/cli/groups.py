@@ -39,11 +39,11 @@ TASK = {
     "commands": o.Commands,
 }
 ENDPOINT = {"base_url": o.BaseUrl, "headers": o.Headers}
+PRICES = {"input_price": o.InputPrice, "output_price": o.OutputPrice}
 MODEL = {
     "model": o.ModelName,
     **ENDPOINT,
-    "input_price": o.InputPrice,
-    "output_price": o.OutputPrice,
+    **PRICES,
     "models": o.Models,
     "embed_model": o.EmbedModel,
 }

@@ -6,13 +6,11 @@ from typer import Argument, Context, Option
 
 import momha
 from momha.cli import options as o
-from momha.cli.groups import BUDGET, takes
+from momha.cli.groups import BUDGET, PRICES, takes
 from momha.cli.output import print_answer
 
-Columns = list[str] | None
 
-
-@takes({"headers": o.Headers, "input_price": o.InputPrice, "output_price": o.OutputPrice}, BUDGET)
+@takes({"headers": o.Headers}, PRICES, BUDGET)
 def judge_check(
     context: Context,
     files: Annotated[list[str], Argument(metavar="FILE...", help="Requests and replies, with people's labels.")],
@@ -24,10 +22,10 @@ def judge_check(
     against_base_url: Annotated[o.Text, o.text("--against-base-url", "URL", "The second judge's endpoint.")] = None,
     rubric: o.Rubric = None,
     corpus: Annotated[o.Text, o.text("--corpus", "PATH", "Documents that replies are checked against.")] = None,
-    request: Annotated[Columns, o.text("--request", "COL", "A request column; repeatable. Default: inferred.")] = None,
+    request: Annotated[o.Texts, o.text("--request", "COL", "A request column; repeatable. Default: inferred.")] = None,
     reply: Annotated[o.Text, o.text("--reply", "COL", "The reply column. Default: inferred.")] = None,
     label: Annotated[
-        Columns, o.text("--label", "COL", "The label column, or one for each criterion. Default: inferred.")
+        o.Texts, o.text("--label", "COL", "The label column, or one for each criterion. Default: inferred.")
     ] = None,
     reference: Annotated[o.Text, o.text("--reference", "COL", "The column of reference replies.")] = None,
     pass_above: Annotated[o.Amount, o.text("--pass-above", "SCORE", "A higher score is a pass. Default: 0.5.")] = None,

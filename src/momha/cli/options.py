@@ -16,6 +16,7 @@ def text(flag: str, metavar: str, help: str) -> Any:
 
 
 Text = str | None
+Texts = list[str] | None
 Count = int | None
 Amount = float | None
 
@@ -27,10 +28,8 @@ TaskPaths = Annotated[
 RunPath = Annotated[str, Argument(metavar="RUN", help="A run's folder, or its workspace.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 
-Inputs = Annotated[list[str] | None, text("--input", "COL", "An input column; repeatable. Default: inferred.")]
-Target = Annotated[
-    list[str] | None, text("--target", "COL", "The answer column; several for a record. Default: inferred.")
-]
+Inputs = Annotated[Texts, text("--input", "COL", "An input column; repeatable. Default: inferred.")]
+Target = Annotated[Texts, text("--target", "COL", "The answer column; several for a record. Default: inferred.")]
 Group = Annotated[Text, text("--group", "COL", "Rows that share this column's value stay in one split.")]
 Kind = Annotated[
     Text,
@@ -52,7 +51,7 @@ Schema = Annotated[Text, text("--schema", "FILE", "The JSON Schema of the record
 Databases = Annotated[Text, text("--databases", "PATH", "For sql, a SQLite file or a folder of them.")]
 Corpus = Annotated[Text, text("--corpus", "PATH", "Documents that a harness may retrieve from.")]
 Scorer = Annotated[Text, text("--scorer", "FILE.py:NAME", "Your own function of (prediction, example).")]
-Tools = Annotated[list[str] | None, text("--tool", "FILE.py:NAME", "A function that a harness may call; repeatable.")]
+Tools = Annotated[Texts, text("--tool", "FILE.py:NAME", "A function that a harness may call; repeatable.")]
 Online = Annotated[bool | None, Option("--online", help="Predict each train row, then learn it.", show_default=False)]
 Cost = Annotated[Text, text("--cost", "AXIS", "tokens (default) or usd.")]
 Rubric = Annotated[Text, text("--rubric", "FILE", "What a good reply does, one criterion a line; or that text itself.")]
@@ -73,7 +72,7 @@ JudgeModel = Annotated[
 ]
 JudgeBaseUrl = Annotated[Text, text("--judge-base-url", "URL", "The judge's endpoint.")]
 
-Models = Annotated[list[str] | None, text("--also-model", "ALIAS=NAME", "Another model to route to; repeatable.")]
+Models = Annotated[Texts, text("--also-model", "ALIAS=NAME", "Another model to route to; repeatable.")]
 EmbedModel = Annotated[Text, text("--embed-model", "NAME", "For client.embed. Default: all-MiniLM-L6-v2, local.")]
 ModelName = Annotated[
     Text,
@@ -84,7 +83,7 @@ ModelName = Annotated[
     ),
 ]
 BaseUrl = Annotated[Text, text("--base-url", "URL", "The model's endpoint.")]
-Headers = Annotated[list[str] | None, text("--header", "'NAME: VALUE'", "An extra HTTP header; repeatable.")]
+Headers = Annotated[Texts, text("--header", "'NAME: VALUE'", "An extra HTTP header; repeatable.")]
 InputPrice = Annotated[Amount, text("--input-price", "USD", "For a million prompt tokens.")]
 OutputPrice = Annotated[Amount, text("--output-price", "USD", "For a million reply tokens.")]
 
@@ -107,12 +106,8 @@ ProposerModel = Annotated[
 ProposerBaseUrl = Annotated[Text, text("--proposer-base-url", "URL", "The endpoint of agent's model.")]
 ProposerContext = Annotated[Count, text("--proposer-context", "N", "The context that agent may use, in tokens.")]
 ProposerTimeout = Annotated[Text, text("--proposer-timeout", "TIME", "For one round. Default: 30m.")]
-ProposerReads = Annotated[
-    list[str] | None, text("--proposer-reads", "PATH", "More that a program may read; repeatable.")
-]
-ProposerEnv = Annotated[
-    list[str] | None, text("--proposer-env", "NAME", "A variable to pass to a program; repeatable.")
-]
+ProposerReads = Annotated[Texts, text("--proposer-reads", "PATH", "More that a program may read; repeatable.")]
+ProposerEnv = Annotated[Texts, text("--proposer-env", "NAME", "A variable to pass to a program; repeatable.")]
 PerRound = Annotated[Count, text("--per-round", "N", "Candidates to ask for in a round. Default: the method's.")]
 Race = Annotated[
     bool | None,
@@ -120,7 +115,7 @@ Race = Annotated[
 ]
 Patience = Annotated[Count, text("--patience", "N", "End after this many gain nothing; 0 for never. Default: 10.")]
 Skills = Annotated[
-    list[str] | None,
+    Texts,
     text("--skill", "PART=FILE", "Replace general, kind or safety. PART+=FILE extends it, and PART= empties it."),
 ]
 Method = Annotated[

@@ -1,8 +1,10 @@
-"""A command's answer on stdout."""
+"""A command's answer on stdout, and its exit status."""
 
 from typing import Protocol
 
 from momha.base.text import plain
+
+INTERRUPTED = 130
 
 
 class Answer(Protocol):

@@ -7,11 +7,11 @@ from typer import Argument, Context, Exit
 import momha
 from momha.base.errors import InputError
 from momha.cli import options as o
-from momha.cli.groups import JUDGE, MODEL, PROPOSER, TASK, takes
+from momha.cli.groups import JUDGE, MODEL, PRICES, PROPOSER, TASK, takes
 from momha.cli.output import print_answer
 
 _OWN_DATA = {name: option for name, option in TASK.items() if name != "data_dir"}
-_WRITTEN_MODEL = {name: MODEL[name] for name in ("model", "base_url", "input_price", "output_price")}
+_WRITTEN_MODEL = {"model": o.ModelName, "base_url": o.BaseUrl, **PRICES}
 
 
 @takes(_OWN_DATA, _WRITTEN_MODEL)

@@ -10,21 +10,15 @@ from typer import Argument, Context, Option
 import momha
 from momha.base.errors import InputError, MomhaError
 from momha.cli import options as o
-from momha.cli.groups import BUDGET, ENDPOINT, takes
-from momha.cli.output import print_answer
+from momha.cli.groups import BUDGET, ENDPOINT, PRICES, takes
+from momha.cli.output import INTERRUPTED, print_answer
 
 Shipped = Annotated[str, Argument(metavar="DIR", help="An export, or a run's best folder.")]
-_LOADING = {
-    **ENDPOINT,
-    "input_price": o.InputPrice,
-    "output_price": o.OutputPrice,
-    "tools": o.Tools,
-    "databases": o.Databases,
-}
+_LOADING = {**ENDPOINT, **PRICES, "tools": o.Tools, "databases": o.Databases}
 
 
 class _InterruptedError(MomhaError):
-    status = 130
+    status = INTERRUPTED
 
 
 def export(
@@ -55,7 +49,7 @@ def predict(
     file: Annotated[str, Argument(metavar="FILE", help="A data file with the harness's input columns.")],
     out: Annotated[str, o.text("--out", "FILE", "A new .csv, .tsv, .jsonl, .json, .xlsx or .parquet file.")],
     inputs: Annotated[
-        list[str] | None, o.text("--input", "NAME=COL", "Take an input from a column of another name; repeatable.")
+        o.Texts, o.text("--input", "NAME=COL", "Take an input from a column of another name; repeatable.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the output file if it exists.")] = False,
     as_json: o.Json = False,

@@ -27,7 +27,7 @@ def submit(
     harness: File,
     name: Annotated[o.Text, o.text("--name", "NAME", "Default: the file's name.")] = None,
     hypothesis: Annotated[o.Text, o.text("--hypothesis", "TEXT", "Default: from the file's first comments.")] = None,
-    parents: Annotated[list[str] | None, o.text("--parent", "ID", "Repeatable. Default: as for --hypothesis.")] = None,
+    parents: Annotated[o.Texts, o.text("--parent", "ID", "Repeatable. Default: as for --hypothesis.")] = None,
     race: Annotated[bool, Option(help="Stop once it is beaten.")] = True,
     as_json: o.Json = False,
 ) -> None:

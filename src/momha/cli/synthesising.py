@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Context
 
+import momha
 from momha.cli import options as o
 from momha.cli.output import print_answer
 
@@ -13,7 +14,7 @@ def synth(
     description: Annotated[str, Argument(metavar="DESCRIPTION", help="The task: its inputs, and its answers.")],
     out: Annotated[str, o.text("--out", "FILE", "A new .jsonl file.")],
     count: Annotated[o.Count, o.text("--count", "N", "Rows to write. Default: 100.")] = None,
-    labels: Annotated[list[str] | None, o.text("--label", "NAME", "A label; repeatable. Default: free text.")] = None,
+    labels: Annotated[o.Texts, o.text("--label", "NAME", "A label; repeatable. Default: free text.")] = None,
     model: o.ModelName = None,
     base_url: o.BaseUrl = None,
     headers: o.Headers = None,
@@ -30,6 +31,4 @@ def synth(
     as_json: o.Json = False,
 ) -> None:
     """Have one model write examples from a description, and a second check them."""
-    from momha.api import synthesising
-
-    print_answer(synthesising.synth(**o.for_library(context.params)), as_json)
+    print_answer(momha.synth(**o.for_library(context.params)), as_json)

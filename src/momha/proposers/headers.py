@@ -2,7 +2,9 @@
 
 import ast
 import re
+import sys
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 from momha.base.errors import InputError, RejectedError
 from momha.base.text import one_line, with_newlines
@@ -14,6 +16,7 @@ _COMMENTED_FIELD = re.compile(r"\A(#\s*(hypothesis|parents?)\s*:.*\n(#[ \t]{2,}.
 _CODE_BEGINS = re.compile(r"^(class|def) ", re.MULTILINE)
 _LONGEST_HYPOTHESIS = 1000
 _SHARED_LINES = 0.5
+_candidates_lines: WeakKeyDictionary[History, dict[str, set[str]]] = WeakKeyDictionary()  # A source never changes.
 
 
 def with_header(source: str, hypothesis: str, parents: str) -> str:
@@ -52,14 +55,16 @@ def _declared(source: str) -> tuple[str, list[str]]:
 
 def _origin(source: str, history: History) -> str | None:
     """The candidate that shares the most lines with it, if that is half of all their lines."""
-    own = _lines(source)
-    shares = {}
+    own, known, shares = _lines(source), _candidates_lines.setdefault(history, {}), {}
     for candidate in reversed(history.candidates):
-        theirs = _lines(history.source(candidate.id))
-        shares[candidate.id] = len(own & theirs) / max(len(own | theirs), 1)
+        if candidate.id not in known:
+            known[candidate.id] = _lines(history.source(candidate.id))
+        shared = len(own & known[candidate.id])
+        shares[candidate.id] = shared / max(len(own) + len(known[candidate.id]) - shared, 1)
     closest = max(shares, key=shares.__getitem__)
     return closest if shares[closest] >= _SHARED_LINES else None
 
 
 def _lines(source: str) -> set[str]:
-    return {line.strip() for line in source.splitlines()} - {""}
+    """Interned, as candidates share most of theirs."""
+    return {sys.intern(line.strip()) for line in source.splitlines()} - {""}

@@ -17,6 +17,8 @@ from momha.models.gateway import Gateway
 from momha.proposers.brief import Brief
 from momha.proposers.headers import read_proposal
 
+_OUT_OF_TIME = "The time budget is used up."
+
 
 class RoundError(Exception):
     """A round that left no candidate. It is recorded, and the search goes on."""
@@ -77,7 +79,7 @@ class InWorkspace:
 
     async def propose(self, history: History) -> list[Proposal]:
         if time.monotonic() >= self._desk.gateway.budget.ceiling.deadline:
-            raise BudgetError("The time budget is used up.")
+            raise BudgetError(_OUT_OF_TIME)
         await self._worker.check_affordable(self._desk)
         run, turn = self._desk.run, self._begin(history)
         round, began = turn.round, time.monotonic()
@@ -88,7 +90,7 @@ class InWorkspace:
                     await self._worker.work(turn)
             except TimeoutError:
                 if left < allowed:
-                    raise BudgetError("The time budget is used up.") from None
+                    raise BudgetError(_OUT_OF_TIME) from None
                 round.status, round.cause = "timed out", f"it was stopped after {allowed:g} s (--proposer-timeout)"
         except BudgetError as error:
             round.status, round.cause = "interrupted", str(error)
@@ -135,7 +137,8 @@ def close_round(run: Run, round: Round) -> None:
 
 def proposals_of(run: Run, round: Round) -> list[Proposal]:
     sources, _ = read_proposals(run.rounds.folder(round) / PROPOSALS)
-    proposals = [read_proposal(name, source, run.shown()) for name, source in sources.items()]
-    for name, proposal in zip(sources, proposals, strict=True):
-        proposal.memo = {"round": round.number, "file": name}
-    return proposals
+    shown = run.shown()
+    return [
+        read_proposal(name, source, shown).model_copy(update={"memo": {"round": round.number, "file": name}})
+        for name, source in sources.items()
+    ]

@@ -19,11 +19,11 @@ LONGEST = 100_000
 
 def compose(info: TaskInfo, method: Method, changes: Mapping[str, Path | None]) -> dict[str, str]:
     """In `changes`, a part's name replaces it, or with None empties it. A name that ends in + extends it."""
-    for key in changes:
-        if key.removesuffix("+") not in PARTS:
+    for key, path in changes.items():
+        if (name := key.removesuffix("+")) not in PARTS:
             raise InputError(f"Unknown skill {key!r}. The parts are {', '.join(PARTS)}; add + to extend one.")
-        if key.removesuffix("+") in method.without_skills and changes[key]:
-            raise InputError(f"The method {method.name} leaves out the {key.removesuffix('+')} skill that you gave.")
+        if name in method.without_skills and path:
+            raise InputError(f"The method {method.name} leaves out the {name} skill that you gave.")
     own = kinds.get(info.kind)
     template = read_text(file) if (file := own.file("harness.py.jinja")).exists() else ""
     references = {
@@ -35,13 +35,13 @@ def compose(info: TaskInfo, method: Method, changes: Mapping[str, Path | None]) 
     files["general"] = Path(__file__).with_name("general.md")
     files |= changes
     risks = [kinds.get("safety").file(f"risks/{risk}.md") for risk in info.risks]
-    skills = {}
+    skills: dict[str, str] = {}
     for part in PARTS:
         ours = risks if part == "safety" and part not in changes else []
         text = "\n\n".join(_read(path) for path in (files[part], *ours, files.get(f"{part}+")) if path).strip()
         if text and part not in method.without_skills:
             skills[part] = re.sub(r"\{\{(client|kit|guard)\}\}", lambda found: references[found[1]], text) + "\n"
-    return {str(part): text for part, text in skills.items()}
+    return skills
 
 
 def _read(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from momha.base.text import with_newlines
 from momha.evaluation.records import Trace
 from momha.history.candidates import Candidate, History
 from momha.history.summary import summary
@@ -32,7 +33,7 @@ class Shown(Candidate):
             shown = errors[:_ERRORS_SHOWN]
             lines += [f"\n{len(shown)} of {len(errors)} errors; all traces are in {self.trace_folder}"]
             lines += map(example_lines, shown)
-        lines += ["\n" + self.source.replace("\r\n", "\n").rstrip()] * with_source
+        lines += ["\n" + with_newlines(self.source).rstrip()] * with_source
         return "\n".join(filter(None, lines))
 
 

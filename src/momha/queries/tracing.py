@@ -29,7 +29,7 @@ class Traced(BaseModel):
         return "\n".join([head, *map(in_full if self.full else example_lines, self.traces)])
 
 
-def traces_of(history: History, candidate: str) -> dict[str, Trace]:
+def _traces_of(history: History, candidate: str) -> dict[str, Trace]:
     found = history.find(candidate)
     if traces := history.traces(found.id).by_row():
         return traces
@@ -63,7 +63,7 @@ def trace(
     if limit < 1 or sort not in ("row", "tokens"):
         raise InputError("Give a limit of 1 or more, and sort by row or by tokens.")
     name = history.find(candidate).id
-    traces = traces_of(history, name)
+    traces = _traces_of(history, name)
     if row == "learn":
         learning = history.traces(name).learning()
         calls = sum(len(outcome.calls) for outcome in learning.values())
@@ -77,7 +77,7 @@ def trace(
         kept = _failing(kept, failure)
     for other, better in ((fixed, True), (broke, False)):
         if other is not None:
-            rows = set(changed(traces_of(history, other), traces, better))
+            rows = set(changed(_traces_of(history, other), traces, better))
             kept = [each for each in kept if each.row in rows]
     if text:
         kept = [each for each in kept if text.casefold() in in_full(each).casefold()]

@@ -75,8 +75,7 @@ class _Conversation:
         self._setbacks = 0
         self._tried: set[str] = set()
         best = show(turn.history)
-        turn.files_read.append(f"history/{best.id}/harness.py")
-        best.trace_folder = f"history/{best.id}/traces"
+        self._toolbox.note_sources(best)
         self._best = [
             f"The best so far is {best.in_words(with_source=False)}",
             f"```python\n{best.source.rstrip()}\n```",

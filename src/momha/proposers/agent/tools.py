@@ -52,10 +52,11 @@ class Toolbox:
             answer = explain(error, arguments)
         except (InputError, OSError, ValueError) as error:
             answer = f"That failed: {error.strerror if isinstance(error, OSError) else error}"
-        return self.words(answer)
+        self.note_sources(answer)
+        return cut(answer if isinstance(answer, str) else answer.in_words(), self._room)
 
-    def words(self, answer: Any) -> str:
-        """Also notes the files that a query drew on."""
+    def note_sources(self, answer: object) -> None:
+        """The files that a query drew on count as read. A folder gets the path that the agent knows it by."""
         read = self._turn.files_read
         if isinstance(answer, Shown):
             read.append(f"{HISTORY}/{answer.id}/harness.py")
@@ -64,7 +65,6 @@ class Toolbox:
             read += [f"{HISTORY}/{each.id}/harness.py" for each in (answer.before, answer.after)]
         elif isinstance(answer, Traced):
             read += [f"{HISTORY}/{answer.id}/traces/{each.row}.json" for each in answer.traces]
-        return cut(answer if isinstance(answer, str) else answer.in_words(), self._room)
 
     def _schema(self, name: str) -> dict[str, Any]:
         """The plainest form: a default is left out, so an optional text is just text."""
