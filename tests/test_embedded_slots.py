@@ -1,28 +1,35 @@
-"""The order in which requests reach the embedded model. No model runs here."""
+"""When requests reach the embedded model, and what each must read. No model runs here."""
 
 import asyncio
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from momha.models.embedded.shelf import Shelf, shared_length
 from momha.models.embedded.slots import SLOTS, Slots
 
-CONTEXT = 1000
+CONTEXT, REPLY = 4000, 10
 
 
 def serve(requests, cancelled=()):
-    """For each turn as it began: its prompt, what it did about the prefix, and the turns then running."""
-    slots, running, begun = Slots(CONTEXT), [], []
+    """For each turn as it began: the tokens that it had to read, the turns then running, and the room in use."""
+    shelf, running, begun, files, held = Shelf(), [], [], {}, dict.fromkeys(range(SLOTS), ())
+    slots = Slots(CONTEXT, shelf)
 
-    async def ask(prompt, tokens):
-        async with slots.turn(prompt, tokens, 10) as turn:
+    async def ask(prompt, alone=False):
+        async with slots.turn(prompt, REPLY, alone) as turn:
             running.append(turn)
-            begun.append((prompt, "shares" if turn.shares else "borrows" if turn.borrows else "", list(running)))
+            held.update(dict.fromkeys(turn.empties, ()))
+            read = len(prompt) - shared_length(prompt, files.get(turn.loads, held[turn.slot]))
+            held[turn.slot] = prompt
+            begun.append((read, list(running), sum(map(len, held.values()))))
             try:
                 await asyncio.sleep(0)
-                if turn.shares:
-                    slots.shared(turn)
-                for _ in range(3):
+                if turn.saves:
+                    files[name := shelf.new_name()] = prompt
+                    shelf.add(name, prompt, 1)
+                    slots.saved(turn)
+                for _ in range(20):
                     await asyncio.sleep(0)
             finally:
                 running.remove(turn)
@@ -39,25 +46,39 @@ def serve(requests, cancelled=()):
     return begun
 
 
-def test_requests_with_the_same_start_go_in_a_row():
-    begun = serve([(f"{'ab'[n % 2] * 200}{n}", CONTEXT) for n in range(8)])
-    assert "".join(prompt[0] for prompt, _, _ in begun) == "aaaabbbb"
+def prompt(start, length, number):
+    return (start,) * length + (100 + number,)
 
 
-def test_a_common_prefix_is_read_by_one_slot_and_borrowed_by_the_rest():
-    begun = serve([(f"{'a' * 200}{n}", 100) for n in range(12)])
-    deeds = [deed for _, deed, _ in begun]
-    assert (deeds.count("shares"), deeds.count("borrows")) == (1, SLOTS - 1)
-    assert max(len(running) for _, _, running in begun) == SLOTS
+def test_each_of_several_prefixes_is_read_once_in_any_order_and_all_slots_work():
+    begun = serve([(prompt(n % 3, 200, n),) for n in range(60)])
+    assert sum(read for read, _, _ in begun) == 3 * 200 + 60
+    assert max(len(running) for _, running, _ in begun) == SLOTS
+
+
+def test_requests_that_go_alone_share_prefixes_too():
+    begun = serve([(prompt(n % 2, 200, n), True) for n in range(8)])
+    assert sum(read for read, _, _ in begun) == 2 * 200 + 8
+    assert all(len(running) == 1 for _, running, _ in begun)
+
+
+def test_the_shelf_drops_what_was_unused_for_longest():
+    shelf, third = Shelf(), 200 * 2**20
+    assert shelf.add("a", (1, 1), third) == shelf.add("b", (2, 2), third) == []
+    shelf.lend("a")
+    assert shelf.add("c", (3, 3), third) == ["b"]
+    assert shelf.add("huge", (4, 4), 9 * third) == ["a", "c"] and shelf.closest((4, 5), 2) == ("huge", (4, 4))
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from([50, 400, 2000])), min_size=1, max_size=30),
+    st.lists(st.tuples(st.integers(0, 2), st.sampled_from([20, 600, 3000, 5000]), st.booleans()), max_size=30),
     st.lists(st.integers(0, 29), max_size=4),
 )
 def test_every_request_gets_a_slot_of_its_own_within_the_context(requests, cancelled):
-    begun = serve([(f"{start * 200}{n}", tokens) for n, (start, tokens) in enumerate(requests)], cancelled)
+    asked = [(prompt(start, length, n), alone) for n, (start, length, alone) in enumerate(requests)]
+    begun = serve(asked, cancelled if asked else ())
     assert len(begun) >= len(requests) - len(cancelled)
-    for _, deed, running in begun:
+    for _, running, in_use in begun:
         assert len({turn.slot for turn in running}) == len(running)
-        assert len(running) == 1 or (deed != "shares" and sum(turn.tokens for turn in running) <= CONTEXT)
+        assert len(running) == 1 or sum(turn.tokens for turn in running) <= CONTEXT
+        assert cancelled or in_use <= max(CONTEXT, len(running[0].prompt))

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from momha import proposers
-from momha.api.proposing_options import reached_like
 from momha.base.errors import InputError
 from momha.history.candidates import Proposal
 from momha.history.settings import Settings
 from momha.models.config import MAIN, Model
+from momha.models.endpoints import reached_like
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.proposers import NONE, Proposer, split_chain

@@ -13,7 +13,6 @@ from momha.api.proposing_options import (
     PROPOSING_OPTIONS,
     proposer_model,
     proposing_settings,
-    reached_like,
     skill_files,
     with_fixed_paths,
 )
@@ -23,6 +22,7 @@ from momha.base.storage import PathLike, read_text
 from momha.base.text import with_newlines
 from momha.history.settings import Settings
 from momha.models.config import EMBED, MAIN, Model, as_settings, with_tasks
+from momha.models.endpoints import reached_like
 from momha.sandbox.host import check_platform
 from momha.tasks import benchmarks
 from momha.tasks.combining import combine

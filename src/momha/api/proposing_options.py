@@ -8,6 +8,7 @@ from typing import Any
 from momha.api.shell_lines import anchored
 from momha.base.errors import InputError
 from momha.models.config import Model, as_settings
+from momha.models.endpoints import ENDPOINT
 from momha.proposers import COMMAND, NONE, split_chain
 from momha.proposers.agent import Agent
 from momha.proposers.playbook import Playbook
@@ -16,7 +17,6 @@ from momha.search.methods import method_from
 FOR_MODEL = ("proposer_model", "proposer_base_url", "proposer_context")
 _FOR_METHOD = ("per_round", "race", "patience")
 PROPOSING_OPTIONS = (*FOR_MODEL, *_FOR_METHOD, "safety_weight", "token_weight", "dollar_weight", "skills")
-ENDPOINT = {"base_url", "headers", "api_key_env", "api_version"}
 
 
 def proposer_model(stored: dict[str, Any] | str | None, given: dict[str, Any], main: Model) -> Model | None:
@@ -27,16 +27,6 @@ def proposer_model(stored: dict[str, Any] | str | None, given: dict[str, Any], m
         return None
     like_main = {name: value for name, value in as_settings(main).items() if name not in ENDPOINT}
     return Model(**{"name": main.name} | (like_main if chosen is None else as_settings(chosen)) | changes)
-
-
-def reached_like(model: Model, main: Model) -> Model:
-    """Without an endpoint of its own, a model of the main one's provider goes to the same server.
-
-    The provider's usual server would get the user's data, and a key that is not meant for it.
-    """
-    if model.provider != main.provider or model.model_dump(include=ENDPOINT, exclude_defaults=True):
-        return model
-    return model.model_copy(update=main.model_dump(include=ENDPOINT))
 
 
 def proposing_settings(chosen: dict[str, Any], has_agent: bool) -> dict[str, Any]:

@@ -10,21 +10,19 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from momha.api.proposing_options import reached_like
 from momha.base.errors import BudgetError, InputError, StoppedError
 from momha.base.storage import PathLike, write_jsonl
 from momha.base.tasking import run_blocking
 from momha.base.text import counted
 from momha.models.budget import Budget, Ceiling, MemoryLedger, Spend
-from momha.models.config import Model, as_settings
+from momha.models.config import Model, ModelLike, as_settings
+from momha.models.endpoints import reached_like
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.report.progress import Progress
 from momha.tasks.synthesis.asking import CHECKER, WRITER, Asker
 from momha.tasks.synthesis.batches import Batches
 from momha.tasks.synthesis.order import Order
-
-ModelLike = Model | Mapping[str, Any] | str
 
 
 class Synthesised(BaseModel):

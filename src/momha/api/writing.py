@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from momha.api.project import TaskLike, resolve
-from momha.base.errors import InputError
-from momha.base.storage import PathLike
+from momha.base.storage import PathLike, writing
 from momha.tasks.kinds.writing import named_harness
 
 
@@ -25,9 +24,6 @@ def harness(name: str, task: TaskLike, *, out: PathLike | None = None, **options
     job = resolve(task, options)
     source = named_harness(name, job.dataset().info, job.prompt_text())
     if out is not None:
-        try:
-            with Path(out).open("x", encoding="utf-8") as file:
-                file.write(source)
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+        with writing(out), Path(out).open("x", encoding="utf-8") as file:
+            file.write(source)
     return Written(name=name, source=source, file=None if out is None else str(out))

@@ -13,6 +13,7 @@ _Text = Annotated[str, Field(min_length=1)]
 _TEMPLATE_TOKENS = 64
 _MESSAGE_TOKENS = 8
 _STRUCTURE_TOKENS = 600
+ASKED_AGAIN = "\n[asked again]\n"  # In `Reply.raw`, between a reply that broke its constraint and the next.
 SPECIAL_TOKENS = 8  # More than an embedding model adds to a text.
 
 

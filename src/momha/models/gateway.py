@@ -12,7 +12,7 @@ from momha.base.storage import digest
 from momha.models import constraints
 from momha.models.budget import Budget
 from momha.models.cache import CallCache
-from momha.models.calls import PLAINEST_REQUEST, Elsewhere, Embedder, Embedding, Reply, Request
+from momha.models.calls import ASKED_AGAIN, PLAINEST_REQUEST, Elsewhere, Embedder, Embedding, Reply, Request
 from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, MAIN, Model, with_tasks
 from momha.models.dispatch import Dispatcher
 from momha.models.embeddings import Embeddings
@@ -90,7 +90,7 @@ class Gateway:
             **{count: getattr(reply, count) + getattr(second, count) for count in _COUNTS},
             "usage_estimated": reply.usage_estimated or second.usage_estimated,
             "rejected": sorted({*reply.rejected, *second.rejected}),
-            "raw": f"{reply.raw or reply.text}\n[asked again]\n{second.raw or second.text}",
+            "raw": f"{reply.raw or reply.text}{ASKED_AGAIN}{second.raw or second.text}",
             "cached": reply.cached and second.cached,
         }
         return second.model_copy(update=both)

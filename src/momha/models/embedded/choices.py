@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-Tokens = tuple[int, ...]
+from momha.models.embedded.shelf import Tokens
 
 
 def spellings(choices: list[str]) -> dict[str, str]:

@@ -35,6 +35,11 @@ class ServerProcess:
             raise HarnessError("context" if "context" in error_type else "request", message)
         raise TransientError(f"the embedded model failed: {message}")
 
+    def remove(self, states: list[str]) -> None:
+        if self._running:
+            for name in states:
+                (self._running[2] / name).unlink(missing_ok=True)
+
     async def close(self) -> None:
         if self._running:
             (process, http, folder), self._running = self._running, None

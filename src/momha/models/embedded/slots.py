@@ -1,44 +1,40 @@
-"""Which waiting request the server takes next, and in which slot: the one that leaves the least to read."""
+"""When the server takes each waiting request, and in which slot, so that no prompt prefix is read twice."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
-from os.path import commonprefix
-from statistics import median_low
 
-SLOTS = 8
-_CONSIDERED = 32  # Of the waiting requests, the oldest.
-_MOST_PASSED_OVER = 64
-_LEAST_LIKENESS = 0.1
-_WORTH_SHARING = 60  # Characters.
+from momha.models.embedded.shelf import Shelf, Tokens, shared_length
+
+SLOTS = 16
+_CONSIDERED = 2 * SLOTS  # Of the waiting requests, the oldest.
+_WORTH_LOADING, _WORTH_SAVING = 12, 48  # Tokens.
 
 
 @dataclass(eq=False)
 class Turn:
-    prompt: str
+    prompt: Tokens
     tokens: int  # The most of the shared context that it takes.
-    reply_tokens: int
     slot: int = 0
-    shares: bool = False  # It is alone, and must read its prompt, save the slot's state and call `Slots.shared`.
-    borrows: bool = False  # It should first load the saved state into its slot.
-    passed_over: int = 0
+    empties: list[int] = field(default_factory=list)  # Idle slots, whose room it needs.
+    loads: str | None = None  # A state on the shelf, to start from.
+    saves: bool = False  # It must put its state on the shelf, and then call `Slots.saved`.
     begun: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Slots:
-    def __init__(self, context: int) -> None:
-        self._context = context
-        self._held = dict.fromkeys(range(SLOTS), "")  # Each slot's last prompt, the oldest first.
-        self._saved = ""  # The prompt whose state any slot can load.
-        self._running: dict[int, Turn] = {}
+    def __init__(self, context: int, shelf: Shelf) -> None:
+        self._context, self._shelf = context, shelf
+        self._idle: dict[int, Tokens] = dict.fromkeys(range(SLOTS), ())  # Each one's last prompt, the oldest first.
+        self._room_held = dict.fromkeys(range(SLOTS), 0)
+        self._running: list[Turn] = []
         self._waiting: list[Turn] = []
-        self._next: Turn | None = None  # Chosen, and waiting for others to end.
 
     @asynccontextmanager
-    async def turn(self, prompt: str, tokens: int, reply_tokens: int) -> AsyncIterator[Turn]:
-        turn = Turn(prompt, tokens, reply_tokens)
+    async def turn(self, prompt: Tokens, reply_tokens: int, alone: bool = False) -> AsyncIterator[Turn]:
+        room = len(prompt) + reply_tokens
+        turn = Turn(prompt, max(room, self._context * alone))
         self._waiting.append(turn)
         try:
             self._admit()
@@ -46,53 +42,42 @@ class Slots:
             yield turn
         finally:
             if turn.begun.is_set():
-                del self._running[turn.slot]
+                self._running.remove(turn)
+                self._idle[turn.slot], self._room_held[turn.slot] = prompt, room
             else:
                 self._waiting.remove(turn)
-                self._next = None
             self._admit()
 
-    def shared(self, turn: Turn) -> None:
-        turn.shares, self._saved = False, turn.prompt
+    def saved(self, turn: Turn) -> None:
+        turn.saves = False
         self._admit()
 
     def _admit(self) -> None:
-        while self._waiting and len(self._running) < SLOTS and not any(t.shares for t in self._running.values()):
-            taken = sum(other.tokens for other in self._running.values())
-            if taken >= self._context:  # Choose later, among more.
+        for turn in self._waiting[:_CONSIDERED]:
+            free = self._context - sum(other.tokens for other in self._running)
+            if not self._idle or (self._running and turn.tokens > free):
                 return
-            free = [slot for slot in self._held if slot not in self._running]
-            turn = self._next = self._next or self._choose(free)
-            if self._running and (turn.shares or taken + turn.tokens > self._context):
-                return
-            turn.slot = self._slot_for(turn, free)
-            gain = _common(turn.prompt, self._saved) - _common(turn.prompt, self._held.pop(turn.slot))
-            turn.borrows = gain > _WORTH_SHARING
-            for older in self._waiting[: self._waiting.index(turn)]:
-                older.passed_over += 1
-            self._waiting.remove(turn)
-            self._running[turn.slot], self._held[turn.slot], self._next = turn, turn.prompt, None
-            turn.begun.set()
+            slot = max(self._idle, key=lambda each: shared_length(turn.prompt, self._idle[each]))
+            known = shared_length(turn.prompt, self._idle[slot])
+            name, stored = self._shelf.closest(turn.prompt, longest=free)
+            loads = shared_length(turn.prompt, stored) - known >= _WORTH_LOADING
+            known = shared_length(turn.prompt, stored) if loads else known
+            being_read = (other.prompt for other in self._running if other.saves)
+            if any(shared_length(turn.prompt, prompt) - known >= _WORTH_LOADING for prompt in being_read):
+                continue
+            turn.slot, turn.saves = slot, len(turn.prompt) - known >= _WORTH_SAVING
+            if loads:
+                turn.loads, turn.tokens = self._shelf.lend(name), max(turn.tokens, len(stored))
+            self._begin(turn, free)
 
-    def _slot_for(self, turn: Turn, free: list[int]) -> int:
-        """The closest, unless that would overwrite a prefix that others may want, for next to nothing."""
-        closest = max(free, key=lambda slot: _common(turn.prompt, self._held[slot]))
-        return closest if _common(turn.prompt, self._held[closest]) >= _LEAST_LIKENESS * len(turn.prompt) else free[0]
-
-    def _choose(self, free: list[int]) -> Turn:
-        waiting, held = self._waiting[:_CONSIDERED], {self._saved, *(self._held[slot] for slot in free)}
-        overdue = waiting[0].passed_over >= _MOST_PASSED_OVER
-        turn = waiting[0] if overdue else max(waiting, key=lambda t: max(_common(t.prompt, text) for text in held))
-        others = [other for other in (*waiting, *self._running.values()) if other is not turn]
-        if others and 2 * turn.tokens <= self._context:
-            wanted = median_low(_common(turn.prompt, other.prompt) for other in others)
-            in_slots = median_low(_common(turn.prompt, text) for text in self._held.values())
-            there = max(in_slots, _common(turn.prompt, self._saved))
-            # Sharing waits for the running replies to end, so longer replies need a longer prefix to pay.
-            turn.shares = wanted - there > _WORTH_SHARING + turn.reply_tokens
-        return turn
-
-
-@lru_cache(maxsize=1024)
-def _common(one: str, other: str) -> int:
-    return len(commonprefix([one, other]))  # noqa: RUF071 (texts, not paths)
+    def _begin(self, turn: Turn, free: int) -> None:
+        del self._idle[turn.slot]
+        spare = free - turn.tokens - sum(self._room_held[slot] for slot in self._idle)
+        for slot in [slot for slot in self._idle if self._room_held[slot]]:
+            if spare < 0:
+                spare += self._room_held[slot]
+                self._idle[slot], self._room_held[slot] = (), 0
+                turn.empties.append(slot)
+        self._waiting.remove(turn)
+        self._running.append(turn)
+        turn.begun.set()

@@ -3,15 +3,17 @@
 import asyncio
 import re
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Any
 
-from momha.base.errors import HarnessError, InputError
+from momha.base.errors import HarnessError
+from momha.base.tasking import gather
 from momha.models.calls import Reply, Request, TransientError
 from momha.models.config import Model
 from momha.models.embedded.choices import ChoiceTree, spellings
 from momha.models.embedded.process import ServerProcess
-from momha.models.embedded.slots import Slots
+from momha.models.embedded.requirements import check_runnable
+from momha.models.embedded.shelf import Shelf
+from momha.models.embedded.slots import Slots, Turn
 from momha.models.providers import chat_format
 from momha.models.providers.local_embedder import LocalEmbedder
 from momha.models.transport import require
@@ -25,13 +27,7 @@ _CONTROL_TOKEN = re.compile(r"<(\|\w+\|>)")
 
 class Embedded:
     def __init__(self, model: Model) -> None:
-        if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub", "safetensors"))):
-            raise InputError(
-                f"{model.name} needs the extra 'local'. In momha's folder run: pip install '.[local]'. "
-                "Or name a hosted model, such as openai/<name>."
-            )
-        if model.base_url:
-            raise InputError(f"{model.name} runs on this machine; with a base URL, use openai/<name>.")
+        check_runnable(model)
         require("aiohttp")
         from momha.models.embedded.weights import locate
 
@@ -41,7 +37,8 @@ class Embedded:
         self.model = Model(**{**defaults, **model.model_dump(exclude_none=True), "name": f"local/{weights.name}"})
         self.identity: object = ["local", weights.fingerprint, model.extra_body]
         self._server = ServerProcess(weights.file, self._context)
-        self._slots = Slots(self._context)
+        self._shelf = Shelf()
+        self._slots = Slots(self._context, self._shelf)
         self._tokenizing = asyncio.Lock()  # Else each example of the first wave would ask for every label.
         self._tokens: dict[str, tuple[int, ...]] = {}
 
@@ -78,27 +75,37 @@ class Embedded:
         return self._tokens[text]
 
     async def _ask(self, request: Request, body: dict[str, Any]) -> dict[str, Any]:
-        prompt = "".join(f"{message.role}\n{message.content}\n" for message in request.messages)
-        # A choice takes the whole context, and so goes alone. It is nearly all prompt, which fills the CPU by itself,
-        # and neighbours in a batch would change its rounding.
-        tokens = self._context if request.choices else request.prompt_bytes() // 2 + body["max_tokens"]
-        async with self._slots.turn(f"{request.tools}{prompt}", tokens, body["max_tokens"]) as turn:
-            body, first = body | {"id_slot": turn.slot}, None
-            if turn.borrows:
-                await self._slot_state("restore", turn.slot)
-            if turn.shares:
-                first = await self._server.post(_CHAT, body | {"max_tokens": 1})
-                await self._slot_state("save", turn.slot)
-                self._slots.shared(turn)
+        async with self._tokenizing:  # Also keeps the requests in their order.
+            text = (await self._server.post("/apply-template", body))["prompt"]
+            prompt = tuple((await self._server.post("/tokenize", {"content": text, "add_special": True}))["tokens"])
+        # A choice is nearly all prompt, which fills the CPU by itself, and neighbours would change its rounding.
+        async with self._slots.turn(prompt, body["max_tokens"], alone=bool(request.choices)) as turn:
+            body = body | {"id_slot": turn.slot}
+            await gather(self._slot_state("erase", slot) for slot in turn.empties)
+            if turn.loads:
+                await self._slot_state("restore", turn.slot, turn.loads)
+            if not turn.saves:
+                return await self._server.post(_CHAT, body)
+            # Others may be waiting for this prefix, so a long reply is written only once it is saved.
+            first = await self._server.post(_CHAT, body if request.choices else body | {"max_tokens": 1})
+            await self._save(turn)
+            if request.choices:
+                return first
             answer = await self._server.post(_CHAT, body)
-        if first:  # What this call reused is what was there before it was shared.
-            answer["usage"]["prompt_tokens_details"] = first["usage"].get("prompt_tokens_details")
+        answer["usage"]["prompt_tokens_details"] = first["usage"].get("prompt_tokens_details")
         return answer
 
-    async def _slot_state(self, action: str, slot: int) -> None:
-        """If this fails, for want of room or after a restart, the slot reads the whole prompt instead."""
+    async def _save(self, turn: Turn) -> None:
+        name = self._shelf.new_name()
+        saved = await self._slot_state("save", turn.slot, name)
+        self._server.remove(self._shelf.add(name, turn.prompt, saved["n_written"]) if saved else [name])
+        self._slots.saved(turn)
+
+    async def _slot_state(self, action: str, slot: int, file: str = "") -> dict[str, Any] | None:
+        """If this fails, for want of room or after a restart, a slot reads the whole prompt instead."""
         with suppress(HarnessError, TransientError):
-            await self._server.post(f"/slots/{slot}?action={action}", {"filename": "prefix"})
+            return await self._server.post(f"/slots/{slot}?action={action}", {"filename": file})
+        return None
 
     async def close(self) -> None:
         await self._server.close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from momha.base.errors import HarnessError
 from momha.base.text import one_line
 from momha.kit import normalise, strip_reasoning
-from momha.models.calls import Message, Reply, Request
+from momha.models.calls import ASKED_AGAIN, Message, Reply, Request
 from momha.models.gateway import Caller, Gateway
 from momha.tasks.structured import strict_object
 from momha.tasks.synthesis.order import Order
@@ -99,7 +99,7 @@ class Asker:
 
 def _whole_object(reply: Reply) -> dict[str, object]:
     """Reads what the model wrote last, as the gateway's repair would close a string that broke off."""
-    written = strip_reasoning((reply.raw or reply.text).rpartition("\n[asked again]\n")[2])
+    written = strip_reasoning((reply.raw or reply.text).rpartition(ASKED_AGAIN)[2])
     try:
         found: dict[str, object] = json.JSONDecoder(strict=False).raw_decode(written, written.index("{"))[0]
     except (ValueError, RecursionError):
