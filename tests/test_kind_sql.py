@@ -2,11 +2,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scripted import Say
 from support import harness, write_csv
 
 import momha
-from momha.kit import extract_sql, prune_schema
+from momha.kit import compact_schema, extract_sql, mend_sql, prune_schema
 
 SHOP = """
 CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT, age INT, city TEXT);
@@ -138,6 +140,8 @@ def test_databases_are_asked_for():
     [
         ("annotated-schema", "city TEXT, -- e.g. 'Rome', 'Oslo'", 3, 1),
         ("pruned-schema", "CREATE TABLE people", 1, 1),
+        ("compact-schema", 'orders(id, person -> people, total)\nnotes("group")', 0, 1),
+        ("mend-names", "CREATE TABLE people", 3, 1),
         ("run-and-repair", '"group" TEXT', 3, 1),
         ("conditional-verification", "-- e.g. '?A'", 3, 2),
     ],
@@ -154,8 +158,39 @@ def test_named_harnesses(evaluate, server, shop, name, shown, tables, calls):
     assert system.count("CREATE") == tables
 
 
+ON_ORDERS = "FROM orders JOIN people ON orders.person = people.id"
+KEPT = NAMES, NOBODY, "SELECT nome, salary FROM people", "SELECT FROM", "SELECT 'a = ''Ann'' or so'"
+MENDED = {
+    "SELECT nome FROM peoples WHERE city != 'nome'": "SELECT name FROM people WHERE city != 'nome'",
+    "SELECT name FROM orders WHERE total > 1": f"SELECT name {ON_ORDERS} WHERE total > 1",
+    "SELECT p.total FROM people p": "SELECT orders.total FROM people p JOIN orders ON orders.person = p.id",
+    f"SELECT id {ON_ORDERS}": f"SELECT orders.id {ON_ORDERS}",
+    "SELECT person_id FROM people": "SELECT id FROM people",
+    "SELECT age FROM people WHERE city = 'rome'": "SELECT age FROM people WHERE city = 'Rome'",
+    "SELECT total FROM orders WHERE person = 'Ann'": f"SELECT total {ON_ORDERS} WHERE people.name = 'Ann'",
+    **dict(zip(KEPT, KEPT, strict=True)),
+}
+
+
+def test_names_joins_and_values_are_mended_without_a_second_call(evaluate, server, shop):
+    written = list(MENDED)
+    server.script = lambda seen: f"```sql\n{written[int(seen.query.split()[0])]}\n```"
+    rows = [{"question": f"{at} Ann of Rome", "query": NAMES} for at in range(len(written))]
+    source = momha.harness("mend-names", momha.Task(rows, databases=shop)).source
+    traces = evaluate(source, momha.Task(rows, databases=shop), split="all").traces
+    assert {written[int(trace.inputs["question"].split()[0])]: trace.prediction for trace in traces} == MENDED
+    assert len(server.seen) == len(written)
+
+
+@given(st.text("SELECT FROM JOIN peoplnam.'=\"(), ", max_size=40), st.text(max_size=20))
+def test_a_query_that_never_runs_and_a_schema_of_another_form_are_kept(sql, words):
+    schema = "CREATE TABLE people (\n  name TEXT\n);"
+    assert mend_sql(sql, schema, {"people": {"name": ["nam"]}}, lambda _: "no such column: nam") == sql
+    assert compact_schema(f"{schema}\n-- {words}") == f"{schema}\n-- {words}"
+
+
 def test_a_search_around_a_prompt_finds_repair_and_ships(optimize, server, shop, tmp_path):
-    server.script = lambda seen: NAMES if "no such column: nome" in seen.query else "SELECT nome FROM people"
+    server.script = lambda seen: NAMES if "no such column: who" in seen.query else "SELECT who FROM people"
     data = write_csv(tmp_path / "asked.csv", [{"query": f"Who is there? ({n})", "sql": NAMES} for n in range(20)])
     (tmp_path / "prompt.txt").write_text("SQL for: {query}")
     optimize(momha.Task(data, databases=shop), prompt=tmp_path / "prompt.txt", candidates=2)

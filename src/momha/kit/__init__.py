@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from momha.kit.maths import final_answer as final_answer
     from momha.kit.maths import latex_tokens as latex_tokens
     from momha.kit.maths import solved_problems as solved_problems
+    from momha.kit.mending import mend_sql as mend_sql
     from momha.kit.mentions import keep_in_text as keep_in_text
     from momha.kit.mentions import parse_entities as parse_entities
     from momha.kit.options import lettered as lettered
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from momha.kit.records import doubtful_fields as doubtful_fields
     from momha.kit.records import parse_record as parse_record
     from momha.kit.retrieval import Index as Index
+    from momha.kit.schemas import compact_schema as compact_schema
     from momha.kit.sql import annotate_schema as annotate_schema
     from momha.kit.sql import extract_sql as extract_sql
     from momha.kit.sql import prune_schema as prune_schema
@@ -44,12 +46,14 @@ _NAMES = {
     "label_sets": "covering_sets read_labels voted_labels witnesses write_labels",
     "labels": "closest_label match_label normalise",
     "maths": "BM25 as_solution final_answer latex_tokens solved_problems",
+    "mending": "mend_sql",
     "mentions": "keep_in_text parse_entities",
     "options": "lettered letters option_orders read_letter",
     "parsing": "parse_json strip_reasoning",
     "python_code": "extract_code",
     "records": "doubtful_fields parse_record",
     "retrieval": "Index",
+    "schemas": "compact_schema",
     "sql": "annotate_schema extract_sql prune_schema",
     "tagger": "Tagger",
     "text": "as_text",

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from momha.kit.parsing import strip_reasoning
+from momha.kit.schemas import NAME, Values, as_literal
 from momha.kit.text import words
 
-_NAME = r'("(?:[^"]|"")*"|\w+)'
-_TABLE = re.compile(rf"CREATE (?:TABLE|VIEW) {_NAME}")
-_COLUMN = re.compile(rf"  {_NAME}")
-_LINK = re.compile(rf"REFERENCES {_NAME}")
+_TABLE = re.compile(rf"CREATE (?:TABLE|VIEW) ({NAME})")
+_COLUMN = re.compile(rf"  ({NAME})")
+_LINK = re.compile(rf"REFERENCES ({NAME})")
 _BLOCK = re.compile(r"```(?:(?:sqlite3?|sql)\b|[\w-]*[ \t]*\n)?(.*?)(```|\Z)", re.DOTALL | re.IGNORECASE)
 _OPENING = r"(?:SELECT\b|WITH\s+(?:RECURSIVE\s+)?\S+\s*(?:\([^()]*\)\s*)?AS\b)"
 # "Select" also starts English sentences, so capitals go first.
@@ -40,7 +40,7 @@ def extract_sql(reply: str, truncated: bool = False) -> str:
     return text[:end].strip()
 
 
-def annotate_schema(schema: str, values: Mapping[str, Mapping[str, Sequence[Any]]]) -> str:
+def annotate_schema(schema: str, values: Values) -> str:
     """The schema with what the `values` tool gave as a comment beside each column."""
     lines = []
     of_table: Mapping[str, Sequence[Any]] = {}
@@ -49,7 +49,7 @@ def annotate_schema(schema: str, values: Mapping[str, Mapping[str, Sequence[Any]
             of_table = values.get(table[1], {})
         column = _COLUMN.match(line)
         shown = of_table.get(column[1], ()) if column else ()
-        lines.append(f"{line} -- e.g. {', '.join(map(_literal, shown))}" if shown else line)
+        lines.append(f"{line} -- e.g. {', '.join(map(as_literal, shown))}" if shown else line)
     return "\n".join(lines)
 
 
@@ -80,7 +80,3 @@ def _contents(statement: str) -> set[str]:
 def _stems(text: str) -> set[str]:
     found = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
     return {re.sub(r"(?<=..)(ies|es|s|e|y)$", "", word)[:6] for word in set(found) - _FILLER if not word.isdigit()}
-
-
-def _literal(value: Any) -> str:
-    return "'" + re.sub(r"\s", " ", value).replace("'", "''") + "'" if isinstance(value, str) else str(value)

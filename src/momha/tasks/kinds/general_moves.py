@@ -101,7 +101,7 @@ def _corpus(recipe: Recipe, seen: Seen) -> Iterator[Move[Recipe]]:
 def _routing(recipe: Recipe, seen: Seen) -> Iterator[Move[Recipe]]:
     """Nothing says which model is the stronger or the cheaper, so each is tried alone and in a cascade."""
     current, errors = recipe.model or seen.models[0], seen.errors()
-    doubted = seen.errors(where=lambda row: row.confidence is not None and row.confidence < recipe.unsure)
+    doubted = seen.doubted_errors(recipe.unsure)
     has_confidence = any(row.confidence is not None for row in seen.rows) or not seen.rows
     worth = 0.1 * len(seen.rows) * (seen.info.cost == "usd")
     for other in [name for name in seen.models if name not in (current, "embed")] * (not recipe.fallback):

@@ -91,16 +91,12 @@ class Kind:
     without_moves: tuple[str, ...] = ()  # General moves that its own replace.
 
     @property
-    def folder(self) -> Path:
-        return self.folders[0]
-
-    @property
     def folders(self) -> list[Path]:
         """Its own, and then those of the kinds that it extends. A file comes from the first that has it."""
         return [Path(inspect.getfile(each)).parent for each in type(self).__mro__ if issubclass(each, Kind)]
 
     def file(self, name: str) -> Path:
-        return next((folder / name for folder in self.folders if (folder / name).exists()), self.folder / name)
+        return next((folder / name for folder in self.folders if (folder / name).exists()), self.folders[0] / name)
 
     def recognises(self, task: Task, records: list[Record], target: str | None) -> bool:
         """Whether a task with no stated kind is plainly of this one. `records` is a sample."""

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from momha.tasks.task import TaskInfo
 
+BYTES_A_TOKEN = 3.5  # For estimating what a move adds or saves.
+
 
 class Choices(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -70,6 +72,9 @@ class Seen:
     def errors(self, *faults: str, where: Callable[[SeenRow], object] = lambda _: True) -> int:
         """How many rows lost points: by any fault, or by one of these."""
         return sum(bool(row.fault and (not faults or row.fault in faults) and where(row)) for row in self.rows)
+
+    def doubted_errors(self, sure: float) -> int:
+        return self.errors(where=lambda row: row.confidence is not None and row.confidence < sure)
 
     def unsafe(self, fault: str) -> int:
         return sum(row.fault == fault for row in self.probes)

@@ -30,6 +30,13 @@ def baseline_recipe(info: TaskInfo, prompt: str | None) -> Choices:
     return kinds.get(info.kind).baseline(info, prompt)
 
 
+def no_model_recipe(info: TaskInfo) -> Choices | None:
+    if info.plain_labels:
+        return classify.NO_MODEL
+    kind = kinds.get(info.kind)
+    return kind.recipe(**kind.harnesses["no-model"]) if "no-model" in kind.harnesses else None
+
+
 def source_of(recipe: Choices, info: TaskInfo, own_source: str = "") -> str:
     if isinstance(recipe, Recipe):
         return rendering.render(kinds.get(info.kind), recipe, info)

@@ -28,7 +28,7 @@ def choice_moves(recipe: ChoiceRecipe, seen: Seen) -> Iterator[Move[ChoiceRecipe
         why = f"{errors} errors remain, and a model favours some positions. Vote over {_VOTES} orders of the options."
         yield Move("shuffled-vote", recipe.but(votes=_VOTES), why, 0.15 * errors, (_VOTES - 1) * seen.tokens)
     if not recipe.second_look_below:
-        doubted = seen.errors(where=lambda row: row.confidence is not None and row.confidence < _SURE)
+        doubted = seen.doubted_errors(_SURE)
         share = sum((row.confidence or 0) < _SURE for row in seen.rows) / max(rows, 1)
         why = f"The model was less than {_SURE} sure on {doubted} of its errors. Have it think those over."
         more = share * (seen.tokens / recipe.votes + _REASONING_TOKENS)

@@ -14,7 +14,7 @@ from momha.tasks.kinds.entities.scoring import grade_entities, unspaced
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.metrics import Metric, exact_share, mean_score, micro_f1
-from momha.tasks.structured import decoded
+from momha.tasks.structured import decoded, strict_object
 from momha.tasks.task import Row, Task, TaskInfo
 
 _PLAIN_NAMES = ("entities", "ner_tags", "ner", "spans", "mentions")
@@ -77,8 +77,8 @@ class Entities(Kind):
         types = _given_types(task) or list({normalise(name): name for name in used}.values())
         if not types:
             raise InputError("No row has an entity, so the types are unknown. Name them with --labels.")
-        entity = _object(text={"type": "string"}, type={"type": "string", "enum": types})
-        schema = _object(entities={"type": "array", "items": entity})
+        entity = strict_object({"text": {"type": "string"}, "type": {"type": "string", "enum": types}})
+        schema = strict_object({"entities": {"type": "array", "items": entity}})
         return info.model_copy(update={"labels": types, "details": {**info.details, "schema": schema}})
 
     def complete(self, inputs: dict[str, Any], info: TaskInfo) -> dict[str, Any]:
@@ -128,10 +128,6 @@ def _given_types(task: Task) -> list[str]:
     if "O" in labels and all(map(TAG.fullmatch, labels)):
         return list(dict.fromkeys(tag.partition("-")[2] for tag in labels if tag != "O"))
     return labels
-
-
-def _object(**fields: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 KIND = Entities()

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from momha.tasks.kinds.recipes import Move, Recipe, Seen
+from momha.tasks.kinds.recipes import BYTES_A_TOKEN, Move, Recipe, Seen
 
 _PRIMED, _WITNESSES, _EXCERPT = 8, 2, 400
-_CHARACTERS_A_TOKEN = 3.5
 
 
 class SetRecipe(Recipe):
@@ -44,7 +43,7 @@ def set_moves(recipe: SetRecipe, seen: Seen) -> Iterator[Move[SetRecipe]]:
         why = f"{errors} errors remain. Check each draft against examples that share its labels, and some that do not."
         more = seen.tokens + 2 * _WITNESSES * each
         yield Move("verify-draft", recipe.but(witnesses=_WITNESSES), why, 0.12 * errors, more)
-    if not recipe.example_characters and (spare := each - _EXCERPT / _CHARACTERS_A_TOKEN) > each / 3:
+    if not recipe.example_characters and (spare := each - _EXCERPT / BYTES_A_TOKEN) > each / 3:
         why = f"An example takes about {each:.0f} tokens. Show only its first {_EXCERPT} characters."
         fixes = seen.errors("context", "tokens") - 0.02 * len(seen.rows)
         yield Move("shorter-examples", recipe.but(example_characters=_EXCERPT), why, fixes, -spare * recipe.examples)

@@ -28,7 +28,7 @@ def verify_moves(recipe: VerifyRecipe, seen: Seen) -> Iterator[Move[VerifyRecipe
         fixes = 0.5 * unread - 0.02 * rows
         yield Move("verdict-only", recipe.but(reply="verdict"), why, fixes, -0.6 * seen.tokens * reasoned)
     if not recipe.second_look_below:
-        doubted = seen.errors(where=lambda row: row.confidence is not None and row.confidence < SURE)
+        doubted = seen.doubted_errors(SURE)
         share = sum((row.confidence or 0) < SURE for row in seen.rows) / max(rows, 1)
         why = f"The model was less than {SURE} sure on {doubted} of its errors. Verify the draft there."
         more = share * 2 * (seen.tokens + _REASONING_TOKENS)
