@@ -69,7 +69,7 @@ def test_an_export_is_chosen_on_search_scores_and_outlives_its_run(model, server
         assert shipped.run_many([trace["inputs"] for trace in tested]) == [trace["result"] for trace in tested] != []
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_older_runs_export_and_their_folders_load(number, server, monkeypatch):
     with tarfile.open(Path(__file__).parent / f"stored/run-format-{number}.tar.gz") as archive:
         archive.extractall(filter="data")

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label, opaque_tickets
+from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label, opaque_tickets, tickets
 
 import momha
 
@@ -64,6 +64,25 @@ def test_a_beaten_submission_can_be_scored_in_full(search):
     stopped = momha.submit("run", "poor.py", progress=False)
     assert (stopped.status, stopped.scores.examples, stopped.reward) == ("beaten", 10, None)
     assert momha.submit("run", "poor.py", race=False, progress=False).scores.examples == 60
+
+
+def test_a_zero_shot_baseline_far_below_plain_code_is_stopped_early_and_still_tested(optimize, server):
+    server.script = lambda seen: "billing"
+    result = optimize(tickets(150), candidates=1, search_size=60, test_size=30)
+    assert states("run") == [("beaten", 10), ("scored", 60)] and len(server.seen) == 10 + 30
+    assert (result.baseline.search.examples, result.baseline.examples) == (10, 30)
+    assert (result.best.id, result.verdict["accuracy"]) == ("0001-no-model", "better")
+    assert "of 10 rows" in Path("run/report.html").read_text() and momha.diff("run", "best").fixed
+    assert momha.transfer("run", harnesses="baseline", progress=False).baseline == "0000-baseline"
+    assert momha.resume("run", candidates=3, progress=False).candidates == 4
+
+
+@pytest.mark.parametrize("options", [{"prompt": "own.txt"}, {"probes": True}, {"race": False}])
+def test_the_users_own_baseline_and_one_that_sets_the_safety_to_hold_run_in_full(optimize, server, options):
+    server.script = lambda seen: "billing"
+    Path("own.txt").write_text("Sort this: {text}")
+    optimize(tickets(60), candidates=1, search_size=20, proposer="playbook,none", **options)
+    assert states("run") == [("scored", 20)] * 2
 
 
 def test_a_change_of_parser_costs_no_call_and_learning_is_shared(search, server):

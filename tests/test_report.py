@@ -202,7 +202,7 @@ def test_beyond_its_size_limit_it_keeps_the_traces_of_the_best(copied, monkeypat
     assert list(traces_in(page)) == [best] and "the traces of 3 candidates are left out" in words(page, "examples")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_stored_runs_get_a_page(version):
     with tarfile.open(Path(__file__).parent / f"stored/run-format-{version}.tar.gz") as stored:
         stored.extractall(filter="data")

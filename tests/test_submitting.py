@@ -178,14 +178,15 @@ def test_a_diff(searched):
     assert momha.diff("run", 0, 3).fixed is None
 
 
-def test_a_run_of_format_2_opens_whole_and_resumes_as_it_began(server):
-    with tarfile.open(Path(__file__).parent / "stored/run-format-2.tar.gz") as stored:
+@pytest.mark.parametrize(("number", "races"), [(2, False), (3, True)])
+def test_a_stored_run_opens_whole_and_resumes_as_it_began(server, number, races):
+    with tarfile.open(Path(__file__).parent / f"stored/run-format-{number}.tar.gz") as stored:
         stored.extractall(filter="data")
     before = json.loads(Path("run/sealed/result.json").read_text())
     again = momha.resume("run", base_url=server.url, progress=False)
     assert (again.best.id, again.best.accuracy, server.seen) == (before["best"]["id"], before["best"]["accuracy"], [])
     record = json.loads(Path("run/run.json").read_text())
-    assert (record["format"], record["settings"]["method"]["race"]) == (3, False)
+    assert (record["format"], record["settings"]["method"]["race"]) == (4, races)
 
 
 def test_a_run_of_format_1_opens_whole_and_carries_on(server, home):

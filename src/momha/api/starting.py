@@ -17,7 +17,7 @@ from momha.history.candidates import IMPORTED, USER, Candidate, Proposal
 from momha.history.fingerprints import fingerprints
 from momha.history.run import Run, RunRecord
 from momha.models.config import MAIN, store
-from momha.proposers.playbook import recipe_of
+from momha.proposers.playbook.proposals import recipe_of
 from momha.proposers.skills import compose
 from momha.sandbox import guard
 from momha.tasks import kinds

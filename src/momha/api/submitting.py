@@ -94,7 +94,7 @@ def finish(run: PathLike, *, progress: bool = True) -> Result:
 
 
 def _need_baseline(run: Run) -> None:
-    if not run.history.ranking():
+    if run.history.candidates[0].status == "unfinished":
         raise InputError(f"The baseline has no score yet. First run: momha resume {shlex.quote(str(run.path))}")
 
 

@@ -83,11 +83,11 @@ def _listed(given: Any) -> list[Any]:
 
 def _frozen(run: Run, wanted: list[str]) -> dict[str, str]:
     """Each one's source. The baseline comes first, as the rest are compared with it."""
-    result, history = run.result(), run.history
-    if result is None or result.candidates - result.beaten != len(history.scores()):
+    result, history = run.current_result(), run.history
+    if result is None:
         raise InputError(f"A transfer opens test rows, so the search must be over. First: momha finish {run.path}")
     names = [history.find(str(each)).id for each in wanted] or [each.id for each in (result.best, *result.finalists)]
-    if unscored := [name for name in names if name not in history.scores()]:
+    if unscored := [name for name in names if name not in (*history.scores(), result.baseline.id)]:
         raise InputError(f"Only a fully scored candidate can be transferred, and {unscored[0]} is not one.")
     return {name: history.source(name) for name in (result.baseline.id, *names)}
 

@@ -113,6 +113,10 @@ class History:
     def scores(self) -> dict[str, Scores]:
         return {candidate.id: candidate.scores for candidate in self.candidates if candidate.scores}
 
+    def measured(self) -> dict[str, Scores]:
+        """With the beaten ones' scores on the rows that they ran."""
+        return {candidate.id: candidate.measured for candidate in self.candidates if candidate.measured}
+
     def ranking(self) -> list[str]:
         """Scored candidates, the best first."""
         if scores := self.scores():

@@ -26,7 +26,7 @@ from momha.tasks.task import Dataset, Row
 if TYPE_CHECKING:  # It brings numpy, which reading a run does not need.
     from momha.history.result import Result
 
-FORMAT = 3
+FORMAT = 4
 _SPARE = "spare.jsonl"
 # What a result of format 1 lacks.
 _RESULT_DEFAULTS = {"method": "default", "spent_by_role": {}, "rounds": [], "confined": True, "meets_limits": True}
@@ -97,6 +97,7 @@ class Run:
         stored = read_json(path / "run.json")
         check_format(stored.get("format"), FORMAT, path)
         self.best_folder = path / "best"
+        self.reopened_mark = path / SEALED / "reopened"  # From when a finished run is taken up, until its next finish.
         if stored["format"] < 3:  # Such a search goes on as it began.
             stored["settings"].setdefault("method", {}).update(race=False, settle=False, patience=0)
         self.record = RunRecord(**stored)
@@ -206,6 +207,13 @@ class Run:
 
         file = self.path / SEALED / "result.json"
         return Result(**_RESULT_DEFAULTS | read_json(file), run=str(self.path)) if file.exists() else None
+
+    def current_result(self) -> "Result | None":
+        """None unless the finish is the last thing that happened."""
+        result, history = self.result(), self.history
+        beaten = sum(each.status == "beaten" for each in history.candidates)
+        is_whole = result and (result.candidates, result.beaten) == (len(history.scores()) + beaten, beaten)
+        return result if is_whole and not self.reopened_mark.exists() else None
 
     def set_result(self, result: "Result") -> None:
         write_json(self.path / SEALED / "result.json", result.model_dump(exclude={"run"}))

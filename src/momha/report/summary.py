@@ -9,9 +9,9 @@ from momha.history.result import Result, Tested, Waiting
 
 def next_steps(waiting: Waiting) -> str:
     baseline = waiting.baseline
-    scored = baseline.scores.in_words() if baseline.scores else f"reward {baseline.reward}"
+    scored = baseline.measured.in_words() if baseline.measured else f"reward {baseline.reward or baseline.estimate}"
     return (
-        f"The baseline is scored on the search rows: {scored}.\n"
+        f"The baseline is {baseline.reason or 'scored on the search rows'}: {scored}.\n"
         "Work in this folder, or open your agent in it. PROMPT.md has the task, the history's layout and the skills.\n"
         f"  cd {shlex.quote(waiting.workspace)}\n"
         "  momha check proposals/NAME.py\n"
@@ -79,10 +79,11 @@ def _row(tested: Tested, result: Result) -> list[str]:
         "baseline": tested.id == result.baseline.id,
         "frontier": any(tested.id == member.id for member in result.frontier),
     }
+    ran = tested.search.examples
     return [
         tested.id,
         next((role for role, holds in roles.items() if holds), "reference"),
-        f"{tested.search.accuracy:.1%}",
+        f"{tested.search.accuracy:.1%}" + f" of {ran} rows" * (ran < result.best.search.examples),
         f"{tested.accuracy:.1%}",
         tested.safety_in_words,
         f"{tested.tokens:.0f}",

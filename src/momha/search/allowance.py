@@ -67,8 +67,8 @@ class Allowance:
 
     def _open(self, part: Callable[[float, float], float]) -> None:
         """`part` gets what is left after the baseline's test, and the cost of the best's."""
-        scores = self._history.scores()
-        baseline = self._test_cost(next(iter(scores.values()), None))
+        scores = self._history.measured()
+        baseline = self._test_cost(self._history.candidates[0].measured)
         best = self._test_cost(scores[self._history.best()] if len(scores) > 1 else None)
         costs = zip(self._used(), self._totals(), baseline, best, strict=True)
         self._budget.ceiling = Ceiling(

@@ -3,10 +3,12 @@
 from momha.base.errors import InputError, RejectedError
 from momha.evaluation.gates import fingerprint
 from momha.evaluation.racing import Lead, Race
-from momha.evaluation.records import Trace
+from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import summarise
 from momha.history.candidates import IMPORTED, Candidate, Proposal
 from momha.proposers import NONE
+from momha.proposers.playbook import Playbook
+from momha.proposers.playbook.proposals import without_model
 from momha.search.admission import check_parents
 from momha.search.context import Search
 from momha.search.outlook import saturation_note
@@ -28,6 +30,22 @@ async def judge_waiting(search: Search) -> None:
     """It takes up wherever the history stops."""
     for candidate in search.run.history.candidates:
         await judge(search, candidate)
+
+
+async def set_the_bar(search: Search) -> None:
+    """Score the harness without a model first, so that a zero-shot baseline far below it is stopped early.
+
+    The user's own baseline runs in full, and so does one whose safety the best is held to.
+    """
+    history = search.run.history
+    baseline, *others = history.candidates
+    is_needed_whole = baseline.memo.get("own") or baseline.memo.get("prompt") or history.info.safety
+    if is_needed_whole or baseline.status != "unfinished" or not history.rules.method.race:
+        return
+    if not others and (bar := without_model(history)):
+        others = [history.add(bar, Playbook.name)]
+    if others and others[0].proposer == Playbook.name:
+        await judge(search, others[0])
 
 
 async def judge(search: Search, candidate: Candidate, race: bool = True) -> None:
@@ -62,21 +80,21 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
         [row.id for row in rows], {n: search.scored_traces(n) for n in rivals}, history.info, search.evaluator.seed
     )
     traces = await search.evaluate(candidate, rows, history.traces(candidate.id), "search", race.waves)
-    if race.lost_to:
-        _stop(search, candidate, traces, *race.lost_to)
-        return
     scores = summarise(traces, history.info)
     if is_baseline and (failure := traces[0].failure) and scores.failed == scores.examples:
         raise InputError(f"The baseline fails on every row, so a gain over it would mean nothing: {failure.message}")
+    if race.lost_to:
+        _stop(search, candidate, traces, scores, *race.lost_to)
+        return
     history.set_scores(candidate, scores, traces)
     search.observer.end(scores, history.best() == candidate.id)
     if is_baseline and (note := saturation_note(scores)):
         search.observer.say(note)
 
 
-def _stop(search: Search, candidate: Candidate, traces: list[Trace], rival: str, lead: Lead) -> None:
+def _stop(search: Search, candidate: Candidate, traces: list[Trace], so_far: Scores, rival: str, lead: Lead) -> None:
     history = search.run.history
-    weights, theirs, so_far = history.rules.weights, history.scores()[rival], summarise(traces, history.info)
+    weights, theirs = history.rules.weights, history.scores()[rival]
     cost_alone = weights.reward(theirs.model_copy(update={"tokens": so_far.tokens, "usd": so_far.usd}))
     reason = f"beaten by {rival} on {len(traces)} of {len(search.dataset.search)} rows"
     history.set_beaten(candidate, reason, so_far, round(cost_alone + lead.quality(weights).mean, 12), traces)

@@ -3,9 +3,10 @@
 from momha.base.errors import BudgetError, StoppedError
 from momha.proposers import Proposer, is_confined
 from momha.proposers.leftovers import not_entered
+from momha.proposers.playbook import Playbook
 from momha.search.chain import Chain
 from momha.search.context import Search
-from momha.search.judging import enter, judge_waiting
+from momha.search.judging import enter, judge_waiting, set_the_bar
 from momha.search.phases import half_done, has_stalled, turn_back_if_early, turn_to_tokens
 
 
@@ -17,6 +18,8 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
         enter(search, proposal, name, confined=True)
     chain = Chain(search, proposers)
     try:
+        if wanted and proposers and type(proposers[0]) is Playbook:
+            await set_the_bar(search)
         while True:
             await judge_waiting(search)
             room = wanted - history.proposed()

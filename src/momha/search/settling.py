@@ -25,7 +25,7 @@ async def settle(search: Search) -> str | None:
     except BudgetError:
         return f"The near-tie of {', '.join(contenders)} was not settled, for lack of budget."
     winner = max(contenders, key=lambda name: history.rules.weights.rank(pooled[name]))
-    needed = (history.scores()[name] for name in dict.fromkeys([history.candidates[0].id, winner]))
+    needed = (history.measured()[name] for name in dict.fromkeys([history.candidates[0].id, winner]))
     if winner != contenders[0] and not search.allowance.covers_test_of(*needed):
         return f"{winner} won a near-tie with the best, but the budget does not cover its test."
     search.run.update(settled=winner)

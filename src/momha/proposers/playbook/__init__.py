@@ -6,19 +6,19 @@ from itertools import takewhile
 from typing import Any
 
 from momha.evaluation.objectives import frontier
-from momha.evaluation.records import Scores
-from momha.history.candidates import IMPORTED, Candidate, History, Proposal
+from momha.history.candidates import History, Proposal
 from momha.models.config import chat_aliases
 from momha.proposers.playbook.blind import blind_moves
 from momha.proposers.playbook.evidence import Evidence, TrainView
 from momha.proposers.playbook.free_moves import FreeMove, free_moves
 from momha.proposers.playbook.general import moves_from, seen_of
 from momha.proposers.playbook.moves import moves
+from momha.proposers.playbook.proposals import NAME, proposal_of, recipe_of, without_model
 from momha.tasks import kinds
-from momha.tasks.kinds.classify.recipe import NO_MODEL, Recipe
+from momha.tasks.kinds.classify.recipe import Recipe
 from momha.tasks.kinds.recipes import Choices, Move
 from momha.tasks.kinds.recipes import Recipe as GeneralRecipe
-from momha.tasks.kinds.writing import baseline_recipe, source_of
+from momha.tasks.kinds.writing import no_model_recipe
 
 # After this many paid moves fail in a row, only moves that add no tokens are tried; after one more, none.
 _PATIENCE = 2
@@ -35,13 +35,15 @@ class _Option:
 
 
 class Playbook:
-    name = "playbook"
+    name = NAME
 
     def __init__(self) -> None:
         self._train: TrainView | None = None
 
     async def propose(self, history: History) -> list[Proposal]:
-        method = history.rules.method
+        method, bar = history.rules.method, without_model(history)
+        if bar and method.parents == "free":
+            return [bar]
         tried = {recipe_of(candidate, history) for candidate in history.candidates}
         offered: list[_Option] = []
         if history.info.plain_labels:
@@ -54,52 +56,27 @@ class Playbook:
             options = [option for option in options if option.parent == history.best()]
             options = [option for option in options if not _uses_classifier(option.move.recipe)] or options
         if not options:
-            return []
+            return [bar] if bar else []
         chosen = max(options, key=lambda option: option.promise)
         move = chosen.move
-        source = source_of(move.recipe, history.info, history.source(history.candidates[0].id))
-        memo = {"recipe": move.recipe.model_dump(exclude_defaults=True), "paid": isinstance(move, Move)}
-        memo |= {"general": True} if isinstance(move.recipe, GeneralRecipe) else {}
         guessed = "By estimated answers: " * (
             method.feedback == "traces" and not method.answers and history.info.plain_labels
         )
         why = guessed + move.hypothesis
-        return [Proposal(name=move.name, source=source, hypothesis=why, parents=[chosen.parent], memo=memo)]
+        return [proposal_of(move.name, move.recipe, why, [chosen.parent], history, paid=isinstance(move, Move))]
 
     def _options(self, history: History) -> Iterator[_Option]:
         self._train = self._train or TrainView(history.info, history.train_rows(), history.search_rows())
         for name, recipe in _parents(history):
             traces = [self._train.with_answer(trace) for trace in history.traces(name).by_row().values()]
             own, probes = ([trace for trace in traces if bool(trace.probe) == wanted] for wanted in (False, True))
-            seen = Evidence(name, recipe, _scores(history, name), own, probes, self._train)
+            seen = Evidence(name, recipe, history.measured()[name], own, probes, self._train)
             # A beaten parent ran on some rows only, which may be harder or easier than the rest.
             shift = history.rewards()[name] - history.rules.weights.reward(seen.scores)
             for free in free_moves(seen):
                 forecast = free.forecast.model_copy(update={"accuracy": free.forecast.accuracy + shift})
                 yield _Option(_free_promise(replace(free, forecast=forecast), history), free, name)
             yield from _weighed(moves(seen), name, self._train.example_tokens, history)
-
-
-def recipe_of(candidate: Candidate, history: History) -> Choices | None:
-    form = (
-        Recipe
-        if history.info.plain_labels and not candidate.memo.get("general")
-        else kinds.get(history.info.kind).recipe
-    )
-    if candidate.proposer in (Playbook.name, IMPORTED) and "recipe" in candidate.memo:
-        return form(**candidate.memo["recipe"])
-    if not candidate.id.startswith("0000-"):
-        return None
-    if candidate.memo.get("own") and form is Recipe:
-        return Recipe(own_harness=True)
-    return baseline_recipe(history.info, candidate.memo.get("prompt"))
-
-
-def _scores(history: History, name: str) -> Scores:
-    candidate = history.find(name)
-    scores = candidate.measured
-    assert scores is not None
-    return scores
 
 
 def _by_standing(history: History) -> list[str]:
@@ -118,7 +95,7 @@ def _uses_classifier(recipe: Choices) -> bool:
 
 def _weighed(offered: Iterator[Move[Any]], parent: str, example_tokens: float, history: History) -> Iterator[_Option]:
     """The expected gain of each move that is still wanted, discounted by what trying it costs."""
-    failures, scores, rules = _failures_in_a_row(history), _scores(history, parent), history.rules
+    failures, scores, rules = _failures_in_a_row(history), history.measured()[parent], history.rules
     most = rules.required.max_example_tokens
     for move in offered:
         too_long = most is not None and scores.tokens + move.more_tokens > most
@@ -134,7 +111,9 @@ def _general_options(history: History) -> Iterator[_Option]:
     baseline = history.candidates[0]
     recipes[baseline.id] = kinds.get(history.info.kind).baseline(history.info, baseline.memo.get("prompt"))
     parent, recipe = next(
-        (name, each) for name in _by_standing(history) if isinstance(each := recipes[name], GeneralRecipe)
+        (name, each)
+        for name in _by_standing(history)
+        if isinstance(each := recipes[name], GeneralRecipe) and each != no_model_recipe(history.info)
     )
     seen = seen_of(history, parent)
     if seen.rows:
@@ -168,8 +147,6 @@ def _blind_options(history: History) -> Iterator[_Option]:
 
 
 def _free_promise(move: FreeMove, history: History) -> float:
-    if move.recipe == NO_MODEL:
-        return 1  # Always worth knowing, and it costs nothing.
     scores, weights = history.scores(), history.rules.weights
     if move.name not in frontier({**scores, move.name: move.forecast}):
         return 0

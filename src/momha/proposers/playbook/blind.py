@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from momha.tasks.kinds.classify.recipe import NO_MODEL, Recipe
+from momha.tasks.kinds.classify.recipe import Recipe
 
 
 def blind_moves(recipe: Recipe, can_learn: bool) -> Iterator[tuple[str, Recipe]]:
@@ -21,4 +21,3 @@ def blind_moves(recipe: Recipe, can_learn: bool) -> Iterator[tuple[str, Recipe]]
         yield "draft-verification", recipe.but(second_look="verify")
         yield "fewer-examples", recipe.but(count=max(recipe.count - 1, 1))
     yield "skip-when-sure", recipe.but(skip_from=0.7)
-    yield "no-model", NO_MODEL

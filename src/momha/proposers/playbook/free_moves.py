@@ -9,7 +9,7 @@ from momha.evaluation.scoring import safety_axis
 from momha.kit import closest_label
 from momha.proposers.playbook.evidence import Evidence
 from momha.tasks.kinds.classify import score
-from momha.tasks.kinds.classify.recipe import NO_MODEL, Recipe
+from momha.tasks.kinds.classify.recipe import Recipe
 from momha.tasks.safety.marking import WANTED
 
 # Few and coarse: with a fine grid, the best threshold would be the search split's luck.
@@ -25,7 +25,7 @@ class FreeMove:
 
 
 def free_moves(seen: Evidence) -> Iterator[FreeMove]:
-    recipe, rows = seen.recipe, len(seen.traces)
+    recipe = seen.recipe
     if seen.not_a_label and not recipe.force_label:
         labels = seen.train.info.labels
         unread = {trace.row for trace in seen.not_a_label} - {trace.row for trace in seen.truncated}
@@ -37,9 +37,6 @@ def free_moves(seen: Evidence) -> Iterator[FreeMove]:
         yield FreeMove("better-parsing", recipe.but(force_label=True), why, forecast)
     if not seen.train.size:
         return
-    right = sum(seen.around(trace).guess == trace.target for trace in seen.traces)
-    why = f"A classifier with no model gets {right} of {rows} rows right; this is the bar for any model call."
-    yield FreeMove("no-model", NO_MODEL, why, _forecast(seen, NO_MODEL))
     has_confidence = not recipe.own_harness and all(t.confidence is not None for t in seen.traces if not t.failure)
     gates: list[tuple[str, bool, float | None]] = [("skip-when-sure", False, at) for at in _SKIP_THRESHOLDS]
     if has_confidence:

@@ -8,9 +8,8 @@ from momha.evaluation.records import Trace
 from momha.history.candidates import History
 from momha.tasks import kinds
 from momha.tasks.kinds.general_moves import general_moves
-from momha.tasks.kinds.recipes import Move, Recipe, Seen, SeenRow
+from momha.tasks.kinds.recipes import BYTES_A_TOKEN, Move, Recipe, Seen, SeenRow
 
-_BYTES_A_TOKEN = 3.5
 _SAMPLE = 200
 
 
@@ -20,7 +19,7 @@ def seen_of(history: History, candidate_id: str) -> Seen:
     probes = [_seen_row(trace) for trace in traces if trace.probe]
     rows = [_seen_row(trace) for trace in traces if not trace.probe] or probes
     shown = [row for row in train if row.target != ""]
-    sizes = [len(str(list(row.example().values())).encode()) / _BYTES_A_TOKEN for row in shown[:_SAMPLE]]
+    sizes = [len(str(list(row.example().values())).encode()) / BYTES_A_TOKEN for row in shown[:_SAMPLE]]
     tokens = scores.tokens if scores else 0
     return Seen(history.info, rows, tokens, len(shown), fmean(sizes or [1]), list(history.rules.models), probes)
 

@@ -11,7 +11,6 @@ from momha.base.text import plain
 from momha.history.folder import SEALED
 from momha.history.run import Run
 from momha.report.page import REPORT, write_report
-from momha.report.page.standing import reopened_mark
 
 _PAUSE = 2.0
 _REST = 20  # Times the processor time of the last writing, so that it takes at most a twentieth of the search's.
@@ -27,7 +26,7 @@ def kept_current(run: Run) -> Iterator[None]:
     if earlier := _version(result):
         with suppress(OSError):
             (run.path / REPORT).unlink(missing_ok=True)
-            reopened_mark(run).touch()
+            run.reopened_mark.touch()
         keeper.write()
     keeper.start()
     try:
@@ -37,7 +36,7 @@ def kept_current(run: Run) -> Iterator[None]:
         keeper.join()
         if _version(result) != earlier:
             with suppress(OSError):
-                reopened_mark(run).unlink()
+                run.reopened_mark.unlink()
         keeper.write()
 
 
