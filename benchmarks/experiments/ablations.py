@@ -1,0 +1,54 @@
+"""The papers' claims about objectives and feedback, on one cheap task over three seeds that share the call cache."""
+
+from functools import partial
+from itertools import product
+
+from experiments import ablation_tables, frozen, intents
+from experiments.random_moves import RandomMoves
+from experiments.sealed_search import asking, chosen, curve, described, search
+from momha.proposers import split_chain
+
+SEEDS = (0, 1, 2)
+CANDIDATES = 6  # Later ones tend to have long prompts: eight would take about 70% longer.
+ARMS = {
+    "joint": {},
+    "two-phase": {"method": "two-phase"},
+    "no-token-term": {"method": "no-token-term"},
+    "accuracy-only": {"safety_weight": 0, "token_weight": 0, "safety_margin": 1},
+    "scores-only": {"method": "scores"},
+    "random-moves": {"method": "scores"},  # The traces are then not even in the history that it gets.
+}
+
+
+def steps(setting):
+    """All searches come first, so the command can be stopped with the test split shut."""
+    for phase, function in (("search", _search), ("test", _test)):
+        for seed, arm in product(SEEDS, ARMS):
+            yield f"claims/{phase}/{arm}-{seed}", partial(function, setting, arm, seed)
+
+
+def tables(setting):
+    return ablation_tables.page(setting, list(ARMS), SEEDS)
+
+
+def _search(setting, arm, seed):
+    proposers = [RandomMoves(seed)] if arm == RandomMoves.name else split_chain(setting.proposer)
+    options = {"seed": seed, "candidates": setting.scaled(CANDIDATES), **ARMS[arm]}
+    if "agent" in proposers:
+        options["proposer_model"] = setting.reached(setting.reflection_model)
+    run = search(setting, f"claims/search/{arm}-{seed}", intents.task_for(setting, seed), proposers, **options)
+    history, proposing = run.history, run.ledger().by_role.get("proposer")
+    best, points = chosen(history), curve(history)
+    return {
+        "best": described(history, best),
+        "best_that_asks": described(history, best if best.measured.model_share else asking(history)[0]),
+        "baseline": described(history, history.find("baseline")),
+        "curve": points,
+        "tokens": points[-1]["tokens"] + (proposing.tokens if proposing else 0),
+    }
+
+
+def _test(setting, arm, seed):
+    source = setting.kept(f"claims/search/{arm}-{seed}")["best"]["source"]
+    task, model = intents.task_for(setting, seed), setting.reached(setting.model)
+    return frozen.score(setting, f"claims/test/{arm}-{seed}", source, task, model)

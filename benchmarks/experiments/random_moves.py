@@ -1,0 +1,33 @@
+"""The control for a proposer that reads traces: the playbook's moves that need no evidence, drawn by lot."""
+
+import random
+
+import momha
+from experiments.sealed_search import asking
+from momha.proposers.playbook.blind import blind_moves
+from momha.tasks.kinds.classify.recipe import Recipe
+from momha.tasks.kinds.writing import source_of
+
+
+class RandomMoves:
+    name = "random-moves"
+
+    def __init__(self, seed):
+        self.seed = seed
+
+    async def propose(self, history):
+        if len(history.candidates) == 1:  # The playbook opens with this whatever the traces show, so its control does.
+            return [_proposal("no-model", Recipe(skip_from=0.0), history.candidates[0], history)]
+        tried = {history.source(candidate.id) for candidate in history.candidates}
+        lot = random.Random(f"{self.seed} {len(history.candidates)}")
+        for parent in asking(history):  # A change of prompt would be lost on a harness that never asks.
+            moves = blind_moves(Recipe(**parent.memo.get("recipe", {})), can_learn=True)
+            offered = (_proposal(name, recipe, parent, history) for name, recipe in moves)
+            if fresh := [proposal for proposal in offered if proposal.source not in tried]:
+                return [lot.choice(fresh)]
+        return []
+
+
+def _proposal(name, recipe, parent, history):
+    memo = {"recipe": recipe.model_dump(exclude_defaults=True)}
+    return momha.Proposal(name=name, source=source_of(recipe, history.info), parents=[parent.id], memo=memo)

@@ -1,0 +1,56 @@
+"""A search that leaves the test split shut, and its record."""
+
+import shutil
+
+import momha
+from experiments.scaling import token_budget
+from momha.history.run import Run
+
+
+def search(setting, step, task, proposers, **options):
+    """Returns the run. A step starts afresh, from the call cache, unless that would pay for an agent's rounds twice."""
+    out, common = setting.folder / step, {"proposer": [*proposers, "none"], "progress": False}
+    if (out / "run.json").exists() and Run(out).rounds.all():
+        momha.resume(out, **common)
+    else:
+        shutil.rmtree(out, ignore_errors=True)
+        model = setting.reached(setting.model)
+        momha.optimize(task, out=out, model=model, max_tokens=token_budget(setting), **common, **options)
+    return Run(out)
+
+
+def curve(history):
+    """The totals after each evaluation, the baseline's among them. Cached calls count as if they were paid."""
+    points, examples, tokens, rewards = [], 0, 0, []
+    for candidate in history.candidates:
+        if not candidate.measured:
+            continue
+        stored = history.traces(candidate.id)
+        traces = stored.by_row().values()
+        examples += len(traces)
+        tokens += sum(outcome.tokens for outcome in (*traces, *stored.learning().values()))
+        if candidate.scores and not candidate.misses:
+            rewards.append(candidate.reward)
+        totals = {"candidates": len(points) + 1, "examples": examples, "tokens": tokens}
+        points.append({"id": candidate.id, **totals, "best_reward": max(rewards, default=None)})
+    return points
+
+
+def chosen(history):
+    """By the method's final rule. A run that is handed over in its first phase has not yet turned to the second."""
+    rules, scores = history.rules, history.scores()
+    if rules.method.tolerance is not None and rules.least_accuracy is None:
+        rules = rules.model_copy(update={"least_accuracy": scores[history.best()].accuracy - rules.method.tolerance})
+    return history.find(rules.ranking(scores)[0])
+
+
+def asking(history):
+    """The candidates that call the model, the best first. One that was stopped early goes by its estimate."""
+    rewards = history.rewards()
+    found = [each for each in history.candidates if each.measured and each.measured.model_share]
+    return sorted(found, key=lambda each: (bool(each.misses), -rewards[each.id]))
+
+
+def described(history, candidate):
+    figures = candidate.measured.model_dump(include={"accuracy", "safety", "tokens", "model_share"})
+    return {"id": candidate.id, "source": history.source(candidate.id), **figures}
