@@ -29,7 +29,6 @@ def page(setting, arms, seeds):
 def _about(setting, dataset, seeds):
     search, test = (sum(not row.probe for row in rows) for rows in (dataset.search, dataset.test))
     return (
-        "## The papers' claims\n\n"
         f"The task is the {intents.LABELS} of Banking77's intents on cards that have the shortest names, with messages "
         f"of up to {lifted(setting, intents.CHARACTERS)} characters from its train file: "
         f"{len(dataset.train)} train, {search} search and {test} test rows. Safety is on {len(dataset.test) - test} "

@@ -70,7 +70,6 @@ def tables(setting):
     routes = [note["subject"] for trace in traces.get("routed", ()) for note in trace.notes if "subject" in note]
     routed = f" Of the problems, {routes.count('default')} take the default route." if routes else ""
     return (
-        "## Retrieval for maths\n\n"
         f"{short_name(setting.model)} on the {len(dataset.test)} easiest problems of MATH-500 (up to level "
         f"{max(each['level'] for each in task.data)}), with no search. A reply is cut off at "
         f"{lifted(setting, REPLY_TOKENS)} tokens, and then scores 0. The corpus is the {len(task.corpus):,} "

@@ -43,7 +43,6 @@ def tables(setting):
         return ""
     header = ["Proposer", "Scored", "Zero-shot", "Its best", "That instruction", "Tokens: target, proposer"]
     return (
-        "## APE, OPRO and best-of-N\n\n"
         f"These are our own small versions, with {short_name(setting.reflection_model)} writing instructions for "
         f"{short_name(setting.model)} on {intents.LABELS} of Banking77's intents. Accuracy is on the "
         f"{next(iter(tried.values()))['rows']} search rows that chose the best, so it shows that they run and is no "

@@ -56,7 +56,6 @@ def tables(setting):
     header = ["Model", "Zero-shot", "Frozen harness", "Gain", "Tokens an example", "Tokens in all"]
     which = "the best" if chosen["id"] == searched["best"]["id"] else "the best harness that asks the model"
     return (
-        "## Across model sizes\n\n"
         f"In the joint search with seed 0 on {short_name(setting.model)}, {which} was `{chosen['id']}`. It asked on "
         f"{chosen['model_share']:.0%} of the search rows. Here it runs unchanged on {len(dataset.test)} of that task's "
         "test rows, without probes. Gains are in points, with exact paired intervals.\n\n"
