@@ -1,4 +1,4 @@
-"""One timed evaluation, for `peers.py`. Each entrant imports its library and returns what scores a file of rows."""
+"""One timed evaluation, for `throughput.py`. An entrant imports its library and returns what scores a file of rows."""
 
 import csv
 import json

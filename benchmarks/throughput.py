@@ -1,9 +1,9 @@
 """Calls a second of momha and its peers, in one run against one scripted server: 50 ms, 64 at once.
 
-    .venv/bin/python benchmarks/peers.py FOLDER [--rows 1000] [--repeats 3]
+    .venv/bin/python benchmarks/throughput.py FOLDER [--rows 1000] [--repeats 3]
 
 The peers are installed in FOLDER, at the versions in peers_constraints.txt. Everything then runs with an emptied
-environment and a scratch home, in a network namespace with only loopback. It needs Linux, `unshare` and `ip`.
+environment and a scratch home, in a network namespace with only loopback. It needs Linux and bubblewrap.
 
 Each trial is a new process with empty caches, which first scores 20 other rows. The time is that of the one call that
 reads and scores the rows, so imports do not count; the last column has the whole process. momha's call opens a run,
@@ -13,37 +13,29 @@ starts and tests the sandbox, checks the harness, and writes every trace. Run it
 import argparse
 import asyncio
 import json
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import venv
 from pathlib import Path
 
+from experiments.peer_install import ENVIRONMENT, install, isolated
 from light_server import ceiling, light_server
-from peers_entrants import AT_ONCE, ENTRANTS
 from speed import write_rows
+from throughput_entrants import AT_ONCE, ENTRANTS
+
+import momha
 
 HERE = Path(__file__).resolve().parent
 LATENCY = 0.05
-PEERS = ["dspy", "gepa", "inspect-ai", "litellm", "openai"]  # GEPA calls models through litellm.
-PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-
-
-def install(folder):
-    if not (folder / "bin/python").exists():
-        venv.create(folder, with_pip=True)
-    pinned = ["--constraint", HERE / "peers_constraints.txt"]
-    subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *pinned, *PEERS], check=True)
 
 
 def trial(name, folder, url, rows):
     python = sys.executable if name.startswith("momha") else folder / "bin/python"
     with tempfile.TemporaryDirectory() as home:
-        environment = {"HOME": home, "PATH": PATH, "OPENAI_API_KEY": "scripted", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-        line, began = [python, HERE / "peers_entrants.py", name, url, *rows], time.perf_counter()
+        environment = {**ENVIRONMENT, "HOME": home, "OPENAI_API_KEY": "scripted"}
+        line, began = [python, HERE / "throughput_entrants.py", name, url, *rows], time.perf_counter()
         done = subprocess.run(line, env=environment, cwd=home, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{name} failed:\n{done.stderr[-3000:]}")
@@ -77,13 +69,12 @@ def main():
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.inside:
-        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         return compare(given.folder, given.rows, given.repeats)
     install(given.folder)
-    isolated = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
-    again = [HERE / "peers.py", given.folder, f"--rows={given.rows}", f"--repeats={given.repeats}", "--inside"]
+    again = [HERE / "throughput.py", given.folder, f"--rows={given.rows}", f"--repeats={given.repeats}", "--inside"]
+    readable = [HERE, given.folder, sys.prefix, Path(momha.__file__).parents[1]]
     with tempfile.TemporaryDirectory() as home:
-        return subprocess.call([*isolated, sys.executable, *again], env={"HOME": home, "PATH": PATH}, cwd=home)
+        return subprocess.call(isolated([sys.executable, *again], home, readable), env={})
 
 
 if __name__ == "__main__":
