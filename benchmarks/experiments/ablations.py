@@ -5,7 +5,7 @@ from itertools import product
 
 from experiments import ablation_tables, frozen, intents
 from experiments.random_moves import RandomMoves
-from experiments.sealed_search import asking, chosen, curve, described, search
+from experiments.sealed_search import asking, chosen, curve, described, proposing, search
 from momha.proposers import split_chain
 
 SEEDS = (0, 1, 2)
@@ -37,14 +37,14 @@ def _search(setting, arm, seed):
     if "agent" in proposers:
         options["proposer_model"] = setting.reached(setting.reflection_model)
     run = search(setting, f"claims/search/{arm}-{seed}", intents.task_for(setting, seed), proposers, **options)
-    history, proposing = run.history, run.ledger().by_role.get("proposer")
+    history = run.history
     best, points = chosen(history), curve(history)
     return {
         "best": described(history, best),
         "best_that_asks": described(history, best if best.measured.model_share else asking(history)[0]),
         "baseline": described(history, history.find("baseline")),
         "curve": points,
-        "tokens": points[-1]["tokens"] + (proposing.tokens if proposing else 0),
+        "tokens": points[-1]["tokens"] + proposing(run),
     }
 
 

@@ -7,16 +7,22 @@ from experiments.scaling import token_budget
 from momha.history.run import Run
 
 
-def search(setting, step, task, proposers, **options):
+def search(setting, step, task, proposers, model=None, **options):
     """Returns the run. A step starts afresh, from the call cache, unless that would pay for an agent's rounds twice."""
     out, common = setting.folder / step, {"proposer": [*proposers, "none"], "progress": False}
     if (out / "run.json").exists() and Run(out).rounds.all():
         momha.resume(out, **common)
     else:
         shutil.rmtree(out, ignore_errors=True)
-        model = setting.reached(setting.model)
+        model = model or setting.reached(setting.model)
         momha.optimize(task, out=out, model=model, max_tokens=token_budget(setting), **common, **options)
     return Run(out)
+
+
+def proposing(run):
+    """The tokens that its agents paid for."""
+    spent = run.ledger().by_role.get("proposer")
+    return spent.tokens if spent else 0
 
 
 def curve(history):
