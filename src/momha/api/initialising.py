@@ -15,8 +15,8 @@ from momha.base.storage import PathLike
 from momha.base.text import one_line, plain
 from momha.models.config import DEFAULT_MODEL, MAIN, Model
 from momha.tasks.kinds.writing import baseline_recipe, source_of
-from momha.tasks.rows import RowReader
-from momha.tasks.task import Dataset, Task
+from momha.tasks.layout import lay_out
+from momha.tasks.task import Dataset, Task, records_of
 
 _FILES = ("momha.toml", "harness.py")
 _MODEL_OPTIONS = ("model", "base_url", "input_price", "output_price")
@@ -73,10 +73,11 @@ def init(file: PathLike, *, out: PathLike = ".", **options: Any) -> Initialised:
     if not isinstance(file, str | os.PathLike) or str(file).startswith(("hf:", "bench:")) or _is_project(Path(file)):
         raise InputError("init takes a data file, or a folder of JSON files. Any other task needs no momha.toml.")
     job = resolve(file, options)
-    dataset, layout = job.dataset(), RowReader(job.tasks[0]).layout
+    dataset, task = job.dataset(), job.tasks[0]
+    layout = lay_out(task, records_of(task.data), str(file))
     inferred = {"kind": layout.kind, "inputs": layout.inputs}
     target = {"target": layout.targets[0] if len(layout.targets) == 1 else layout.targets or None}
-    text = _toml(job.tasks[0].model_copy(update=inferred | target), job.models[MAIN], dataset, Path(out))
+    text = _toml(task.model_copy(update=inferred | target), job.models[MAIN], dataset, Path(out))
     _create({config: text, harness: source_of(baseline_recipe(dataset.info, None), dataset.info)})
     return Initialised(config=str(config), harness=str(harness), target=layout.targets, notes=dataset.notes, **inferred)
 

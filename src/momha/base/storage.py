@@ -12,6 +12,10 @@ from momha.base.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+# With any option, `json.dumps` makes a new encoder each time.
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+_readable = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def cache_folder() -> Path:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "momha"
@@ -20,7 +24,7 @@ def cache_folder() -> Path:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(_compact(value).encode()).hexdigest()
 
 
 def read_text(path: Path) -> str:
@@ -74,7 +78,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def write_jsonl(path: Path, values: Iterable[object]) -> None:
-    write_text(path, "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values))
+    write_text(path, "".join(_readable(value) + "\n" for value in values))
 
 
 def read_json(path: Path) -> Any:

@@ -1,6 +1,7 @@
 """Every candidate's source, scores and raw traces, as a folder of plain text."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -81,6 +82,10 @@ class History:
         (folder / "index.jsonl").touch()
 
     def train_rows(self) -> list[Row]:
+        return list(self._train_rows)
+
+    @cached_property
+    def _train_rows(self) -> list[Row]:
         return read_rows(self.folder / "train.jsonl")
 
     def corpus(self) -> list[dict[str, Any]]:

@@ -75,5 +75,5 @@ class Classifier:
             error[answer] -= 1
             if -error[answer] > _NEGLIGIBLE_ERROR:
                 error *= step_size
-                weights -= np.einsum("i,j->ij", own_values, error)
+                weights -= own_values[:, None].dot(error[None])  # The quickest outer product.
                 by_term.put(own_terms, weights.view(whole))

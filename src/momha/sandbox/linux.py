@@ -104,7 +104,7 @@ class _HarnessProcess:
 
     async def learn(self, talk: socket.socket, program: Program, host: Host) -> None:
         with Line(talk) as line:
-            line.send(program.job())
+            line.send(program.job_to_send())
             limits = self._limits.for_learning(program.size)
             self.learning = await Conversation(line, limits, host, self._watch_learning).hold()
         try:

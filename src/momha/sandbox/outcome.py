@@ -1,6 +1,7 @@
 """What goes into the sandbox, and what comes out."""
 
 import json
+import re
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -16,6 +17,9 @@ from momha.models.calls import Embedding, Reply, Request
 Chat = Callable[[Request], Awaitable[Reply]]
 Embed = Callable[[list[str]], Awaitable[Embedding]]
 UseTool = Callable[[str, dict[str, Any]], Awaitable[Any]]
+
+# A plain class gets a `learn` only in these ways, as the guard allows no `setattr`.
+_MAY_LEARN = re.compile(r"learn|@|__getattr__|\bHarness\b(?!:)")
 
 
 async def _absent(*_: object) -> NoReturn:
@@ -47,6 +51,10 @@ class Program:
 
     def job(self) -> dict[str, Any]:
         return dict(vars(self))
+
+    def job_to_send(self) -> dict[str, Any]:
+        """Without the train rows if the harness has no `learn` to give them to."""
+        return {name: value for name, value in vars(self).items() if name != "train" or _MAY_LEARN.search(self.source)}
 
 
 class Failure(BaseModel):

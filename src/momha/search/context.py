@@ -62,6 +62,9 @@ class Search:
         known = store.by_row()
         for trace in known.values():
             self.observer.advance(trace, self.spent)
+        is_stored = waves is all_at_once and all(row.id in known for row in rows)
+        if is_stored and len(store.learning()) == len(self.dataset.info.each_part()):
+            return [known[row.id] for row in rows]  # Not even `learn` runs again.
         source = self.run.history.source(candidate.id)
         try:
             evaluation = await self.evaluator.evaluate(source, rows, f"{candidate.id} {split}", keep, known, waves)

@@ -33,7 +33,7 @@ def draw(
         kept_back = min(later_splits, max(1, len(units) - 1))
         # Under half a row's worth would always round to none, so a hash decides which such labels get one.
         offset = 0.5 if every_label else int(digest([label(units[0][0]), later_splits])[:8], 16) / 16**8
-        for position, unit in enumerate(units[: len(units) - kept_back]):
+        for position, unit in enumerate(units[: len(units) - kept_back][:size]):
             turn = -len(units) if every_label and not position else (position + offset) / len(units)
             turns.append((turn, _unit_hash(unit), unit))
     drawn: list[Row] = []
@@ -57,5 +57,6 @@ def _units_by_label(rows: list[Row], label: Callable[[Row], str]) -> list[list[l
         units[row.group is None, row.group or row.id].append(row)
     by_label: dict[str, list[list[Row]]] = defaultdict(list)
     for unit in sorted(units.values(), key=_unit_hash):
-        by_label[min((counts[label(row)], label(row)) for row in unit)[1]].append(unit)
+        rarest = unit[0] if len(unit) == 1 else min(unit, key=lambda row: (counts[label(row)], label(row)))
+        by_label[label(rarest)].append(unit)
     return list(by_label.values())

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from momha.evaluation.records import Scores, Trace
 from momha.kit import Classifier, Index, normalise
+from momha.kit.sharing import sharing_fits
 from momha.tasks import kinds
 from momha.tasks.kinds import classify
 from momha.tasks.kinds.classify.recipe import Recipe
@@ -39,7 +40,8 @@ class TrainView:
         self.around: dict[str, Neighbourhood] = {}
         for part in info.each_part():
             examples = [row.example() for row in info.rows_of(part, train)]
-            index, classifier = Index(examples), Classifier(examples, balanced=info.metric != "accuracy")
+            with sharing_fits():
+                index, classifier = Index(examples), Classifier(examples, balanced=info.metric != "accuracy")
             for row in info.rows_of(part, search):
                 ranked: list[tuple[str | None, float]] = [*classifier.rank(row.inputs), (None, 0.0), (None, 0.0)]
                 self.around[row.id] = Neighbourhood(

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from momha.kit.sharing import sharing_fits
 from momha.sandbox.worker.channel import Channel, Printed
 from momha.sandbox.worker.client import CallError, Client
 
@@ -50,6 +51,7 @@ class LoadedHarness:
             return False
         return True
 
+    @sharing_fits()
     def _learn(self, job: dict[str, Any]) -> dict[str, Any]:
         module = sys.modules["harness"] = types.ModuleType("harness")
         linecache.cache[_FILE] = (0, None, job["source"].splitlines(keepends=True), _FILE)
