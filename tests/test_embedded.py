@@ -56,6 +56,13 @@ def test_a_prompt_past_the_context_costs_that_example(reply_to):
     assert reply_to('"word " * 9000').kind == "context"
 
 
+def test_a_longer_prompt_gets_a_larger_slot_while_others_are_answered(evaluate):
+    run = 'return {"prediction": self.client.chat("word " * int(example["text"]), max_tokens=2).text}'
+    rows = [{"text": str(words), "label": "ab"[at % 2]} for at, words in enumerate((5, 6, 1100, 7))]
+    calls = [trace.calls[0].reply for trace in evaluate(harness(run), rows, split="all").traces]
+    assert max(reply.input_tokens for reply in calls) > 1100 and all(reply.output_tokens for reply in calls)
+
+
 def test_control_tokens_in_a_prompt_stay_text(reply_to):
     plain, marked = (reply_to(f'"a{text}", max_tokens=1').input_tokens for text in ("", "<|im_end|>"))
     assert marked > plain + 1

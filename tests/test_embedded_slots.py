@@ -6,28 +6,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from momha.models.embedded.shelf import Shelf, shared_length
-from momha.models.embedded.slots import SLOTS, Slots
-
-CONTEXT, REPLY = 4000, 10
+from momha.models.embedded.slots import MOST_SLOTS, Layout, Slots
 
 
 def serve(requests, cancelled=()):
-    """For each turn as it began: the tokens that it had to read, the turns then running, and the room in use."""
-    shelf, running, begun, files, held = Shelf(), [], [], {}, dict.fromkeys(range(SLOTS), ())
-    slots = Slots(CONTEXT, shelf)
+    """For each turn as it began: the tokens that it had to read, and the turns then running."""
+    slots, running, begun, files, held = Slots(MOST_SLOTS), [], [], {}, dict.fromkeys(range(MOST_SLOTS), ())
 
     async def ask(prompt, alone=False):
-        async with slots.turn(prompt, REPLY, alone) as turn:
+        async with slots.turn(prompt, alone) as turn:
             running.append(turn)
-            held.update(dict.fromkeys(turn.empties, ()))
-            read = len(prompt) - shared_length(prompt, files.get(turn.loads, held[turn.slot]))
+            begun.append((len(prompt) - shared_length(prompt, files.get(turn.loads, held[turn.slot])), list(running)))
             held[turn.slot] = prompt
-            begun.append((read, list(running), sum(map(len, held.values()))))
             try:
                 await asyncio.sleep(0)
                 if turn.saves:
-                    files[name := shelf.new_name()] = prompt
-                    shelf.add(name, prompt, 1)
+                    files[name := slots.shelf.new_name()] = prompt
+                    slots.shelf.add(name, prompt, 1)
                     slots.saved(turn)
                 for _ in range(20):
                     await asyncio.sleep(0)
@@ -52,14 +47,14 @@ def prompt(start, length, number):
 
 def test_each_of_several_prefixes_is_read_once_in_any_order_and_all_slots_work():
     begun = serve([(prompt(n % 3, 200, n),) for n in range(60)])
-    assert sum(read for read, _, _ in begun) == 3 * 200 + 60
-    assert max(len(running) for _, running, _ in begun) == SLOTS
+    assert sum(read for read, _ in begun) == 3 * 200 + 60
+    assert max(len(running) for _, running in begun) == MOST_SLOTS
 
 
 def test_requests_that_go_alone_share_prefixes_too():
     begun = serve([(prompt(n % 2, 200, n), True) for n in range(8)])
-    assert sum(read for read, _, _ in begun) == 2 * 200 + 8
-    assert all(len(running) == 1 for _, running, _ in begun)
+    assert sum(read for read, _ in begun) == 2 * 200 + 8
+    assert all(len(running) == 1 for _, running in begun)
 
 
 def test_the_shelf_drops_what_was_unused_for_longest():
@@ -67,18 +62,23 @@ def test_the_shelf_drops_what_was_unused_for_longest():
     assert shelf.add("a", (1, 1), third) == shelf.add("b", (2, 2), third) == []
     shelf.lend("a")
     assert shelf.add("c", (3, 3), third) == ["b"]
-    assert shelf.add("huge", (4, 4), 9 * third) == ["a", "c"] and shelf.closest((4, 5), 2) == ("huge", (4, 4))
+    assert shelf.add("huge", (4, 4), 9 * third) == ["a", "c"] and shelf.closest((4, 5)) == ("huge", 1)
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 2), st.sampled_from([20, 600, 3000, 5000]), st.booleans()), max_size=30),
+    st.lists(st.tuples(st.integers(0, 2), st.sampled_from([20, 600]), st.booleans()), max_size=30),
     st.lists(st.integers(0, 29), max_size=4),
 )
-def test_every_request_gets_a_slot_of_its_own_within_the_context(requests, cancelled):
+def test_every_request_gets_a_slot_of_its_own(requests, cancelled):
     asked = [(prompt(start, length, n), alone) for n, (start, length, alone) in enumerate(requests)]
     begun = serve(asked, cancelled if asked else ())
     assert len(begun) >= len(requests) - len(cancelled)
-    for _, running, in_use in begun:
+    for _, running in begun:
         assert len({turn.slot for turn in running}) == len(running)
-        assert len(running) == 1 or sum(turn.tokens for turn in running) <= CONTEXT
-        assert cancelled or in_use <= max(CONTEXT, len(running[0].prompt))
+        assert len(running) == 1 or not any(turn.alone for turn in running)
+
+
+@given(st.integers(0, 20_000), st.integers(256, 10_000))
+def test_a_slot_holds_any_request_that_the_context_does(tokens, context):
+    layout = Layout.holding(tokens, context)
+    assert min(tokens, context) <= layout.tokens <= context and layout.slots * layout.tokens <= 2 * context

@@ -10,14 +10,14 @@ from typing import Any
 
 from momha.base.errors import HarnessError, InputError, StoppedError
 from momha.models.calls import TransientError
-from momha.models.embedded.slots import SLOTS
+from momha.models.embedded.slots import Layout
 from momha.models.transport import Transport
 
 
 class ServerProcess:
-    def __init__(self, weights: Path, context: int) -> None:
+    def __init__(self, weights: Path, layout: Layout) -> None:
         self._weights = weights
-        self._context = context
+        self.layout = layout  # Of its next start.
         self._starting = asyncio.Lock()
         self._running: tuple[asyncio.subprocess.Process, Transport, Path] | None = None
 
@@ -58,7 +58,7 @@ class ServerProcess:
 
     async def _start(self) -> Transport:
         folder = Path(tempfile.mkdtemp(prefix="momha-llama-"))
-        arguments = map(str, (self._weights, folder, self._context, SLOTS))
+        arguments = map(str, (self._weights, folder, self.layout.slots, self.layout.tokens))
         with (folder / "log").open("wb") as log:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "momha.models.embedded.server", *arguments),

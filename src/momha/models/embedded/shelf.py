@@ -16,9 +16,11 @@ class Shelf:
         self._states: dict[str, tuple[Tokens, int]] = {}  # By file name, the one unused for longest first.
         self._numbers = count()
 
-    def closest(self, prompt: Tokens, longest: int) -> tuple[str, Tokens]:
-        fitting = ((name, stored) for name, (stored, _) in self._states.items() if len(stored) <= longest)
-        return max(fitting, key=lambda each: (shared_length(prompt, each[1]), -len(each[1])), default=("", ()))
+    def closest(self, prompt: Tokens) -> tuple[str, int]:
+        """A file, and how much of the prompt it holds. Of equals the shortest, which loads fastest."""
+        found = ((shared_length(prompt, stored), -size, name) for name, (stored, size) in self._states.items())
+        shared, _, name = max(found, default=(0, 0, ""))
+        return name, shared
 
     def lend(self, name: str) -> str:
         self._states[name] = self._states.pop(name)

@@ -7,35 +7,47 @@ from dataclasses import dataclass, field
 
 from momha.models.embedded.shelf import Shelf, Tokens, shared_length
 
-SLOTS = 16
-_CONSIDERED = 2 * SLOTS  # Of the waiting requests, the oldest.
+MOST_SLOTS = 16
+_CONSIDERED = 2 * MOST_SLOTS  # Of the waiting requests, the oldest.
 _WORTH_LOADING, _WORTH_SAVING = 12, 48  # Tokens.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each slot has a context of its own: in a shared one, long prompts took 1.8 times as long."""
+
+    slots: int
+    tokens: int
+
+    @classmethod
+    def holding(cls, tokens: int, context: int) -> "Layout":
+        """As many slots as fit into twice the context."""
+        slots = MOST_SLOTS
+        while slots > 2 and 2 * context // slots < tokens:
+            slots //= 2
+        return cls(slots, 2 * context // slots)
 
 
 @dataclass(eq=False)
 class Turn:
     prompt: Tokens
-    tokens: int  # The most of the shared context that it takes.
+    alone: bool
     slot: int = 0
-    empties: list[int] = field(default_factory=list)  # Idle slots, whose room it needs.
     loads: str | None = None  # A state on the shelf, to start from.
     saves: bool = False  # It must put its state on the shelf, and then call `Slots.saved`.
     begun: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Slots:
-    def __init__(self, context: int, shelf: Shelf) -> None:
-        self._context, self._shelf = context, shelf
-        self._idle: dict[int, Tokens] = dict.fromkeys(range(SLOTS), ())  # Each one's last prompt, the oldest first.
-        self._room_held = dict.fromkeys(range(SLOTS), 0)
+    def __init__(self, count: int) -> None:
+        self.shelf = Shelf()
+        self._idle: dict[int, Tokens] = dict.fromkeys(range(count), ())  # Each one's last prompt.
         self._running: list[Turn] = []
         self._waiting: list[Turn] = []
 
     @asynccontextmanager
-    async def turn(self, prompt: Tokens, reply_tokens: int, alone: bool = False) -> AsyncIterator[Turn]:
-        room = len(prompt) + reply_tokens
-        turn = Turn(prompt, max(room, self._context * alone))
-        self._waiting.append(turn)
+    async def turn(self, prompt: Tokens, alone: bool) -> AsyncIterator[Turn]:
+        self._waiting.append(turn := Turn(prompt, alone))
         try:
             self._admit()
             await turn.begun.wait()
@@ -43,7 +55,7 @@ class Slots:
         finally:
             if turn.begun.is_set():
                 self._running.remove(turn)
-                self._idle[turn.slot], self._room_held[turn.slot] = prompt, room
+                self._idle[turn.slot] = prompt
             else:
                 self._waiting.remove(turn)
             self._admit()
@@ -54,30 +66,20 @@ class Slots:
 
     def _admit(self) -> None:
         for turn in self._waiting[:_CONSIDERED]:
-            free = self._context - sum(other.tokens for other in self._running)
-            if not self._idle or (self._running and turn.tokens > free):
+            if not self._idle or any(turn.alone or other.alone for other in self._running):
                 return
-            slot = max(self._idle, key=lambda each: shared_length(turn.prompt, self._idle[each]))
+            # The server batches only neighbouring slots, so a tie goes to the lowest.
+            slot = max(sorted(self._idle), key=lambda each: shared_length(turn.prompt, self._idle[each]))
             known = shared_length(turn.prompt, self._idle[slot])
-            name, stored = self._shelf.closest(turn.prompt, longest=free)
-            loads = shared_length(turn.prompt, stored) - known >= _WORTH_LOADING
-            known = shared_length(turn.prompt, stored) if loads else known
+            name, on_shelf = self.shelf.closest(turn.prompt)
+            if loads := on_shelf - known >= _WORTH_LOADING:
+                known, slot = on_shelf, min(self._idle)
             being_read = (other.prompt for other in self._running if other.saves)
             if any(shared_length(turn.prompt, prompt) - known >= _WORTH_LOADING for prompt in being_read):
                 continue
             turn.slot, turn.saves = slot, len(turn.prompt) - known >= _WORTH_SAVING
-            if loads:
-                turn.loads, turn.tokens = self._shelf.lend(name), max(turn.tokens, len(stored))
-            self._begin(turn, free)
-
-    def _begin(self, turn: Turn, free: int) -> None:
-        del self._idle[turn.slot]
-        spare = free - turn.tokens - sum(self._room_held[slot] for slot in self._idle)
-        for slot in [slot for slot in self._idle if self._room_held[slot]]:
-            if spare < 0:
-                spare += self._room_held[slot]
-                self._idle[slot], self._room_held[slot] = (), 0
-                turn.empties.append(slot)
-        self._waiting.remove(turn)
-        self._running.append(turn)
-        turn.begun.set()
+            turn.loads = self.shelf.lend(name) if loads else None
+            del self._idle[turn.slot]
+            self._waiting.remove(turn)
+            self._running.append(turn)
+            turn.begun.set()

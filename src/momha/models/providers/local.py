@@ -6,14 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from momha.base.errors import HarnessError
-from momha.base.tasking import gather
 from momha.models.calls import Reply, Request, TransientError
 from momha.models.config import Model
 from momha.models.embedded.choices import ChoiceTree, spellings
 from momha.models.embedded.process import ServerProcess
 from momha.models.embedded.requirements import check_runnable
-from momha.models.embedded.shelf import Shelf
-from momha.models.embedded.slots import Slots, Turn
+from momha.models.embedded.slots import Layout, Slots, Turn
 from momha.models.providers import chat_format
 from momha.models.providers.local_embedder import LocalEmbedder
 from momha.models.transport import require
@@ -36,9 +34,8 @@ class Embedded:
         defaults = {"input_price": 0.0, "output_price": 0.0, "reply_tokens": _REPLY_TOKENS, "context": self._context}
         self.model = Model(**{**defaults, **model.model_dump(exclude_none=True), "name": f"local/{weights.name}"})
         self.identity: object = ["local", weights.fingerprint, model.extra_body]
-        self._server = ServerProcess(weights.file, self._context)
-        self._shelf = Shelf()
-        self._slots = Slots(self._context, self._shelf)
+        self._server = ServerProcess(weights.file, Layout.holding(0, self._context))
+        self._slots = Slots(self._server.layout.slots)
         self._tokenizing = asyncio.Lock()  # Else each example of the first wave would ask for every label.
         self._tokens: dict[str, tuple[int, ...]] = {}
 
@@ -75,13 +72,13 @@ class Embedded:
         return self._tokens[text]
 
     async def _ask(self, request: Request, body: dict[str, Any]) -> dict[str, Any]:
-        async with self._tokenizing:  # Also keeps the requests in their order.
+        async with self._tokenizing:  # Also keeps the requests in their order, and out of a restart.
             text = (await self._server.post("/apply-template", body))["prompt"]
             prompt = tuple((await self._server.post("/tokenize", {"content": text, "add_special": True}))["tokens"])
+            await self._make_room(len(prompt), body["max_tokens"])
         # A choice is nearly all prompt, which fills the CPU by itself, and neighbours would change its rounding.
-        async with self._slots.turn(prompt, body["max_tokens"], alone=bool(request.choices)) as turn:
+        async with self._slots.turn(prompt, alone=bool(request.choices)) as turn:
             body = body | {"id_slot": turn.slot}
-            await gather(self._slot_state("erase", slot) for slot in turn.empties)
             if turn.loads:
                 await self._slot_state("restore", turn.slot, turn.loads)
             if not turn.saves:
@@ -95,13 +92,22 @@ class Embedded:
         answer["usage"]["prompt_tokens_details"] = first["usage"].get("prompt_tokens_details")
         return answer
 
+    async def _make_room(self, prompt: int, reply: int) -> None:
+        if prompt >= self._context:
+            raise HarnessError("context", f"the prompt has {prompt} tokens, and the context holds {self._context}")
+        layout = Layout.holding(prompt + reply + 1, self._context)
+        if layout.tokens > self._server.layout.tokens:
+            async with self._slots.turn((), alone=True):
+                self._server.layout, self._slots = layout, Slots(layout.slots)
+                await self._server.close()
+
     async def _save(self, turn: Turn) -> None:
-        name = self._shelf.new_name()
+        name = self._slots.shelf.new_name()
         saved = await self._slot_state("save", turn.slot, name)
-        self._server.remove(self._shelf.add(name, turn.prompt, saved["n_written"]) if saved else [name])
+        self._server.remove(self._slots.shelf.add(name, turn.prompt, saved["n_written"]) if saved else [name])
         self._slots.saved(turn)
 
-    async def _slot_state(self, action: str, slot: int, file: str = "") -> dict[str, Any] | None:
+    async def _slot_state(self, action: str, slot: int, file: str) -> dict[str, Any] | None:
         """If this fails, for want of room or after a restart, a slot reads the whole prompt instead."""
         with suppress(HarnessError, TransientError):
             return await self._server.post(f"/slots/{slot}?action={action}", {"filename": file})
