@@ -19,7 +19,9 @@ def seen_of(history: History, candidate_id: str) -> Seen:
     probes = [_seen_row(trace) for trace in traces if trace.probe]
     rows = [_seen_row(trace) for trace in traces if not trace.probe] or probes
     shown = [row for row in train if row.target != ""]
-    sizes = [len(str(list(row.example().values())).encode()) / BYTES_A_TOKEN for row in shown[:_SAMPLE]]
+    left_out = kinds.get(history.info.kind).sent_once
+    texts = ([value for name, value in row.example().items() if name not in left_out] for row in shown[:_SAMPLE])
+    sizes = [len(str(text).encode()) / BYTES_A_TOKEN for text in texts]
     tokens = scores.tokens if scores else 0
     return Seen(history.info, rows, tokens, len(shown), fmean(sizes or [1]), list(history.rules.models), probes)
 

@@ -88,6 +88,7 @@ class Kind:
     tools: tuple[ToolInfo, ...] = ()
     recipe: type[Recipe] = Recipe
     harnesses: Mapping[str, dict[str, Any]] = {}  # Named recipes, for `momha harness`.
+    sent_once: tuple[str, ...] = ()  # Inputs that its harnesses leave out of the examples that they show.
     without_moves: tuple[str, ...] = ()  # General moves that its own replace.
 
     @property

@@ -41,6 +41,7 @@ class Sql(Kind):
             "Those that the question mentions come first.",
         ),
     )
+    sent_once = ("schema",)
     recipe = SqlRecipe
     harnesses = HARNESSES
     moves = staticmethod(sql_moves)

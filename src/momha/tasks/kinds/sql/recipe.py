@@ -36,7 +36,8 @@ def sql_moves(recipe: SqlRecipe, seen: Seen) -> Iterator[Move[SqlRecipe]]:
         yield Move("mend-names", recipe.but(mend=True), why, 0.3 * (failed + empty))
     if not recipe.compact and ((saved := schema - _schema_tokens(recipe.but(compact=True), seen)) > 0 or not seen.rows):
         why = f"Types and keys take about {saved:.0f} of {seen.tokens:.0f} tokens. Give each table one line."
-        yield Move("compact-schema", recipe.but(compact=True), why, seen.errors("context", "tokens"), -saved)
+        fixes = seen.errors("context", "tokens") + 0.05 * seen.errors()
+        yield Move("compact-schema", recipe.but(compact=True), why, fixes, -saved)
     if not recipe.repair:
         why = f"{failed} queries did not run. Run each, and on an error show it and ask again."
         yield Move("run-and-repair", recipe.but(repair=True), why, 0.4 * failed, seen.tokens * failed / count)
