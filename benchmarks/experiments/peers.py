@@ -23,7 +23,7 @@ class Peer:
 
 PEERS = {
     "dspy-knn": Peer("with_knn", 0),
-    "dspy-mipro": Peer("with_mipro", PROPOSALS - 1),  # Each also costs a run on all the search rows.
+    "dspy-mipro": Peer("with_mipro", max(PROPOSALS, 3)),  # With fewer, it bootstraps no demos.
     "gepa": Peer("with_gepa", PROPOSALS),
     "openevolve": Peer("with_openevolve", PROPOSALS - 1, reflection_tokens=300),
     "textgrad": Peer("with_textgrad", PROPOSALS),

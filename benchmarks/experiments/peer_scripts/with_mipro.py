@@ -33,7 +33,7 @@ def search():
         Program(),
         trainset=examples(JOB["train"]),
         valset=examples(sorted(JOB["search"], key=by_schema)),
-        num_trials=JOB["proposals"],
+        num_trials=max(JOB["proposals"] - 1, 1),  # It also runs the seed on all the search rows.
         minibatch=False,
         program_aware_proposer=False,
         data_aware_proposer=JOB["full_strength"],  # Its summary alone asks the reflection model eleven times.

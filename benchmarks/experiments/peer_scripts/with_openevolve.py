@@ -20,8 +20,18 @@ BRIEF = f"""You improve a Python function, so that it answers more inputs correc
 In answer(text, context, train, llm), `text` is the input, and `context` is a string with {CONTEXT}. \
 `train` is a list of solved examples, each a dict with the keys "text" and "answer". \
 llm(system_prompt, user_message) asks a language model and returns {REPLY}. The function must return {REPLY}.
-You may change the prompt, show the model similar solved examples, or change the logic. Use only the standard library. \
-Reply with only the code of the whole function, and keep it short."""
+You may change the prompt, show the model similar solved examples, or change the logic. Use the standard library."""
+# With OpenEvolve's own template, a small model returns the program unchanged or writes until it is cut off.
+SHORT_TEMPLATE = """{artifacts}
+
+This function scores {fitness_score} of 1:
+```python
+{current_program}
+```
+
+Write a different, better version of `answer`, with the same four arguments. For example, improve the instruction, \
+or add a few examples from `train` to the prompt. It must still end by returning the result of `llm`. \
+Reply with one ```python block of at most 10 lines."""
 _MISTAKES_SHOWN, _LONGEST_ERROR = 2, 300
 
 
@@ -36,7 +46,8 @@ def search():
     }
     if not JOB["full_strength"]:  # A small model cannot write exact diffs, and is slow to read other programs.
         config["diff_based_evolution"] = False
-        config["prompt"] |= {"num_top_programs": 0, "num_diverse_programs": 0}
+        config["prompt"]["template_dir"] = str(Path.cwd())
+        Path("full_rewrite_user.txt").write_text(SHORT_TEMPLATE)
     Path("seed.py").write_text(SEED)
     try:
         return {"program": run_evolution("seed.py", __file__, Config.from_dict(config)).best_code}
