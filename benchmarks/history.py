@@ -88,6 +88,7 @@ def measure(url):
         report("momha check", command("check", "new.py", "--run", path))
         for query in (momha.list_candidates, momha.top, momha.pareto, momha.show, momha.trace):
             report(f"momha.{query.__name__}", lambda query=query: query(path))
+        report("momha.diff", lambda: momha.diff(path, 1))
         round_start(path, "command:echo begun")
         round_start(path, "agent")
 
