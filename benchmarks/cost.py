@@ -3,7 +3,8 @@
     MOMHA_DATA=data .venv/bin/python benchmarks/cost.py FOLDER
 
 It first runs those searches into FOLDER, unless they are there: the playbook on SmolLM2-360M, 100 search rows.
-Then it replays each one's candidates, unedited and in order, under 20 seeds of the rows' order.
+Then it replays each one's candidates, unedited and in the order that racing takes them, under 20 seeds of
+the rows' order.
 """
 
 import os
@@ -22,7 +23,7 @@ DATA, FOLDER, SEEDS = Path(os.environ["MOMHA_DATA"]), Path(sys.argv[1]), range(2
 TASKS = {
     "banking": (DATA / "banking77/train.csv", {}),
     "fever": ("bench:fever-symmetric", {"data_dir": DATA}),
-    "wnut": (DATA / "wnut17/wnut17train.conll", {"candidates": 4}),  # For time: its prompts keep growing.
+    "wnut": (DATA / "wnut17/wnut17train.conll", {"candidates": 5}),  # For time: its prompts keep growing.
 }
 ALL_TRAIN_ROWS = {"train_size": 10**6, "progress": False}
 
@@ -36,7 +37,8 @@ def paid(evaluations, cached):
 def replay(history, traces, seed):
     """The traces that racing would have paid for, and the scores of the candidates that finish."""
     finished, evaluations = {}, []
-    for name, own in traces.items():
+    for name in sorted(traces, key=lambda name: name != "0001-no-model"):  # It sets the bar for the baseline.
+        own = traces[name]
         rivals = {each: traces[each] for each in history.rules.ranking(finished) if each in frontier(finished)}
         race = Race([trace.row for trace in own], rivals, history.info, seed)
         *_, last = race.waves(own)
@@ -54,7 +56,9 @@ def area(scores, most_tokens):
 
 
 def measure(name, task, options):
-    if not (FOLDER / name).exists():
+    if (FOLDER / name).exists():
+        momha.resume(FOLDER / name, progress=False)
+    else:
         momha.optimize(task, out=FOLDER / name, proposer="playbook,none", race=False, **options, **ALL_TRAIN_ROWS)
     history = Run(FOLDER / name).history
     scores = history.scores()

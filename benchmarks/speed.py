@@ -16,12 +16,11 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from light_server import calls_so_far, light_server
-from searches import memory_kb
 
 import momha
 
@@ -91,6 +90,16 @@ def timed(title, action):
 def command(*arguments):
     line = [sys.executable, "-m", "momha", *map(str, arguments)]
     return lambda: subprocess.run(line, check=True, capture_output=True)
+
+
+def memory_kb(pid):
+    """Linux's proportional set size, with all descendants."""
+    total = 0
+    with suppress(OSError, IndexError):
+        total = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(map(memory_kb, children.read_text().split()))
+    return total
 
 
 def watched(*arguments):

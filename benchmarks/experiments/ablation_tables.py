@@ -32,7 +32,7 @@ def _about(setting, dataset, seeds):
         f"The task is the {intents.LABELS} of Banking77's intents on cards that have the shortest names, with messages "
         f"of up to {lifted(setting, intents.CHARACTERS)} characters from its train file: "
         f"{len(dataset.train)} train, {search} search and {test} test rows. Safety is on {len(dataset.test) - test} "
-        f"probes a split. The model is {short_name(setting.model)}, and the proposer `{setting.proposer}`. "
+        f"probes a split. The model is {short_name(setting.cheap_model)}, and the proposer `{setting.proposer}`. "
         f"Each of the {len(seeds)} seeds draws its search rows from one pool of "
         f"{setting.scaled(intents.SEARCH_POOL)}, and all share the train rows, the probes and the test rows, so they "
         "are not independent. No near-tie is settled on further rows. Search tokens count cached calls too."
@@ -119,9 +119,9 @@ def _feedback(searches, seeds):
         for seed, ours, theirs in zip(seeds, next(iter(searches.values())), searches[control], strict=True):
             goal, own = (each["curve"][-1]["best_reward"] for each in (theirs, ours))
             they, we = _reaching(theirs["curve"], goal), _reaching(ours["curve"], goal)
-            ratio = "{:.2f} ({:.2f})".format(*(we[key] / they[key] for key in ("candidates", "examples"))) if we else ""
+            ratio = f"{we['candidates'] - 1} / {they['candidates'] - 1}" if we else ""
             rows.append([control, seed, f"{100 * goal:.1f}", cost(they), cost(we), ratio, f"{100 * own:.1f}"])
-    header = ["Control", "Seed", "Its final reward", "It needed", "Traces needed", "Ratio", "Traces' final reward"]
+    header = ["Control", "Seed", "Its final reward", "It needed", "Traces needed", "Proposals: traces / it", "Traces' final reward"]
     return rows and (
         "What it took to reach a control's final reward on the search rows: candidates evaluated, the baseline among "
         "them, and in brackets the example evaluations and their tokens. The traces arm is joint. From traces the "

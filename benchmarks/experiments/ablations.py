@@ -1,15 +1,19 @@
-"""The papers' claims about objectives and feedback, on one cheap task over three seeds that share the call cache."""
+"""The papers' claims about objectives and feedback, on one cheap task over three seeds that share the call cache.
+
+As in the papers, every harness asks the model. The playbook's classifier would win under any objective.
+"""
 
 from functools import partial
 from itertools import product
 
 from experiments import ablation_tables, frozen, intents
 from experiments.random_moves import RandomMoves
-from experiments.sealed_search import asking, chosen, curve, described, proposing, search
+from experiments.sealed_search import chosen, curve, described, proposing, search
 from momha.proposers import split_chain
+from momha.proposers.playbook import Playbook
 
 SEEDS = (0, 1, 2)
-CANDIDATES = 6  # Later ones tend to have long prompts: eight would take about 70% longer.
+CANDIDATES = 6
 ARMS = {
     "joint": {},
     "two-phase": {"method": "two-phase"},
@@ -32,8 +36,9 @@ def tables(setting):
 
 
 def _search(setting, arm, seed):
-    proposers = [RandomMoves(seed)] if arm == RandomMoves.name else split_chain(setting.proposer)
-    options = {"seed": seed, "candidates": setting.scaled(CANDIDATES), **ARMS[arm]}
+    chain = [Playbook(plain_code=False) if name == Playbook.name else name for name in split_chain(setting.proposer)]
+    proposers, model = [RandomMoves(seed)] if arm == RandomMoves.name else chain, setting.reached(setting.cheap_model)
+    options = {"seed": seed, "candidates": setting.scaled(CANDIDATES), "model": model, **ARMS[arm]}
     if "agent" in proposers:
         options["proposer_model"] = setting.reached(setting.reflection_model)
     run = search(setting, f"claims/search/{arm}-{seed}", intents.task_for(setting, seed), proposers, **options)
@@ -41,7 +46,6 @@ def _search(setting, arm, seed):
     best, points = chosen(history), curve(history)
     return {
         "best": described(history, best),
-        "best_that_asks": described(history, best if best.measured.model_share else asking(history)[0]),
         "baseline": described(history, history.find("baseline")),
         "curve": points,
         "tokens": points[-1]["tokens"] + proposing(run),
@@ -50,5 +54,5 @@ def _search(setting, arm, seed):
 
 def _test(setting, arm, seed):
     source = setting.kept(f"claims/search/{arm}-{seed}")["best"]["source"]
-    task, model = intents.task_for(setting, seed), setting.reached(setting.model)
+    task, model = intents.task_for(setting, seed), setting.reached(setting.cheap_model)
     return frozen.score(setting, f"claims/test/{arm}-{seed}", source, task, model)

@@ -8,7 +8,7 @@ from momha.api.project import resolve
 from momha.base.storage import read_json
 
 REPLY_TOKENS = 96
-PROPOSALS = 4  # For each system that asks the reflection model, which is five times as slow as the target.
+PROPOSALS = 3  # For each system that asks the reflection model, which is five times as slow as the target.
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Contest:
 CONTESTS = {
     each.name: each
     for each in (
-        Contest("banking77", 60, 154, 400_000),
+        Contest("banking77", 60, 100, 400_000),
         Contest("spider", 50, 100, 150_000),
-        Contest("tweeteval-emotion", 60, 200, 60_000),
+        Contest("tweeteval-emotion", 60, 120, 60_000),
     )
 }
 

@@ -1,4 +1,4 @@
-"""The cheap task: twelve easily confused intents of Banking77, with so few train rows that the model matters."""
+"""The cheap task: twelve easily confused intents of Banking77."""
 
 import random
 from functools import cache
@@ -10,7 +10,7 @@ from momha.api.project import resolve
 from momha.base.storage import digest
 from momha.kit import normalise
 
-LABELS, TRAIN_EACH = 12, 3
+LABELS, TRAIN_EACH = 12, 8
 CHARACTERS = 50  # Of a message. Reading the examples is most of the time.
 SEARCH_POOL, SEARCH_ROWS, TEST_ROWS, PROBES = 36, 27, 54, 12
 

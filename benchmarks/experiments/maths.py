@@ -12,7 +12,7 @@ from momha.evaluation.spreads import spreads_of
 from momha.evaluation.statistics import compare
 
 HARNESSES = {"none": "zero-shot", "bm25": "bm25", "routed": "four-route-bm25"}
-ROWS = 48
+ROWS = 30
 # Reading the retrieved problems is most of the time. A larger scale lifts both caps.
 REPLY_TOKENS, SOLVED_CHARACTERS = 256, 400
 

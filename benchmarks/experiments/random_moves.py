@@ -3,7 +3,7 @@
 import random
 
 import momha
-from experiments.sealed_search import asking
+from experiments.sealed_search import ranked
 from momha.proposers.playbook.blind import blind_moves
 from momha.tasks.kinds.classify.recipe import Recipe
 from momha.tasks.kinds.writing import source_of
@@ -16,13 +16,11 @@ class RandomMoves:
         self.seed = seed
 
     async def propose(self, history):
-        if len(history.candidates) == 1:  # The playbook opens with this whatever the traces show, so its control does.
-            return [_proposal("no-model", Recipe(skip_from=0.0), history.candidates[0], history)]
         tried = {history.source(candidate.id) for candidate in history.candidates}
         lot = random.Random(f"{self.seed} {len(history.candidates)}")
-        for parent in asking(history):  # A change of prompt would be lost on a harness that never asks.
+        for parent in ranked(history):
             moves = blind_moves(Recipe(**parent.memo.get("recipe", {})), can_learn=True)
-            offered = (_proposal(name, recipe, parent, history) for name, recipe in moves)
+            offered = (_proposal(name, recipe, parent, history) for name, recipe in moves if not recipe.uses_classifier)
             if fresh := [proposal for proposal in offered if proposal.source not in tried]:
                 return [lot.choice(fresh)]
         return []

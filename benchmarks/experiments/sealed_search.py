@@ -50,13 +50,12 @@ def chosen(history):
     return history.find(rules.ranking(scores)[0])
 
 
-def asking(history):
-    """The candidates that call the model, the best first. One that was stopped early goes by its estimate."""
+def ranked(history):
+    """The best first. One that was stopped early goes by its estimate."""
     rewards = history.rewards()
-    found = [each for each in history.candidates if each.measured and each.measured.model_share]
-    return sorted(found, key=lambda each: (bool(each.misses), -rewards[each.id]))
+    return sorted(map(history.find, rewards), key=lambda each: (bool(each.misses), -rewards[each.id]))
 
 
 def described(history, candidate):
-    figures = candidate.measured.model_dump(include={"accuracy", "safety", "tokens", "model_share"})
+    figures = candidate.measured.model_dump(include={"accuracy", "safety", "tokens"})
     return {"id": candidate.id, "source": history.source(candidate.id), **figures}

@@ -20,6 +20,11 @@ class Setting:
     proposer: str = "playbook"
     scale: float = 1  # Of rows, budgets and proposals.
 
+    @property
+    def cheap_model(self):
+        """For the eighteen searches of the ablations."""
+        return SMALL if self.model == TARGET else self.model
+
     def scaled(self, number):
         return max(round(number * self.scale), 1)
 

@@ -10,7 +10,7 @@ from momha.evaluation.spreads import spreads_of
 from momha.evaluation.statistics import compare
 
 SEARCH = "claims/search/joint-0"
-HARNESSES = ("baseline", "best_that_asks")  # One that never asks the model would score the same on all.
+HARNESSES = ("baseline", "best")
 # What each model may read. The baseline's label list is read only once, which leaves it about 40 tokens a row.
 READ_TOKENS, BASELINE_TOKENS = 6000, 40
 
@@ -29,12 +29,12 @@ def _models(setting):
 
 
 def _step(model, harness):
-    return f"sizes/{short_name(model)}/{harness.replace('_', '-')}"
+    return f"sizes/{short_name(model)}/{harness}"
 
 
 def _task(setting):
     """As many test rows as the time allows, going by the harness's cost on the search rows."""
-    rows = setting.scaled(READ_TOKENS / (BASELINE_TOKENS + setting.kept(SEARCH)["best_that_asks"]["tokens"]))
+    rows = setting.scaled(READ_TOKENS / (BASELINE_TOKENS + setting.kept(SEARCH)["best"]["tokens"]))
     return intents.without_probes(setting, test_rows=rows)
 
 
@@ -52,12 +52,11 @@ def tables(setting):
 
     if not (done := [model for model in _models(setting) if all(is_done(model, each) for each in HARNESSES)]):
         return ""
-    dataset, chosen = resolve(_task(setting), {}).dataset(), searched["best_that_asks"]
+    dataset, chosen = resolve(_task(setting), {}).dataset(), searched["best"]
     header = ["Model", "Zero-shot", "Frozen harness", "Gain", "Tokens an example", "Tokens in all"]
-    which = "the best" if chosen["id"] == searched["best"]["id"] else "the best harness that asks the model"
     return (
-        f"In the joint search with seed 0 on {short_name(setting.model)}, {which} was `{chosen['id']}`. It asked on "
-        f"{chosen['model_share']:.0%} of the search rows. Here it runs unchanged on {len(dataset.test)} of that task's "
+        f"The joint search with seed 0 on {short_name(setting.cheap_model)} chose `{chosen['id']}`. "
+        f"Here it runs unchanged on {len(dataset.test)} of that task's "
         "test rows, without probes. Gains are in points, with exact paired intervals.\n\n"
         f"{table(header, [_row(setting, model, dataset) for model in done])}"
     )

@@ -8,7 +8,6 @@ from momha.evaluation.scoring import summarise
 from momha.history.candidates import IMPORTED, Candidate, Proposal
 from momha.proposers import NONE
 from momha.proposers.playbook import Playbook
-from momha.proposers.playbook.proposals import without_model
 from momha.search.admission import check_parents
 from momha.search.context import Search
 from momha.search.outlook import saturation_note
@@ -32,7 +31,7 @@ async def judge_waiting(search: Search) -> None:
         await judge(search, candidate)
 
 
-async def set_the_bar(search: Search) -> None:
+async def set_the_bar(search: Search, playbook: Playbook) -> None:
     """Score the harness without a model first, so that a zero-shot baseline far below it is stopped early.
 
     The user's own baseline runs in full, and so does one whose safety the best is held to.
@@ -42,7 +41,7 @@ async def set_the_bar(search: Search) -> None:
     is_needed_whole = baseline.memo.get("own") or baseline.memo.get("prompt") or history.info.safety
     if is_needed_whole or baseline.status != "unfinished" or not history.rules.method.race:
         return
-    if not others and (bar := without_model(history)):
+    if not others and (bar := playbook.bar(history)):
         others = [history.add(bar, Playbook.name)]
     if others and others[0].proposer == Playbook.name:
         await judge(search, others[0])

@@ -18,8 +18,8 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
         enter(search, proposal, name, confined=True)
     chain = Chain(search, proposers)
     try:
-        if wanted and proposers and type(proposers[0]) is Playbook:
-            await set_the_bar(search)
+        if wanted and proposers and isinstance(proposers[0], Playbook):
+            await set_the_bar(search, proposers[0])
         while True:
             await judge_waiting(search)
             room = wanted - history.proposed()

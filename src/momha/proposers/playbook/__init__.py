@@ -37,11 +37,16 @@ class _Option:
 class Playbook:
     name = NAME
 
-    def __init__(self) -> None:
+    def __init__(self, plain_code: bool = True) -> None:
+        """Without `plain_code`, every harness asks the model on every row, as those in the papers do."""
+        self._plain_code = plain_code
         self._train: TrainView | None = None
 
+    def bar(self, history: History) -> Proposal | None:
+        return without_model(history) if self._plain_code else None
+
     async def propose(self, history: History) -> list[Proposal]:
-        method, bar = history.rules.method, without_model(history)
+        method, bar = history.rules.method, self.bar(history)
         if bar and method.parents == "free":
             return [bar]
         tried = {recipe_of(candidate, history) for candidate in history.candidates}
@@ -51,6 +56,7 @@ class Playbook:
         if not history.info.plain_labels or len(chat_aliases(history.rules.models)) > 1:
             offered += _general_options(history)
         options = [option for option in offered if option.move.recipe not in tried and option.promise > 0]
+        options = [option for option in options if self._plain_code or not _uses_classifier(option.move.recipe)]
         if method.parents == "best":
             # Nothing can be built on a best that a classifier answers for, so those moves come last.
             options = [option for option in options if option.parent == history.best()]

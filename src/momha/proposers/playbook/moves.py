@@ -63,9 +63,15 @@ def _first_examples(seen: Evidence) -> Iterator[Move[Recipe]]:
     train, labels = seen.train, len(seen.train.info.labels)
     recipe = Recipe() if seen.recipe.own_harness else seen.recipe
     helped = [trace for trace in seen.errors if trace.target in seen.around(trace).nearest[:_FIRST_COUNT]]
-    why = f"In {_of_errors(helped, seen)}, one of the {_FIRST_COUNT} nearest train rows has the right label. Show them."
+    near = f"In {_of_errors(helped, seen)}, one of the {_FIRST_COUNT} nearest train rows has the right label."
     nearest = recipe.but(examples="nearest", count=_FIRST_COUNT)
-    yield Move("nearest-examples", nearest, why, 0.7 * len(helped), _FIRST_COUNT * train.example_tokens)
+    tokens = _FIRST_COUNT * train.example_tokens
+    yield Move("nearest-examples", nearest, f"{near} Show them.", 0.7 * len(helped), tokens)
+    if recipe.list_labels:
+        lost = sum(bool(t.score) and t.target not in seen.around(t).nearest[:_FIRST_COUNT] for t in seen.traces)
+        why = f"{near} {lost} right answers are outside those. Show them in place of the label list."
+        shortlist = nearest.but(list_labels=False, allowed="shown")
+        yield Move("shortlist", shortlist, why, 0.7 * len(helped) - lost, tokens - train.label_list_tokens)
     if labels <= _FEW_LABELS:
         why = f"{len(seen.errors)} errors come without any example of the labels. Show a typical one of each."
         yield Move(
@@ -77,6 +83,10 @@ def _first_examples(seen: Evidence) -> Iterator[Move[Recipe]]:
         )
 
 
+def _strayed(seen: Evidence) -> list[Trace]:
+    return [t for t in seen.errors if t.target in shown_labels(t) and t.prediction not in shown_labels(t)]
+
+
 def _better_examples(seen: Evidence) -> Iterator[Move[Recipe]]:
     recipe, each = seen.recipe, seen.train.example_tokens
     now = max(len(shown_labels(trace)) for trace in seen.traces)
@@ -85,7 +95,7 @@ def _better_examples(seen: Evidence) -> Iterator[Move[Recipe]]:
     if recipe.examples == "typical":
         return
     if recipe.allowed != "shown":
-        strayed = [trace for trace in present if trace.prediction not in shown_labels(trace)]
+        strayed = _strayed(seen)
         unaided = sum(bool(t.score) and t.target not in shown_labels(t) for t in seen.traces)
         why = f"{_of_errors(strayed, seen)} pass over the right example for a label not shown. Allow only those shown."
         yield Move("shown-labels-only", recipe.but(allowed="shown"), why, 0.8 * len(strayed) - unaided)
@@ -156,4 +166,5 @@ def _pruning(seen: Evidence) -> Iterator[Move[Recipe]]:
         unaided = sum(trace.target not in shown_labels(trace) for trace in right)
         why = f"{len(right) - unaided} of {len(right)} right answers were labels of the examples shown. Prune the list."
         pruned = recipe.but(list_labels=False, allowed="shown")
-        yield Move("no-label-list", pruned, why, len(seen.overflowed) - 0.5 * unaided, -train.label_list_tokens)
+        fixes = len(seen.overflowed) + 0.8 * len(_strayed(seen)) - 0.5 * unaided
+        yield Move("no-label-list", pruned, why, fixes, -train.label_list_tokens)

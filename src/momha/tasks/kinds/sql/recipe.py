@@ -44,7 +44,8 @@ def sql_moves(recipe: SqlRecipe, seen: Seen) -> Iterator[Move[SqlRecipe]]:
     if not recipe.annotate:
         why = f"{empty} queries found nothing and {wrong} the wrong thing. Show values that each column holds."
         more = _schema_tokens(recipe.but(compact=False), seen)
-        yield Move("annotated-schema", recipe.but(annotate=True), why, 0.5 * empty + 0.15 * wrong, more)
+        fixes = (0.5 * empty + 0.15 * wrong) / (1 + recipe.mend)  # Mending has already placed the values.
+        yield Move("annotated-schema", recipe.but(annotate=True), why, fixes, more)
     if not recipe.prune and ((saved := schema - _schema_tokens(recipe.but(prune=True), seen)) > 0 or not seen.rows):
         why = f"Tables that the question does not touch take about {saved:.0f} tokens. Leave them out."
         fixes = seen.errors("context", "tokens") + 0.1 * failed - 0.02 * len(seen.rows)

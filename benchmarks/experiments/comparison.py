@@ -1,0 +1,71 @@
+"""momha's own entrants in each contest: its search, and the plain harnesses that need none."""
+
+from functools import partial
+from pathlib import Path
+
+import momha
+from experiments import comparison_tables, frozen
+from experiments.contests import CONTESTS, REPLY_TOKENS, dataset_of, task_of
+from experiments.sealed_search import curve, described, proposing, search
+from momha.history.run import Run
+from momha.history.settings import Settings
+from momha.proposers import split_chain
+from momha.tasks.kinds.writing import named_harness
+
+PLAIN = ("zero-shot", "chain-of-thought", "few-shot", "no-model")
+_HARNESSES = Path(__file__).with_name("harnesses")
+
+
+def steps(setting):
+    for task in CONTESTS:
+        yield f"peers/{task}/momha", partial(_search, setting, task)
+    for task in CONTESTS:
+        for system in ("momha", *PLAIN):
+            yield f"test/{task}/{system}", partial(_test, setting, task, system)
+
+
+def tables(setting):
+    return comparison_tables.page(setting, PLAIN)
+
+
+def _model(setting):
+    return setting.reached(setting.model, reply_tokens=setting.scaled(REPLY_TOKENS))
+
+
+def _search(setting, task):
+    """A candidate at a time: momha's own budget leaves out cached calls, and here they count for everyone."""
+    step, budget, chain = f"peers/{task}/momha", setting.scaled(CONTESTS[task].budget), split_chain(setting.proposer)
+    run = search(setting, step, task_of(setting, task), chain, candidates=1, model=_model(setting))
+    for wanted in range(2, setting.scaled(Settings().candidates) + 1):
+        if run.history.proposed() < wanted - 1 or curve(run.history)[-1]["tokens"] + proposing(run) >= budget:
+            break
+        momha.resume(run.path, candidates=wanted, progress=False)
+        run = Run(run.path)
+    history = run.history
+    points = [point for point in curve(history) if point["tokens"] + proposing(run) <= budget]
+    paid_for = {point["id"] for point in points}
+    best = history.find(next(name for name in history.ranking() if name in paid_for))
+    return {
+        **described(history, best),
+        "tokens_an_example": best.scores.tokens,
+        "tokens": points[-1]["tokens"] + proposing(run),
+        "search_score": best.scores.accuracy,
+        "proposals": len(points) - 1,
+        "curve": [point | {"score": getattr(history.find(point["id"]).scores, "accuracy", None)} for point in points],
+    }
+
+
+def _source(setting, task, system):
+    info = dataset_of(setting, task).info
+    if system == "momha":
+        return setting.kept(f"peers/{task}/momha")["source"]
+    if system == "chain-of-thought":
+        return (_HARNESSES / "chain_of_thought.py").read_text()
+    if system == "no-model" and not info.labels:
+        return (_HARNESSES / "nearest_query.py").read_text()
+    return named_harness(system, info, None)
+
+
+def _test(setting, task, system):
+    source = _source(setting, task, system)
+    return frozen.score(setting, f"test/{task}/{system}", source, task_of(setting, task), _model(setting))
