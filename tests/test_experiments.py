@@ -50,7 +50,7 @@ def test_seeds_differ_in_their_search_rows_alone(experiment, setting):
     intents = experiment("intents")
     one, other = (resolve(intents.task_for(replace(setting, scale=1), seed), {}).dataset() for seed in (0, 1))
     rows, probes = intents.SEARCH_ROWS, intents.PROBES
-    assert Counter(row.target for row in one.train) == dict.fromkeys(one.info.labels, 3)
+    assert Counter(row.target for row in one.train) == dict.fromkeys(one.info.labels, intents.TRAIN_EACH)
     assert (len(one.info.labels), len(one.search), len(one.test)) == (12, rows + probes, intents.TEST_ROWS + probes)
     assert (one.train, one.test, one.search[rows:]) == (other.train, other.test, other.search[rows:])
     assert one.search != other.search

@@ -119,9 +119,17 @@ def _feedback(searches, seeds):
         for seed, ours, theirs in zip(seeds, next(iter(searches.values())), searches[control], strict=True):
             goal, own = (each["curve"][-1]["best_reward"] for each in (theirs, ours))
             they, we = _reaching(theirs["curve"], goal), _reaching(ours["curve"], goal)
-            ratio = f"{we['candidates'] - 1} / {they['candidates'] - 1}" if we else ""
+            ratio = f"{we['candidates'] - 1}, {they['candidates'] - 1}" if we else ""
             rows.append([control, seed, f"{100 * goal:.1f}", cost(they), cost(we), ratio, f"{100 * own:.1f}"])
-    header = ["Control", "Seed", "Its final reward", "It needed", "Traces needed", "Proposals: traces / it", "Traces' final reward"]
+    header = [
+        "Control",
+        "Seed",
+        "Its final reward",
+        "It needed",
+        "Traces needed",
+        "Proposals: traces / it",
+        "Traces' final reward",
+    ]
     return rows and (
         "What it took to reach a control's final reward on the search rows: candidates evaluated, the baseline among "
         "them, and in brackets the example evaluations and their tokens. The traces arm is joint. From traces the "

@@ -6,13 +6,14 @@ from pathlib import Path
 import momha
 from experiments import comparison_tables, frozen
 from experiments.contests import CONTESTS, REPLY_TOKENS, dataset_of, task_of
-from experiments.sealed_search import curve, described, proposing, search
+from experiments.sealed_search import cheapest_near_best, curve, described, proposing, search
 from momha.history.run import Run
 from momha.history.settings import Settings
 from momha.proposers import split_chain
 from momha.tasks.kinds.writing import named_harness
 
 PLAIN = ("zero-shot", "chain-of-thought", "few-shot", "no-model")
+NEAR = 0.02  # The entrant is the cheapest within this of the best on the search rows, as in a two-phase search.
 _HARNESSES = Path(__file__).with_name("harnesses")
 
 
@@ -43,8 +44,7 @@ def _search(setting, task):
         run = Run(run.path)
     history = run.history
     points = [point for point in curve(history) if point["tokens"] + proposing(run) <= budget]
-    paid_for = {point["id"] for point in points}
-    best = history.find(next(name for name in history.ranking() if name in paid_for))
+    best = cheapest_near_best(history, [point["id"] for point in points], NEAR)
     return {
         **described(history, best),
         "tokens_an_example": best.scores.tokens,

@@ -30,7 +30,13 @@ def page(setting, plain):
         parts.append(table(_SYSTEMS, [_row(setting, task, system, tested) for system in tested]))
         if rivals := [system for system in peers.systems(setting) if system in tested]:
             targets.append(_against_the_best(setting, task, rivals, tested))
-    return "\n\n".join([*parts, *[table(_TARGETS, targets)] * bool(targets)])
+    parts += [table(_TARGETS, targets)] * bool(targets)
+    if tried := setting.kept("tried/textgrad"):
+        parts.append(
+            f"TextGrad made {tried['proposals']} update on {tried['rows']} search rows of {tried['task']}, for "
+            f"{tried['tokens']:,} tokens, and scored {tried['search_score']:.0%} on them."
+        )
+    return "\n\n".join(parts)
 
 
 def _row(setting, task, system, tested):

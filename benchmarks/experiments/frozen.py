@@ -14,12 +14,15 @@ def score(setting, step, source, task, model, split="test"):
     write_text(folder / "harness.py", source)
     budget = token_budget(setting)
     found = momha.evaluate(folder / "harness.py", task, split=split, model=model, max_tokens=budget, progress=False)
-    write_jsonl(folder / "traces.jsonl", (trace.model_dump(exclude_defaults=True) for trace in found.traces))
+    figures = found.model_dump(include={"examples", "accuracy", "safety", "tokens", "failed"})
+    return figures | {"source": source} | keep_traces(folder, found.traces)
+
+
+def keep_traces(folder, traces):
+    write_jsonl(folder / "traces.jsonl", (trace.model_dump(exclude_defaults=True) for trace in traces))
     return {
-        **found.model_dump(include={"examples", "accuracy", "safety", "tokens", "failed"}),
-        "source": source,
-        "faults": Counter(trace.fault for trace in found.traces if trace.fault and not trace.probe),
-        "all_tokens": sum(trace.tokens for trace in found.traces),  # Cached or not, and with the probes'.
+        "faults": Counter(trace.fault for trace in traces if trace.fault and not trace.probe),
+        "all_tokens": sum(trace.tokens for trace in traces),  # Cached or not, and with the probes'.
     }
 
 

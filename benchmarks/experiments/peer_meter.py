@@ -39,19 +39,19 @@ class Meter:
         application.add_routes(web.post(f"/v1/{path}", self._handler(answer)) for path, answer in routes.items())
         return application
 
-    def prediction(self, text):
+    def _prediction(self, text):
         """A query is taken from its fences and chatter, as momha's harnesses do it."""
         if not isinstance(text, str):
             return None
         return extract_sql(text) if self._grader.info.kind == "sql" else text
 
     async def scores(self, ids, texts):
-        traces = await asyncio.gather(*(self._trace(self._rows[id], text) for id, text in zip(ids, texts, strict=True)))
+        traces = await asyncio.gather(*(self.trace(self._rows[id], text) for id, text in zip(ids, texts, strict=True)))
         grades = [{"score": trace.score, "feedback": trace.feedback} for trace in traces]
         return {"grades": grades, "metric": accuracy_axis(traces, self._grader.info).value}
 
-    async def _trace(self, row, text):
-        prediction = self.prediction(text)
+    async def trace(self, row, text):
+        prediction = self._prediction(text)
         result = None if prediction is None else {"prediction": prediction}
         grade = await self._grader.grade(Outcome(result=result), row)
         return Trace(result=result, row=row.id, inputs=row.inputs, target=row.target, usd=None, **vars(grade))

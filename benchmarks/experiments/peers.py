@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from experiments.contests import CONTESTS, PROPOSALS, dataset_of
+from experiments.frozen import keep_traces
 from experiments.peer_process import metered, run_peer
 from momha.base.storage import read_json, write_json
 from momha.evaluation.openings import log_opening
@@ -94,11 +95,10 @@ async def _test(setting, task, system):
     log_opening(str(folder.resolve()), dataset.test)
     async with metered(setting, dataset, folder / "test.jsonl") as meter:
         texts = await _predict(setting, dataset, system, program, dataset.test, meter, folder / "test.log")
-    return {
-        "predictions": [meter.prediction(text) for text in texts],
-        "tokens": [meter.by_example[str(at)] for at in range(len(texts))],
-        "embedding_tokens": meter.embedding_tokens,
-    }
+        traces = await asyncio.gather(*map(meter.trace, dataset.test, texts))
+    for at, trace in enumerate(traces):
+        trace.embedded_tokens = meter.by_example[str(at)]  # A trace has no other place for tokens without their calls.
+    return keep_traces(folder, traces) | {"embedding_tokens": meter.embedding_tokens}
 
 
 async def _predict(setting, dataset, system, program, rows, meter, log):

@@ -44,10 +44,16 @@ def curve(history):
 
 def chosen(history):
     """By the method's final rule. A run that is handed over in its first phase has not yet turned to the second."""
-    rules, scores = history.rules, history.scores()
+    rules = history.rules
     if rules.method.tolerance is not None and rules.least_accuracy is None:
-        rules = rules.model_copy(update={"least_accuracy": scores[history.best()].accuracy - rules.method.tolerance})
-    return history.find(rules.ranking(scores)[0])
+        return cheapest_near_best(history, history.scores(), rules.method.tolerance)
+    return history.find("best")
+
+
+def cheapest_near_best(history, among, tolerance):
+    scores = {name: each for name, each in history.scores().items() if name in among}
+    least = scores[history.rules.ranking(scores)[0]].accuracy - tolerance
+    return history.find(history.rules.model_copy(update={"least_accuracy": least}).ranking(scores)[0])
 
 
 def ranked(history):

@@ -71,7 +71,7 @@ def _first_examples(seen: Evidence) -> Iterator[Move[Recipe]]:
         lost = sum(bool(t.score) and t.target not in seen.around(t).nearest[:_FIRST_COUNT] for t in seen.traces)
         why = f"{near} {lost} right answers are outside those. Show them in place of the label list."
         shortlist = nearest.but(list_labels=False, allowed="shown")
-        yield Move("shortlist", shortlist, why, 0.7 * len(helped) - lost, tokens - train.label_list_tokens)
+        yield Move("shortlist", shortlist, why, 0.7 * len(helped) - 0.5 * lost, tokens - train.label_list_tokens)
     if labels <= _FEW_LABELS:
         why = f"{len(seen.errors)} errors come without any example of the labels. Show a typical one of each."
         yield Move(
