@@ -182,10 +182,20 @@ def test_names_joins_and_values_are_mended_without_a_second_call(evaluate, serve
     assert len(server.seen) == len(written)
 
 
+def test_a_value_that_its_own_column_holds_is_not_moved(shop):
+    def run(query):
+        with closing(sqlite3.connect(shop)) as connection:
+            return {"error": None, "rows": connection.execute(query).fetchall()}
+
+    schema = "CREATE TABLE people (\n  name TEXT,\n  city TEXT\n);"
+    query = "SELECT name FROM people WHERE city = 'Oslo'"
+    assert mend_sql(query, schema, {"people": {"name": ["Oslo"], "city": ["OSLO"]}}, run) == query
+
+
 @given(st.text("SELECT FROM JOIN peoplnam.'=\"(), ", max_size=40), st.text(max_size=20))
 def test_a_query_that_never_runs_and_a_schema_of_another_form_are_kept(sql, words):
-    schema = "CREATE TABLE people (\n  name TEXT\n);"
-    assert mend_sql(sql, schema, {"people": {"name": ["nam"]}}, lambda _: "no such column: nam") == sql
+    schema, refused = "CREATE TABLE people (\n  name TEXT\n);", {"error": "no such column: nam", "rows": []}
+    assert mend_sql(sql, schema, {"people": {"name": ["nam"]}}, lambda _: refused) == sql
     assert compact_schema(f"{schema}\n-- {words}") == f"{schema}\n-- {words}"
 
 

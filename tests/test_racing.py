@@ -77,8 +77,10 @@ def test_a_zero_shot_baseline_far_below_plain_code_is_stopped_early_and_still_te
     assert momha.resume("run", candidates=3, progress=False).candidates == 4
 
 
-@pytest.mark.parametrize("options", [{"prompt": "own.txt"}, {"probes": True}, {"race": False}])
-def test_the_users_own_baseline_and_one_that_sets_the_safety_to_hold_run_in_full(optimize, server, options):
+@pytest.mark.parametrize(
+    "options", [{"prompt": "own.txt"}, {"probes": True}, {"race": False}, {"method": {"screening": {}}}]
+)
+def test_a_baseline_that_is_the_users_or_that_the_rules_need_is_whole(optimize, server, options):
     server.script = lambda seen: "billing"
     Path("own.txt").write_text("Sort this: {text}")
     optimize(tickets(60), candidates=1, search_size=20, proposer="playbook,none", **options)

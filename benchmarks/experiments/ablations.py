@@ -8,7 +8,7 @@ from itertools import product
 
 from experiments import ablation_tables, frozen, intents
 from experiments.random_moves import RandomMoves
-from experiments.sealed_search import chosen, curve, described, proposing, search
+from experiments.sealed_search import chosen, curve, described, search
 from momha.proposers import split_chain
 from momha.proposers.playbook import Playbook
 
@@ -39,16 +39,14 @@ def _search(setting, arm, seed):
     chain = [Playbook(plain_code=False) if name == Playbook.name else name for name in split_chain(setting.proposer)]
     proposers, model = [RandomMoves(seed)] if arm == RandomMoves.name else chain, setting.reached(setting.cheap_model)
     options = {"seed": seed, "candidates": setting.scaled(CANDIDATES), "model": model, **ARMS[arm]}
-    if "agent" in proposers:
-        options["proposer_model"] = setting.reached(setting.reflection_model)
     run = search(setting, f"claims/search/{arm}-{seed}", intents.task_for(setting, seed), proposers, **options)
     history = run.history
-    best, points = chosen(history), curve(history)
+    best, points = chosen(history), curve(run)
     return {
         "best": described(history, best),
         "baseline": described(history, history.find("baseline")),
         "curve": points,
-        "tokens": points[-1]["tokens"] + proposing(run),
+        "tokens": points[-1]["tokens"],
     }
 
 

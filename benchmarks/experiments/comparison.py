@@ -5,8 +5,8 @@ from pathlib import Path
 
 import momha
 from experiments import comparison_tables, frozen
-from experiments.contests import CONTESTS, REPLY_TOKENS, dataset_of, task_of
-from experiments.sealed_search import cheapest_near_best, curve, described, proposing, search
+from experiments.contests import CONTESTS, REPLY_TOKENS, budget_of, dataset_of, task_of
+from experiments.sealed_search import cheapest_near_best, curve, described, search
 from momha.history.run import Run
 from momha.history.settings import Settings
 from momha.proposers import split_chain
@@ -34,21 +34,21 @@ def _model(setting):
 
 
 def _search(setting, task):
-    """A candidate at a time: momha's own budget leaves out cached calls, and here they count for everyone."""
-    step, budget, chain = f"peers/{task}/momha", setting.scaled(CONTESTS[task].budget), split_chain(setting.proposer)
-    run = search(setting, step, task_of(setting, task), chain, candidates=1, model=_model(setting))
-    for wanted in range(2, setting.scaled(Settings().candidates) + 1):
-        if run.history.proposed() < wanted - 1 or curve(run.history)[-1]["tokens"] + proposing(run) >= budget:
+    """momha's own budget leaves out cached calls. Here they count, so what comes after the budget is set aside."""
+    step, budget, chain = f"peers/{task}/momha", budget_of(setting, task), split_chain(setting.proposer)
+    most = setting.scaled(Settings().candidates)
+    first = 1 if len(chain) == 1 else most  # A chain shares out the total, so it must know that from the start.
+    run = search(setting, step, task_of(setting, task), chain, candidates=first, model=_model(setting))
+    for wanted in range(first + 1, most + 1):
+        if run.history.proposed() < wanted - 1 or curve(run)[-1]["tokens"] >= budget:
             break
         momha.resume(run.path, candidates=wanted, progress=False)
         run = Run(run.path)
-    history = run.history
-    points = [point for point in curve(history) if point["tokens"] + proposing(run) <= budget]
+    history, points = run.history, [point for point in curve(run) if point["tokens"] <= budget]
     best = cheapest_near_best(history, [point["id"] for point in points], NEAR)
     return {
         **described(history, best),
-        "tokens_an_example": best.scores.tokens,
-        "tokens": points[-1]["tokens"] + proposing(run),
+        "tokens": points[-1]["tokens"],
         "search_score": best.scores.accuracy,
         "proposals": len(points) - 1,
         "curve": [point | {"score": getattr(history.find(point["id"]).scores, "accuracy", None)} for point in points],

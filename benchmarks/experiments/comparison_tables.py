@@ -2,32 +2,34 @@
 
 from experiments import peers
 from experiments.cells import gain, share, table
-from experiments.contests import CONTESTS, dataset_of
+from experiments.contests import CONTESTS, budget_of, dataset_of
 from experiments.frozen import traces_of
 from momha.evaluation.spreads import spreads_of
 from momha.evaluation.statistics import compare
 
-_SYSTEMS = ["System", "Search", "Test", "momha's lead", "Tokens an example", "Search tokens", "Proposals"]
+_SYSTEMS = ["System", "Search", "Test", "momha's lead", "No answer", "Tokens an example", "Search tokens", "Proposals"]
 _TARGETS = ["Task", "Best peer on the test", "Lead", "Tokens an example: momha, peer"]
-_TARGETS += ["Best peer that searches", "Tokens to its search score: momha, peer"]
+_TARGETS += ["Best peer that searches", "Tokens: momha to that one's search score; its whole search"]
 
 
 def page(setting, plain):
     parts, targets = [], []
     for task in CONTESTS:
+        if not setting.kept(f"test/{task}/momha"):
+            continue
         dataset = dataset_of(setting, task)
         tested = {
             system: traces_of(setting, f"test/{task}/{system}", dataset.test)
             for system in (*plain, *peers.systems(setting), "momha")
             if setting.kept(f"test/{task}/{system}")
         }
-        if "momha" not in tested:
-            continue
         sizes = f"{len(dataset.train):,} train, {len(dataset.search)} search and {len(dataset.test)} test rows"
-        budget = f"a budget of {setting.scaled(CONTESTS[task].budget):,} tokens"
+        budget = f"a budget of {budget_of(setting, task):,} tokens"
         spent = sum(trace.tokens for traces in tested.values() for trace in traces)
         parts.append(f"**{task}**, {dataset.info.metric}: {sizes}, and {budget}. The tests took {spent:,} tokens.")
         parts.append(table(_SYSTEMS, [_row(setting, task, system, tested) for system in tested]))
+        if knn := setting.kept(f"test/{task}/dspy-knn"):
+            parts.append(f"For its test, dspy-knn also embedded {knn['embedding_tokens']:,} tokens.")
         if rivals := [system for system in peers.systems(setting) if system in tested]:
             targets.append(_against_the_best(setting, task, rivals, tested))
     parts += [table(_TARGETS, targets)] * bool(targets)
@@ -42,15 +44,18 @@ def page(setting, plain):
 def _row(setting, task, system, tested):
     dataset, searched = dataset_of(setting, task), setting.kept(f"peers/{task}/{system}")
     spreads = spreads_of(tested[system], dataset.test, dataset.info)
-    kept_seed = " (none kept)" * bool(searched and searched["proposals"] and not searched.get("changed", True))
+    about = searched or {}
+    remarks = " (none kept)" * bool(about.get("proposals") and not about.get("changed", True))
+    remarks += ", to the budget" * (about.get("stopped") == "budget")
     return [
         f"**momha**: `{searched['id'].partition('-')[2]}`" if system == "momha" else system,
         f"{searched['search_score']:.1%}" if searched else "",
         share(spreads["accuracy"]),
         "" if system == "momha" else gain(compare(tested[system], tested["momha"], dataset.test, dataset.info)),
+        sum(not trace.prediction for trace in tested[system]),
         f"{spreads['tokens'].value:,.0f}",
         f"{searched['tokens']:,}" if searched else "0",
-        f"{searched['proposals']}{kept_seed}" if searched else "",
+        f"{searched['proposals']}{remarks}" if searched else "",
     ]
 
 

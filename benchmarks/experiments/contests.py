@@ -54,3 +54,8 @@ def _third_of_databases(setting, task):
     """Every third by name. Each schema is read anew for each prompt, and that is most of the time."""
     names = sorted({record["db_id"] for record in read_json(setting.data / "spider/dev.json")}, key=str.lower)[::3]
     return {"data": [record for record in task.data if record["db_id"] in names]}
+
+
+def budget_of(setting, name):
+    """Scaled twice, as both the rows and the proposals are."""
+    return setting.scaled(setting.scaled(CONTESTS[name].budget))

@@ -26,7 +26,7 @@ def install(folder):
     if not shutil.which("bwrap", path=PATH):
         raise InputError("The peers run only in isolation, which needs Linux and bubblewrap (`bwrap`).")
     python = folder.resolve() / "bin/python"
-    if not python.exists():
+    if not python.with_name("pip").exists():
         venv.create(folder.resolve(), with_pip=True)
     pinned = ["--constraint", BENCHMARKS / "peers_constraints.txt"]
     quiet = ["--quiet", "--disable-pip-version-check"]

@@ -26,7 +26,7 @@ AT_ONCE = 16
 @asynccontextmanager
 async def metered(setting, dataset, log, reflection_tokens=None, budget=math.inf):
     """Without `reflection_tokens`, only the target is served."""
-    models, caps = {"target": setting.reached(setting.model)}, {"target": REPLY_TOKENS}
+    models, caps = {"target": setting.reached(setting.model)}, {"target": setting.scaled(REPLY_TOKENS)}
     if reflection_tokens:
         models["reflection"], caps["reflection"] = setting.reached(setting.reflection_model), reflection_tokens
     fetch_weights(models.values())

@@ -7,7 +7,7 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from experiments.contests import CONTESTS, PROPOSALS, dataset_of
+from experiments.contests import CONTESTS, PROPOSALS, budget_of, dataset_of
 from experiments.frozen import keep_traces
 from experiments.peer_process import metered, run_peer
 from momha.base.storage import read_json, write_json
@@ -67,7 +67,7 @@ def _try_textgrad(setting):
 async def _search(setting, task, system, folder, rows, **sizes):
     dataset, peer = dataset_of(setting, task), PEERS[system]
     job = _job(setting, dataset, system, sizes | {"search": [_answered(row, dataset.info) for row in rows]})
-    limits = setting.scaled(peer.reflection_tokens), setting.scaled(CONTESTS[task].budget)
+    limits = setting.scaled(peer.reflection_tokens), budget_of(setting, task)
     async with metered(setting, dataset, folder / "search.jsonl", *limits) as meter:
         found = await run_peer(setting, job, meter, folder / "search.log")
     write_json(folder / "program.json", found["program"])
@@ -81,8 +81,6 @@ async def _search(setting, task, system, folder, rows, **sizes):
         "by_role": meter.tokens,
         "embedding_tokens": meter.embedding_tokens + scoring.embedding_tokens,
         "search_score": score,
-        "tokens_an_example": scoring.tokens["target"] / len(rows),
-        "failed": texts.count(None),
         "proposals": found.get("proposals", meter.calls["reflection"]),
         "changed": found["program"] != found["seed"],
         "stopped": ended if peer.proposals else "it has no search, and needs no search tokens",

@@ -23,7 +23,8 @@ def _try(setting, proposer):
     model = setting.reached(setting.reflection_model, reply_tokens=lifted(setting, REPLY_TOKENS))
     task = intents.without_probes(setting, search_rows=setting.scaled(SEARCH_ROWS))
     options = {"candidates": total, "token_weight": 0, "race": False, "patience": 0}
-    history = search(setting, f"tried/{proposer.name}", task, [proposer(model, total)], **options).history
+    run = search(setting, f"tried/{proposer.name}", task, [proposer(model, total)], **options)
+    history = run.history
     own, baseline = [each for each in history.candidates if each.proposer == proposer.name], history.find("baseline")
     return {
         "rows": baseline.measured.examples,
@@ -32,7 +33,7 @@ def _try(setting, proposer):
             {"instruction": each.memo["instruction"], "accuracy": each.measured and each.measured.accuracy}
             for each in own
         ],
-        "target_tokens": curve(history)[-1]["tokens"],
+        "target_tokens": curve(run)[-1]["tokens"],
         "proposer_tokens": sum(each.memo["tokens"] for each in own),
     }
 

@@ -14,23 +14,27 @@ def search(setting, step, task, proposers, model=None, **options):
         momha.resume(out, **common)
     else:
         shutil.rmtree(out, ignore_errors=True)
+        if "agent" in proposers:
+            options["proposer_model"] = setting.reached(setting.reflection_model)
         model = model or setting.reached(setting.model)
         momha.optimize(task, out=out, model=model, max_tokens=token_budget(setting), **common, **options)
     return Run(out)
 
 
-def proposing(run):
-    """The tokens that its agents paid for."""
-    spent = run.ledger().by_role.get("proposer")
-    return spent.tokens if spent else 0
+def curve(run):
+    """The totals after each evaluation, the baseline's among them. Cached calls count as if they were paid.
 
-
-def curve(history):
-    """The totals after each evaluation, the baseline's among them. Cached calls count as if they were paid."""
-    points, examples, tokens, rewards = [], 0, 0, []
-    for candidate in history.candidates:
+    All that agents spent is charged with the first candidate that one wrote.
+    """
+    history, points, examples, tokens, rewards = run.history, [], 0, 0, []
+    baseline, *others = history.candidates
+    rounds = run.rounds.all()
+    agents, proposing = {each.proposer for each in rounds}, sum(each.spent.tokens for each in rounds if each.spent)
+    for candidate in [*others[:1], baseline, *others[1:]] if baseline.partial else history.candidates:
         if not candidate.measured:
             continue
+        if candidate.proposer in agents:
+            tokens, proposing = tokens + proposing, 0
         stored = history.traces(candidate.id)
         traces = stored.by_row().values()
         examples += len(traces)

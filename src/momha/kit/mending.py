@@ -1,31 +1,34 @@
 """Mending a query that SQLite refused for a name, in plain code."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from rapidfuzz import fuzz
 
 from momha.kit.schemas import NAME, Table, Values, as_literal, read_tables
+
+Run = Callable[[str], Mapping[str, Any]]
 
 _ERROR = re.compile(r"(no such table|no such column|ambiguous column name): (?:(\w+)\.)?(\w+)$")
 _KEYWORDS = "WHERE|GROUP|ORDER|LIMIT|HAVING|JOIN|INNER|LEFT|RIGHT|FULL|CROSS|NATURAL|ON|USING|UNION|INTERSECT|EXCEPT"
 _SOURCE = re.compile(rf"\b(?:FROM|JOIN)\s+({NAME})(?:\s+(?:AS\s+)?(?!(?:{_KEYWORDS})\b)(\w+))?", re.IGNORECASE)
 _TEXT = r"'(?:[^']|'')*'" + r'|"[^"]*"'
 _COMPARISON = re.compile(rf"(?P<name>\b(?:\w+\.)?(?P<column>\w+))(?P<sign>\s*(?:=|!=|<>)\s*)(?P<text>{_TEXT})|{_TEXT}")
-_SHORTEST_PLACED = 5  # With its quotes. Many columns may hold 'F' or 'no', and the tool shows only a few values.
+_SHORTEST_PLACED = 5  # With its quotes. Many columns hold 'F' or 'no' by chance.
 _LEAST_LIKENESS = 65
 _MOST_MENDS = 5
 
 
-def mend_sql(sql: str, schema: str, values: Values, error_of: Callable[[str], str | None]) -> str:
+def mend_sql(sql: str, schema: str, values: Values, run: Run) -> str:
     """Corrects wrong and ambiguous names, joins a missing table, and looks for a value in the column that holds it.
 
-    `values` is what the tool of that name gave. The query is kept unless the result runs.
+    `values` is what the tool of that name gave, and `run` calls the tool `query`. Only a result that runs is returned.
     """
     tables = {table.name.lower(): table for table in read_tables(schema)}
-    for mended in dict.fromkeys([_with_values_placed(sql, tables, values), sql]):
+    for mended in dict.fromkeys([_with_values_placed(sql, tables, values, run), sql]):
         for _ in range(_MOST_MENDS + 1):
-            if not (error := error_of(mended)):
+            if not (error := run(mended)["error"]):
                 return mended
             found = _ERROR.search(error)
             if not found or (changed := _mend(mended, tables, *found.groups())) == mended:
@@ -34,22 +37,26 @@ def mend_sql(sql: str, schema: str, values: Values, error_of: Callable[[str], st
     return sql
 
 
-def _with_values_placed(sql: str, tables: dict[str, Table], values: Values) -> str:
+def _with_values_placed(sql: str, tables: dict[str, Table], values: Values, run: Run) -> str:
     aliases = {table.name: found[2] or found[1] for found, table in _sources(sql, tables)}
 
+    def is_there(column: str, text: str) -> bool:
+        having = (table.name for table in tables.values() if _has(table, column))
+        return any(run(f"SELECT 1 FROM {table} WHERE {column} = {text} LIMIT 1")["rows"] for table in having)
+
     def placed(test: re.Match[str]) -> str:
-        if not test["column"]:
-            return test[0]
         holders = [
             (table, column, value)
-            for table, columns in values.items()
+            for table, columns in (values.items() if test["column"] else ())
             for column, held in columns.items()
             for value in held
             if isinstance(value, str) and value.lower() == test["text"][1:-1].lower()
         ]
+        if not holders or is_there(test["column"], test["text"]):
+            return test[0]
         if own := [value for _, column, value in holders if column.lower() == test["column"].lower()]:
             return f"{test['name']}{test['sign']}{as_literal(own[0])}"
-        if not holders or len(test["text"]) < _SHORTEST_PLACED:
+        if len(test["text"]) < _SHORTEST_PLACED:
             return test[0]
         table, column, value = min(holders, key=lambda holder: holder[0] not in aliases)
         return f"{aliases.get(table, table)}.{column}{test['sign']}{as_literal(value)}"

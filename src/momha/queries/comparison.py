@@ -27,8 +27,9 @@ class Diff(BaseModel):
     def in_words(self, with_source: bool = True) -> str:
         lines = []
         for candidate, traces in zip((self.before, self.after), self.traces, strict=True):
-            state = candidate.status if candidate.reward is None else f"reward {candidate.reward:.4f}"
-            lines.append(f"{candidate.id}: {candidate.scores.in_words() + ', ' if candidate.scores else ''}{state}")
+            unscored = candidate.reason if candidate.status == "beaten" else candidate.status
+            state = unscored if candidate.reward is None else f"reward {candidate.reward:.4f}"
+            lines.append(f"{candidate.id}: {candidate.measured.in_words() + ', ' if candidate.measured else ''}{state}")
             lines += [f"    {line}" for line in tokens_by_call(list(traces.values()))]
         for verb, rows in (("fixed", self.fixed), ("broke", self.broke)):
             if rows is not None:

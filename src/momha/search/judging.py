@@ -39,7 +39,9 @@ async def set_the_bar(search: Search, playbook: Playbook) -> None:
     history = search.run.history
     baseline, *others = history.candidates
     is_needed_whole = baseline.memo.get("own") or baseline.memo.get("prompt") or history.info.safety
-    if is_needed_whole or baseline.status != "unfinished" or not history.rules.method.race:
+    method = history.rules.method
+    builds_on_it = method.screening or method.parents == "best"
+    if is_needed_whole or builds_on_it or baseline.status != "unfinished" or not method.race:
         return
     if not others and (bar := playbook.bar(history)):
         others = [history.add(bar, Playbook.name)]

@@ -26,6 +26,9 @@ class Shelf:
         self._states[name] = self._states.pop(name)
         return name
 
+    def forget(self, name: str) -> None:
+        self._states.pop(name, None)
+
     def new_name(self) -> str:
         return f"state-{next(self._numbers)}"
 

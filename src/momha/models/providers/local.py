@@ -79,8 +79,9 @@ class Embedded:
         # A choice is nearly all prompt, which fills the CPU by itself, and neighbours would change its rounding.
         async with self._slots.turn(prompt, alone=bool(request.choices)) as turn:
             body = body | {"id_slot": turn.slot}
-            if turn.loads:
-                await self._slot_state("restore", turn.slot, turn.loads)
+            if turn.loads and not await self._slot_state("restore", turn.slot, turn.loads):
+                self._slots.shelf.forget(turn.loads)
+                turn.saves = True
             if not turn.saves:
                 return await self._server.post(_CHAT, body)
             # Others may be waiting for this prefix, so a long reply is written only once it is saved.

@@ -40,7 +40,7 @@ def advice(standing: Standing) -> Advice:
     if standing.result:
         return _after_the_test(standing.result)
     if standing.best is None:
-        return Advice("unproven", "Nothing is scored yet", "The baseline, your starting point, is scored first.")
+        return Advice("unproven", "Nothing is scored yet", "The first candidates are still running.")
     ahead = "the baseline is still the best" if standing.best == standing.baseline else f"{standing.best} leads"
     why = "These scores come from the rows that the search learns from, so they flatter. The proof comes at the finish."
     earlier = " The run was reopened, so the figures of its earlier test are left out." * standing.reopened

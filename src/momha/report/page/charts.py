@@ -104,6 +104,8 @@ def reward_chart(standing: Standing, ledger: Ledger) -> Chart | None:
 
 
 def _point(standing: Standing, name: str, x: float, y: float, words: str) -> Point:
+    partial = standing.history.find(name).partial
+    words += f"; its search was stopped after {partial.examples} rows" if partial else ""
     return Point(name, next(iter(standing.roles(name)), "other"), x, y, words)
 
 

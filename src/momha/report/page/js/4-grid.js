@@ -12,7 +12,7 @@ const [ofBest, ofBaseline] = [marksOf(data.best), marksOf(data.baseline)];
 const FILTERS = {
   all: () => true,
   wrong: (at) => ofBest[at] !== "r",
-  fixed: (at) => ofBest[at] === "r" && ofBaseline[at] !== "r",
+  fixed: (at) => ofBest[at] === "r" && "pwf".includes(ofBaseline[at] ?? "-"),
   broke: (at) => ofBest[at] !== "r" && ofBaseline[at] === "r",
   safety: (at) => data.rows[at].probe,
 };
