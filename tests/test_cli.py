@@ -20,7 +20,7 @@ def test_optimize_list_show_eval_and_resume(data, on_server):
     assert {"examples", "accuracy", "safety", "tokens", "failed", "id"} <= result["baseline"].keys()
     assert result["spent"] == {"calls": 53, "tokens": 53 * 42, "usd": None}
     assert result["verdict"] == {"accuracy": "unproven", "safety": "unproven", "tokens": "better"}
-    for progress in ("Inferred: input 'text'; answer 'label'", "0001-no-model: A classifier", "spent 22 calls", "left"):
+    for progress in ("Inferred: input 'text'; answer 'label'", "0001-no-model: Plain code", "spent 22 calls", "left"):
         assert progress in done.stderr
 
     assert json.loads(cli("list", "run", "--json").stdout)["frontier"] == ["0001-no-model"]

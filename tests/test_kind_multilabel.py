@@ -76,7 +76,7 @@ def test_a_search_with_no_list_finds_that_examples_help(optimize, server, tmp_pa
 
     server.script = script
     rows = [{"text": f"product {n}", "labels": json.dumps(["[Na+]", f"C{n}\\O"])} for n in range(20)]
-    optimize(momha.Task(write_csv(tmp_path / "sets.csv", rows[:14]), search=rows[14:20]), candidates=1)
+    optimize(momha.Task(write_csv(tmp_path / "sets.csv", rows[:14]), search=rows[14:20]), candidates=2)
     assert not any("[Na+]" in seen.body["messages"][0]["content"] for seen in server.seen)
     assert any(len(seen.body["messages"]) > 2 for seen in server.seen)
     with momha.load(tmp_path / "run" / "best") as shipped:

@@ -102,8 +102,16 @@ def test_low_confidence_leads_to_a_gated_second_look(search, server):
     server.script = unsure_when_wrong
     _, moves = search(candidates=10)
     verified = moves["draft-verification"]
-    assert verified.scores.accuracy > moves["nearest-examples"].scores.accuracy and 1 < verified.scores.calls < 2
+    assert verified.scores.accuracy > moves[verified.parents[0][5:]].scores.accuracy and 1 < verified.scores.calls < 2
     assert "confidence under 0.3" in verified.hypothesis
+
+
+def test_a_long_label_list_is_replaced_by_the_nearest_examples_in_one_step(search, server):
+    rows = [{"text": f"topic{n % 30} case {n}", "label": f"a_label_with_a_long_name_{n % 30}"} for n in range(150)]
+    server.script = lambda seen: rows[0]["label"]
+    _, moves = search(rows, candidates=2, proposer="playbook,none")
+    assert list(moves) == ["baseline", "no-model", "shortlist"]
+    assert "Labels" not in server.seen[-1].body["messages"][0]["content"] and len(server.seen[-1].body["messages"]) >= 8
 
 
 def test_overflowing_prompts_are_pruned(search, server):
