@@ -25,7 +25,6 @@ from momha.models.gateway import Caller, Gateway
 from momha.models.providers import fetch_weights
 
 MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
-REPLY_TOKENS = 96
 
 
 def choice_task(arguments):
@@ -40,7 +39,7 @@ def writing_task(arguments):
     """Worked answers to GSM8K's questions."""
     problems = read_jsonl(arguments.data_dir / "gsm8k" / "train.jsonl")[:200]
     examples = [{"question": row["question"], "answer": row["answer"].rpartition("#### ")[2]} for row in problems]
-    rows = arguments.rows or 16
+    rows = arguments.rows or 24
     sizes = {"search_size": rows, "test_size": rows, "candidates": arguments.candidates or 1}
     return examples, [row["question"] for row in examples], {"kind": "math", "target": "answer", **sizes}
 
@@ -111,7 +110,7 @@ def main():
     if arguments.only != "choice" and not arguments.data_dir:
         parser.error("the writing task needs --data-dir or MOMHA_DATA")
     chosen = {title: make(arguments) for title, make in tasks.items() if arguments.only in (None, title)}
-    model = momha.Model(arguments.model, reply_tokens=REPLY_TOKENS)
+    model = momha.Model(arguments.model)
     fetch_weights([model])
     (cache_folder() / "models").mkdir(exist_ok=True)
     for title, task in chosen.items():
