@@ -163,13 +163,20 @@ def library(url, size):
 def slow_model(size):
     """Whole waves, as a last short one would lower the limit itself."""
     with light_server(0.5) as url:
-        options, count = {"model": "openai/slow", "base_url": url, "concurrency": 256}, 256 * max(size // 60, 2)
-        evaluate = partial(momha.evaluate, split="all", progress=False)
-        for name, score in (("momha.evaluate", evaluate), ("in a run", traced)):
-            before, rows = calls_so_far(url), write_rows(count := count + 256)
-            taken = seconds_for(partial(score, "ask.py", rows, **options))
-            share = (calls_so_far(url) - before) / taken / (256 / 0.5)
+        options, count = {"model": "openai/slow", "base_url": url, "concurrency": 256}, 256 * max(size // 26, 2)
+
+        def show_share(name, before, seconds):
+            share = (calls_so_far(url) - before) / seconds / (256 / 0.5)
             show(f"500 ms, 256 at once, {count:,} rows, {name}", 100 * share, "% of the limit")
+
+        before, rows = calls_so_far(url), write_rows(count := count + 256)
+        taken = seconds_for(partial(momha.evaluate, "ask.py", rows, split="all", progress=False, **options))
+        show_share("momha.evaluate", before, taken)
+        before, rows, began = calls_so_far(url), write_rows(count := count + 256), time.time()
+        folder = Path(traced("ask.py", rows, **options).run, "history/0000-baseline")
+        ended, (entered, scored) = time.time(), ((folder / n).stat().st_mtime for n in ("harness.py", "scores.json"))
+        show_share("in a run, from entry to score", before, scored - entered)
+        show_share("  with its start and its report", before, ended - began)
 
 
 async def gates():

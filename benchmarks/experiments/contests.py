@@ -24,7 +24,7 @@ CONTESTS = {
     for each in (
         Contest("banking77", 60, 100, 400_000),
         Contest("spider", 50, 100, 150_000),
-        Contest("tweeteval-emotion", 60, 120, 60_000),
+        Contest("tweeteval-emotion", 60, 80, 60_000),
     )
 }
 

@@ -29,10 +29,10 @@ class Traces:
         return len(self._files())
 
     def by_row(self) -> dict[str, Trace]:
-        return {path.stem: Trace.model_validate(read_json(path)) for path in self._files()}
+        return {path.stem: Trace.model_validate(read_json(path)) for path in sorted(self._files())}
 
     def _files(self) -> list[Path]:
-        return sorted(self.folder.glob("[0-9a-f]*.json"))
+        return list(self.folder.glob("[0-9a-f]*.json"))
 
     def _write(self, name: str, outcome: Outcome) -> None:
         if not self._made:

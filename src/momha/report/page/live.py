@@ -13,6 +13,7 @@ from momha.history.run import Run
 from momha.report.page import REPORT, write_report
 
 _PAUSE = 2.0
+_SPEND_PAUSE = 30.0  # While only the spend changes. Writing holds up the calls.
 _REST = 20  # Times the processor time of the last writing, so that it takes at most a twentieth of the search's.
 
 
@@ -57,12 +58,15 @@ class _Keeper(threading.Thread):
         self._has_warned = False
 
     def run(self) -> None:
-        pause, written = _PAUSE, None
+        pause, written_at = _PAUSE, 0.0
+        written: list[tuple[int, int] | None] = [None, None]
         while not self.ended.wait(pause):
-            if (version := list(map(_version, self._watched))) != written:
+            index, ledger = version = list(map(_version, self._watched))
+            if index != written[0] or (ledger != written[1] and time.monotonic() > written_at + _SPEND_PAUSE):
                 began = time.thread_time()
                 self.write()
-                pause, written = max(_PAUSE, _REST * (time.thread_time() - began)), version
+                pause = max(_PAUSE, _REST * (time.thread_time() - began))
+                written, written_at = version, time.monotonic()
 
     def write(self) -> None:
         try:
