@@ -99,5 +99,5 @@ def test_prompt_proposers(experiment, setting, server):
 @pytest.mark.slow
 def test_maths(experiment, setting, server):
     page = run(experiment("maths"), replace(setting, scale=0.1))
-    assert [len(seen.body["messages"]) for seen in server.seen[:10]] == [2] * 5 + [8] * 5
+    assert [len(seen.body["messages"]) for seen in server.seen[:6]] == [2] * 3 + [8] * 3
     assert page.count("+0.0 (-") == 3

@@ -73,6 +73,7 @@ def test_a_zero_shot_baseline_far_below_plain_code_is_stopped_early_and_still_te
     assert (result.baseline.search.examples, result.baseline.examples) == (10, 30)
     assert (result.best.id, result.verdict["accuracy"]) == ("0001-no-model", "better")
     assert "of 10 rows" in Path("run/report.html").read_text() and momha.diff("run", "best").fixed
+    assert momha.export("run", "first", id=0).search.examples == 10
     assert momha.transfer("run", harnesses="baseline", progress=False).baseline == "0000-baseline"
     assert momha.resume("run", candidates=3, progress=False).candidates == 4
 

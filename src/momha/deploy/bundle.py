@@ -58,7 +58,7 @@ def bundles_of(run: Run, candidate_id: str, tested: Tested | None) -> dict[str, 
             models=record.models,
             limits=record.settings.limits,
             seed=record.settings.seed,
-            search=history.scores()[candidate_id],
+            search=history.measured()[candidate_id],
             scores=tested,
             data_names=sorted({Path(file).name for file in record.data_files}) if part.documents else [],
         )

@@ -20,7 +20,7 @@ def choose(history: History, wanted: str | None, limits: Mapping[str, float]) ->
         among = rules.model_copy(update={"required": required}).ranking(scores)
         binding = Requirements(**{"safety_margin": required.safety_margin, **limits})
     else:
-        among = [_scored(history, str(wanted))]
+        among, scores = [_scored(history, str(wanted))], history.measured()
         binding = Requirements(**{"safety_margin": 1, **limits})
     missed = {name: binding.shortfalls(scores[name], baseline) for name in among}
     chosen = min(among, key=lambda name: sum(missed[name].values()))
@@ -30,12 +30,16 @@ def choose(history: History, wanted: str | None, limits: Mapping[str, float]) ->
             f"{_as_options(missed[chosen])}: {scores[chosen].in_words()}."
         )
     own = required.shortfalls(scores[chosen], baseline)
-    return chosen, [f"On the search split it misses the run's {_as_options(own)}."] if own else []
+    notes = [f"On the search split it misses the run's {_as_options(own)}."] if own else []
+    if history.find(chosen).partial:
+        notes.append(f"It was stopped early, so its search scores are on {scores[chosen].examples} rows.")
+    return chosen, notes
 
 
 def _scored(history: History, wanted: str) -> str:
     candidate = history.find(wanted)
-    if candidate.scores is None:
+    is_stopped_baseline = candidate.partial and candidate is history.candidates[0]
+    if candidate.scores is None and not is_stopped_baseline:
         raise InputError(f"{candidate.id} was not scored on the whole search split, so it cannot ship.")
     return candidate.id
 

@@ -67,8 +67,9 @@ def _first_examples(seen: Evidence) -> Iterator[Move[Recipe]]:
     nearest = recipe.but(examples="nearest", count=_FIRST_COUNT)
     tokens = _FIRST_COUNT * train.example_tokens
     yield Move("nearest-examples", nearest, f"{near} Show them.", 0.7 * len(helped), tokens)
-    if recipe.list_labels:
-        lost = sum(bool(t.score) and t.target not in seen.around(t).nearest[:_FIRST_COUNT] for t in seen.traces)
+    outside = [trace for trace in seen.traces if trace.target not in seen.around(trace).nearest[:_FIRST_COUNT]]
+    if recipe.list_labels and 2 * len(outside) < len(seen.traces):  # With only these labels, such rows are lost.
+        lost = sum(bool(trace.score) for trace in outside)
         why = f"{near} {lost} right answers are outside those. Show them in place of the label list."
         shortlist = nearest.but(list_labels=False, allowed="shown")
         yield Move("shortlist", shortlist, why, 0.7 * len(helped) - 0.5 * lost, tokens - train.label_list_tokens)
