@@ -1,6 +1,7 @@
 import os
 import signal
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,13 @@ def optimize(tmp_path, model, data):
         return momha.optimize(task, **defaults | options)
 
     return run
+
+
+@pytest.fixture
+def experiment(monkeypatch):
+    """Imports a module of benchmarks/experiments."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    return lambda name: import_module(f"experiments.{name}")
 
 
 @pytest.fixture

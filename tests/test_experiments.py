@@ -2,9 +2,10 @@
 
 import json
 import re
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -20,12 +21,6 @@ def scripted(seen):
     if seen.body["model"] == "writer":
         return f'Here it is:\n"Name the {{intent}} | in way {len(seen.query)}."'
     return r"\boxed{4}"
-
-
-@pytest.fixture
-def experiment(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
-    return lambda name: import_module(f"experiments.{name}")
 
 
 @pytest.fixture
@@ -101,3 +96,19 @@ def test_maths(experiment, setting, server):
     page = run(experiment("maths"), replace(setting, scale=0.1))
     assert [len(seen.body["messages"]) for seen in server.seen[:6]] == [2] * 3 + [8] * 3
     assert page.count("+0.0 (-") == 3
+
+
+@pytest.mark.slow
+def test_the_command_takes_each_step_once_and_writes_the_page(setting, server):
+    script = Path(__file__).parents[1] / "benchmarks/results.py"
+    line = [sys.executable, script, setting.folder, "--model", setting.model, "--base-url", server.url]
+    steps = ["peers/tweet*/momha", "test/tweet*/momha", "test/tweet*/chain-of-thought"]
+
+    def results(scale):
+        return subprocess.run([*line, "--scale", scale, "--only", *steps], capture_output=True, text=True)
+
+    done = results("0.25")
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 3), done.stderr
+    page = (setting.folder / "results.md").read_text()
+    assert "**momha**: `no-model`" in page and "| chain-of-thought |" in page
+    assert results("0.25").stdout == "" and "Name a new folder" in results("0.5").stderr

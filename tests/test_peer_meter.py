@@ -1,12 +1,10 @@
 """What makes the benchmarks' comparison with the peers fair: the meter, and the peers' isolation."""
 
 import asyncio
-import importlib
 import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
@@ -16,12 +14,6 @@ import momha
 from momha.api.project import resolve
 
 CALL = PROMPT_TOKENS + REPLY_TOKENS
-
-
-@pytest.fixture
-def experiment(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    return lambda name: importlib.import_module(f"experiments.{name}")
 
 
 def test_the_meter_counts_cached_calls_keeps_the_budget_and_hides_test_rows(experiment, tmp_path):
