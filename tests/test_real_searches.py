@@ -25,6 +25,7 @@ def test_the_demo():
 def test_symptom2disease_on_its_search_rows(benchmarks, tmp_path):
     """The published test split stays shut: a few train rows take its place."""
     folder = benchmarks / "symptom2disease"
-    momha.optimize(folder / "train.jsonl", search=folder / "val.jsonl", test_size=5, candidates=4, out=tmp_path / "run")
-    scores = [candidate.scores or candidate.partial for candidate in momha.list_candidates(tmp_path / "run").candidates]
+    options = {"test_size": 5, "candidates": 2, "race": False}  # In full: ten rows say too little for this bar.
+    momha.optimize(folder / "train.jsonl", search=folder / "val.jsonl", out=tmp_path / "run", **options)
+    scores = [candidate.scores for candidate in momha.list_candidates(tmp_path / "run").candidates]
     assert max(each.accuracy for each in scores if each.model_share == 1) >= scores[0].accuracy + 0.4
