@@ -16,6 +16,7 @@ from typing import Any
 from momha.base.errors import HarnessError, StoppedError
 from momha.sandbox import setup
 from momha.sandbox.conversation import Conversation
+from momha.sandbox.folders import Folders
 from momha.sandbox.limits import Limits
 from momha.sandbox.line import Line
 from momha.sandbox.outcome import Failure, Host, Learned, Outcome, Program, WorkerLostError
@@ -94,7 +95,7 @@ class _HarnessProcess:
     def __init__(self, leader: int, orders: socket.socket, folder: str, limits: Limits, libraries: list[str]) -> None:
         self._leader, self._orders, self._folder, self._limits = leader, orders, folder, limits
         self._orders.setblocking(False)
-        self._libraries = libraries
+        self._libraries, self._folders = libraries, Folders(folder, self._is_member)
         self._rules: landlock.Rules | None = None
         self.learning = Outcome()
 
@@ -120,21 +121,21 @@ class _HarnessProcess:
     async def run(self, example: dict[str, Any], seed: int, host: Host) -> Outcome:
         if self.learning.failure:
             return Outcome(failure=self.learning.failure)
-        talk, theirs = socket.socketpair()
-        with talk, theirs, scratch_in(self._folder) as scratch, Line(talk) as line:
-            line.send({"example": example, "seed": seed})
-            await self._order_example(scratch, theirs)
-            theirs.close()
-            pid = await line.started()
-            if pid == self._leader or self._is_stranger(pid):  # The id came from the worker.
-                raise WorkerLostError
-            try:
+        scratch, pid = self._folders.take(), None
+        try:
+            talk, theirs = socket.socketpair()
+            with talk, theirs, Line(talk) as line:
+                line.send({"example": example, "seed": seed})
+                await self._order_example(scratch, theirs)
+                theirs.close()
+                pid = self._checked(await line.started())
                 watch, queued = partial(setup.check_scratch, scratch), partial(_seconds_queued, pid)
                 outcome = await Conversation(line, self._limits, host, watch, queued).hold()
-            finally:
-                with suppress(ProcessLookupError):
-                    if self._is_member(pid):
-                        os.kill(pid, signal.SIGKILL)
+        finally:
+            with suppress(ProcessLookupError):
+                if pid and self._is_member(pid):
+                    os.kill(pid, signal.SIGKILL)
+            self._folders.give_back(scratch, pid)
         if outcome.failure and outcome.failure.kind == "crash":
             await asyncio.sleep(_DYING_SECONDS)
             if self._is_gone():
@@ -162,12 +163,12 @@ class _HarnessProcess:
         except OSError as error:
             return not isinstance(error, BlockingIOError)
 
-    def _is_stranger(self, pid: int) -> bool:
-        """A quick example may have ended already."""
-        try:
-            return os.getpgid(pid) != self._leader
-        except OSError:
-            return False
+    def _checked(self, pid: int) -> int:
+        """The id came from the worker. A quick example may have ended already."""
+        with suppress(OSError):
+            if pid == self._leader or os.getpgid(pid) != self._leader:
+                raise WorkerLostError
+        return pid
 
     def _is_member(self, pid: int) -> bool:
         try:

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 
+def make_in(parent: str | os.PathLike[str]) -> str:
+    os.mkdir(folder := _new_name(os.fspath(parent)), 0o700)
+    return folder
+
+
 @contextmanager
 def scratch_in(parent: str | os.PathLike[str]) -> Iterator[str]:
-    folder = _new_name(os.fspath(parent))
-    os.mkdir(folder, 0o700)
+    folder = make_in(parent)
     try:
         yield folder
     finally:
-        try:
-            os.rmdir(folder)
-        except OSError:
-            remove(folder)
+        remove(folder)
 
 
 def remove(top: str) -> None:
