@@ -56,21 +56,22 @@ def writing(path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: PathLike) -> Iterator[str]:
     """A draft that takes the file's place in one step, so that a reader or a crash never meets half of it."""
-    draft = path.with_name(f".{path.name}.part")
+    folder, name = os.path.split(path)  # Every trace comes this way, and pathlib would double the time.
+    draft = os.path.join(folder, f".{name}.part")
     try:
         yield draft
-        draft.replace(path)
+        os.replace(draft, path)
     except BaseException:
         with suppress(OSError):
-            draft.unlink()
+            os.unlink(draft)
         raise
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(text.encode(errors="backslashreplace"))
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as draft, open(draft, "wb") as file:
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, value: object) -> None:

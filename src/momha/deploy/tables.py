@@ -61,7 +61,7 @@ def write(path: Path, output: Output) -> list[str]:
     """The file appears whole or not at all. Returns notes for the user."""
     check(path, output.records)
     with writing(path), replacing(path) as draft:
-        return _WRITERS[path.suffix.lower()](draft, output)
+        return _WRITERS[path.suffix.lower()](Path(draft), output)
 
 
 def _json_lines(path: Path, output: Output) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from momha.sandbox.outcome import Outcome
 from momha.tasks.task import Probe
@@ -19,7 +19,7 @@ class Trace(Outcome):
     usd: float | None
     feedback: str = ""
     counts: tuple[int, int, int] | None = None  # Items right, wanted and given.
-    fields: dict[str, float] = {}
+    fields: dict[str, float] = Field(default_factory=dict)
     probe: Probe | None = None  # Set on a row that measures safety.
     judge_tokens: int = 0
     judge_usd: float = 0

@@ -1,5 +1,6 @@
 """`RUN/ledger.jsonl`: one line for every paid call."""
 
+import os
 from pathlib import Path
 
 from momha.base.errors import InputError
@@ -22,8 +23,8 @@ class FileLedger(MemoryLedger):
     def record(self, charge: Charge) -> None:
         super().record(charge)
         line = charge.model_dump_json(exclude_defaults=True).encode() + b"\n"
-        with self._path.open("r+b") as file:
-            file.seek(self._size)
+        with open(self._path, "r+b") as file:
+            if file.seek(0, os.SEEK_END) != self._size:
+                file.truncate(file.seek(self._size))
             file.write(line)
-            file.truncate()
         self._size += len(line)

@@ -29,7 +29,7 @@ class Traces:
         return len(self._files())
 
     def by_row(self) -> dict[str, Trace]:
-        return {path.stem: Trace.model_validate(read_json(path)) for path in sorted(self._files())}
+        return {path.stem: Trace.model_validate(read_json(path)) for path in sorted(self._files(), key=str)}
 
     def _files(self) -> list[Path]:
         return list(self.folder.glob("[0-9a-f]*.json"))
@@ -39,6 +39,6 @@ class Traces:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._made = True
         write_text(
-            self.folder / f"{name}.json",
+            f"{self.folder}/{name}.json",
             outcome.model_dump_json(indent=1, exclude_defaults=True, exclude=self._left_out) + "\n",
         )

@@ -36,7 +36,7 @@ class Tool(_Strict):
 class Message(_Strict):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[ToolCall] = Field(default_factory=list)
     tool_call_id: str | None = None
 
 
@@ -79,7 +79,7 @@ class Reply(BaseModel):
     text: str
     truncated: bool = False
     confidence: float | None = None
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[ToolCall] = Field(default_factory=list)
     raw: str | None = None  # What the model wrote, where `text` is a tidied form of it.
     filtered: bool = False
     rejected: list[str] = Field(default_factory=list)  # Parameters that had to be left out or lowered.

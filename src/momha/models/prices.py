@@ -1,7 +1,7 @@
 """What a call costs in dollars. An unknown price is None, never zero."""
 
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from momha.models.calls import Usage
 from momha.models.config import Model
@@ -14,7 +14,7 @@ _CACHE_FACTORS = {"anthropic": (0.1, 1.25)}
 class Price:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.known = model.input_price is not None or self._listing() is not None
+        self.known = model.input_price is not None or self._listing is not None
 
     def usd(
         self, input_tokens: int, output_tokens: int, cached_input_tokens: int = 0, cache_write_tokens: int = 0
@@ -23,7 +23,7 @@ class Price:
         model, read = self._model, min(cached_input_tokens, input_tokens)
         written = min(cache_write_tokens, input_tokens - read)
         if model.input_price is None or model.output_price is None:
-            listing = self._listing()
+            listing = self._listing
             return _listed_usd(*listing, input_tokens, output_tokens, read, written) if listing else None
         to_read, to_write = self.cache_factors() if model.input_price and (read or written) else (1, 1)
         as_fresh = input_tokens + read * (to_read - 1) + written * (to_write - 1)
@@ -37,10 +37,11 @@ class Price:
 
     def cache_factors(self) -> tuple[float, float]:
         """What a token read from the provider's cache and one written to it cost, in fresh ones."""
-        if (listing := self._listing()) and (fresh := _listed_usd(*listing, 1000, 0, 0, 0)):
+        if (listing := self._listing) and (fresh := _listed_usd(*listing, 1000, 0, 0, 0)):
             return _listed_usd(*listing, 1000, 0, 1000, 0) / fresh, _listed_usd(*listing, 1000, 0, 0, 1000) / fresh
         return _CACHE_FACTORS.get(self._model.provider, (1, 1))
 
+    @cached_property
     def _listing(self) -> tuple[str, str] | None:
         return _find_listing(self._model.served_name, self._model.base_url, self._model.provider)
 

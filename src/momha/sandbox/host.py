@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from momha.sandbox.selftest import find_leak
 from momha.sandbox.worker.scratch import scratch_in
 
 _BACKENDS = {"linux": "momha.sandbox.linux", "darwin": "momha.sandbox.macos"}
+_OPEN_FILES = 10_240  # The most that macOS grants.
 _ELSEWHERE = "Use Linux 5.13 or later with Landlock on; WSL 2 and Docker can both provide that."
 
 
@@ -29,10 +30,22 @@ def always_hidden() -> list[Path]:
     return [Path(__file__).parent.parent / "demo_task", cache_folder()]
 
 
+def _allow_open_files() -> None:
+    """Each example and each call holds a socket, and the usual limit of 1,024 is spent at 400 calls at once."""
+    import resource  # Windows has none, and is refused with a message.
+
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(_OPEN_FILES, most)
+    if 0 <= allowed < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+
+
 @asynccontextmanager
 async def open_sandbox(limits: Limits, hidden: Iterable[Path] = ()) -> AsyncIterator[Sandbox]:
     """`hidden` paths stay unreadable even if they lie among the installed packages."""
     backend = import_module(check_platform())
+    _allow_open_files()
     secrets = [path.resolve() for path in (*hidden, *always_hidden())]
     with scratch_in(tempfile.gettempdir()) as folder:
         root = Path(folder).resolve()

@@ -68,5 +68,5 @@ def _converted(folder: Path, fingerprint: str) -> Path:
 
             print("\nConverting the model to 8-bit GGUF. This happens once.", file=sys.stderr)
             with replacing(target) as draft:
-                convert(folder, draft)
+                convert(folder, Path(draft))
     return target

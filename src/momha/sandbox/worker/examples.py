@@ -13,7 +13,6 @@ import struct
 import sys
 
 from momha.sandbox.worker import landlock, libc, resources, seccomp
-from momha.sandbox.worker.channel import Channel
 from momha.sandbox.worker.harness import LoadedHarness
 
 ORDER_BYTES = 8192
@@ -27,10 +26,10 @@ def keep_only(first: int, last: int) -> None:
     os.closerange(last + 1, 1024)
 
 
-def enter(scratch: str) -> None:
+def enter(scratch: str | bytes) -> None:
     os.chdir(scratch)
     if "tempfile" in sys.modules:  # If it loads later, it finds that only this folder is writable.
-        sys.modules["tempfile"].tempdir = scratch  # type: ignore[attr-defined]
+        sys.modules["tempfile"].tempdir = os.fsdecode(scratch)  # type: ignore[attr-defined]
 
 
 def serve(orders: socket.socket, harness: LoadedHarness, memory: int, last_filter: seccomp.Filter) -> None:
@@ -56,9 +55,10 @@ def serve(orders: socket.socket, harness: LoadedHarness, memory: int, last_filte
         return
     landlock.enforce(ruleset)
     keep_only(talk, talk)
-    enter(os.fsdecode(scratch))
+    enter(scratch)
     resource.setrlimit(resource.RLIMIT_AS, memory_limit)
     last_filter.install()
     os.write(talk, b'{"kind": "started", "pid": %d}\n' % os.getpid())
-    harness.run(Channel(talk))
+    harness.channel.descriptor = talk
+    harness.run()
     os._exit(0)

@@ -95,7 +95,7 @@ def _harness_process(settings: dict[str, Any], folder: str, talk: int, orders_de
         channel.send("failed", cause="unconfined", message=str(error))
         return
     harness = LoadedHarness(channel)
-    if harness.learn(channel):
+    if harness.learn():
         examples.serve(orders, harness, _size(sizes) + settings["example_mb"] * _MB, example_filter)
 
 

@@ -26,20 +26,22 @@ class InterfaceError(Exception):
 
 
 class LoadedHarness:
+    """In an example's process, the same channel has that example's descriptor."""
+
     def __init__(self, channel: Channel) -> None:
-        self._client = Client(channel)
+        self.channel, self._client = channel, Client(channel)
         self._harness: Any = None
 
-    def learn(self, channel: Channel) -> bool:
-        return self._do(channel, self._learn)
+    def learn(self) -> bool:
+        sys.stdout = sys.stderr = Printed(self.channel)
+        return self._do(self._learn)
 
-    def run(self, channel: Channel) -> bool:
-        return self._do(channel, self._run)
+    def run(self) -> bool:
+        return self._do(self._run)
 
-    def _do(self, channel: Channel, step: Callable[[dict[str, Any]], object]) -> bool:
+    def _do(self, step: Callable[[dict[str, Any]], object]) -> bool:
+        channel = self.channel
         job = channel.receive()
-        self._client._channel = channel
-        sys.stdout = sys.stderr = Printed(channel)
         random.seed(job["seed"])
         if "numpy" in job.get("source", "") or "numpy.random" in sys.modules:  # Loaded, it slows every fork.
             import_module("numpy.random").seed(job["seed"])

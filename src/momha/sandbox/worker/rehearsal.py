@@ -30,7 +30,7 @@ def rehearse() -> None:
         for step, messages in [(harness.learn, [_LEARN]), *[(harness.run, [_EXAMPLE, _ANSWER])] * _ROUNDS]:
             for message in messages:
                 host.send(json.dumps(message).encode() + b"\n")
-            step(Channel(worker.fileno()))
+            step()
             for _ in messages:
                 host.recv(1)
     sys.stdout, sys.stderr = streams

@@ -25,6 +25,6 @@ def main(descriptor: int, settings: dict[str, Any]) -> None:
     channel = Channel(descriptor)
     channel.send("started", pid=os.getpid())
     harness = LoadedHarness(channel)
-    if harness.learn(channel):
-        harness.run(channel)
+    if harness.learn():
+        harness.run()
     os._exit(0)

@@ -1,6 +1,7 @@
 """One package a kind of task, each with a `KIND`. They load on use."""
 
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from statistics import fmean
 
@@ -22,6 +23,7 @@ OWN_SCORE = "score"  # The metric's name under a scorer of the user's.
 _SAMPLE = 200
 
 
+@cache
 def get(name: str) -> Kind:
     if name not in NAMES:
         raise InputError(f"Unknown kind {name!r}. Known: {', '.join(sorted(NAMES))}.")
