@@ -6,8 +6,8 @@ from uuid import uuid4
 
 from pydantic import Field
 
+from momha.api.evaluators import open_evaluator
 from momha.api.judges import JudgeModel, judge_name
-from momha.api.machinery import open_evaluator
 from momha.api.project import Job, TaskLike, resolve
 from momha.base.errors import InputError
 from momha.base.storage import PathLike, read_harness

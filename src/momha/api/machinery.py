@@ -1,68 +1,28 @@
-"""Starting and stopping what every command needs: the gateway, the sandbox and a search."""
+"""Starting, reopening and ending a search."""
 
 import shlex
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
-from momha.api.judges import JudgeModel, judges_gateway, restored_judge
-from momha.base.errors import BudgetError, InputError, StoppedError
-from momha.cluster.spreading import open_cluster
+from momha.api.evaluators import open_evaluator
+from momha.api.judges import restored_judge
+from momha.base.errors import BudgetError, StoppedError
 from momha.deploy.bundle import write_bundles
-from momha.evaluation.grading import Workshop
 from momha.evaluation.runner import Evaluator
 from momha.history.result import Result
 from momha.history.run import Run
 from momha.history.settings import Settings
-from momha.models.budget import Budget, Ledger
-from momha.models.config import MAIN, Model, chat_aliases
-from momha.models.gateway import Gateway
-from momha.models.prices import Price
+from momha.models.config import MAIN, Model
 from momha.proposers.brief import Brief
 from momha.proposers.leftovers import close_cut_short
 from momha.report.page.live import kept_current
-from momha.sandbox.host import open_sandbox
 from momha.search.admission import Admission
-from momha.search.allowance import Allowance, whole_budget
+from momha.search.allowance import Allowance
 from momha.search.context import Observer, Search
 from momha.search.finish import finish
-from momha.tasks import kinds, own_code
-from momha.tasks.judging.judge import Judge
-from momha.tasks.judging.sources import Sources
+from momha.tasks import own_code
 from momha.tasks.task import Dataset
-
-
-@asynccontextmanager
-async def open_evaluator(
-    dataset: Dataset,
-    models: Mapping[str, Model],
-    settings: Settings,
-    ledger: Ledger,
-    hidden: list[Path],
-    judge: JudgeModel = None,
-) -> AsyncIterator[Evaluator]:
-    try:
-        async with AsyncExitStack() as held:
-            cluster = await held.enter_async_context(open_cluster(settings.ray)) if settings.ray else None
-            stays_here = kinds.get(dataset.info.kind).episodic  # As its environments do.
-            for_harnesses = cluster.for_harnesses if cluster and not stays_here else open_sandbox
-            sandbox = await held.enter_async_context(for_harnesses(settings.limits, hidden))
-            workshop = Workshop(held, hidden, cluster.for_scorers if cluster else open_sandbox)
-            budget = Budget(ledger, whole_budget(settings))
-            async with (
-                Gateway(models, budget, settings.concurrency, elsewhere=cluster) as gateway,
-                judges_gateway(judge, gateway, settings.concurrency) as for_judge,
-            ):
-                for model in gateway.models.values():
-                    if dataset.info.cost == "usd" and not Price(model).known:
-                        raise InputError(
-                            f"--cost usd needs the price of {model.name}. Set its input and output prices."
-                        )
-                task = dataset.info, dataset.train, dataset.corpus, chat_aliases(models)
-                stage = sandbox, workshop, *task, settings.concurrency, settings.seed
-                yield Evaluator(*stage, gateway, Judge(for_judge, Sources(dataset.corpus)))
-    except OSError as error:
-        raise StoppedError(f"This machine failed: {error}.") from error
 
 
 def new_search(run: Run, dataset: Dataset, evaluator: Evaluator, observer: Observer) -> Search:

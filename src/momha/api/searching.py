@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from momha.api.crew import Crew, ProposerLike, names
+from momha.api.evaluators import open_evaluator
 from momha.api.judges import restored_judge, stored_judge
-from momha.api.machinery import conclude, hand_over, new_search, open_evaluator, reopened, resumable
+from momha.api.machinery import conclude, hand_over, new_search, reopened, resumable
 from momha.api.project import TaskLike, resolve
 from momha.api.proposing_options import FOR_MODEL, model_user, proposer_model, with_fixed_paths
 from momha.api.starting import Start

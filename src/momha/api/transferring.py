@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from momha.api.evaluators import open_evaluator
 from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, judge_name, named_judge, restored_judge, stored_judge
-from momha.api.machinery import open_evaluator
 from momha.api.project import TaskLike
 from momha.api.stopping import repeatable
 from momha.api.transfer_data import Ground, frozen_notes, grounds_of

@@ -4,8 +4,6 @@ import ast
 import json
 import re
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 import momha.kit
 from momha.tasks.kinds.kind import Kind
 from momha.tasks.kinds.recipes import Recipe
@@ -23,6 +21,8 @@ def literal(text: str) -> str:
 
 def render(kind: Kind, recipe: Recipe, info: TaskInfo) -> str:
     """The kind's template extends `base.py.jinja`. Imports are added for the names that it uses."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # Scoring a file does without it.
+
     environment = Environment(
         loader=FileSystemLoader(kind.folders),
         undefined=StrictUndefined,

@@ -1,0 +1,57 @@
+"""Starting and stopping what scores a harness: the sandbox, the gateway and the judge."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from momha.api.judges import JudgeModel, judges_gateway
+from momha.base.errors import InputError, StoppedError
+from momha.cluster.spreading import open_cluster
+from momha.evaluation.grading import Workshop
+from momha.evaluation.runner import Evaluator
+from momha.history.settings import Settings
+from momha.models.budget import Budget, Ledger
+from momha.models.config import Model, chat_aliases
+from momha.models.gateway import Gateway
+from momha.models.prices import Price
+from momha.sandbox.host import open_sandbox
+from momha.search.allowance import whole_budget
+from momha.tasks import kinds
+from momha.tasks.judging.judge import Judge
+from momha.tasks.judging.sources import Sources
+from momha.tasks.task import Dataset
+
+
+@asynccontextmanager
+async def open_evaluator(
+    dataset: Dataset,
+    models: Mapping[str, Model],
+    settings: Settings,
+    ledger: Ledger,
+    hidden: list[Path],
+    judge: JudgeModel = None,
+) -> AsyncIterator[Evaluator]:
+    try:
+        async with AsyncExitStack() as workers, AsyncExitStack() as gateways:
+            cluster = await workers.enter_async_context(open_cluster(settings.ray)) if settings.ray else None
+            stays_here = kinds.get(dataset.info.kind).episodic  # As its environments do.
+            for_harnesses = cluster.for_harnesses if cluster and not stays_here else open_sandbox
+            starting = asyncio.create_task(workers.enter_async_context(for_harnesses(settings.limits, hidden)))
+            try:
+                await asyncio.sleep(0)  # The worker starts on another core, while this one loads the prices.
+                budget = Budget(ledger, whole_budget(settings))
+                gateway = Gateway(models, budget, settings.concurrency, elsewhere=cluster)
+                await gateways.enter_async_context(gateway)
+            finally:
+                sandbox = await starting
+            for_judge = await gateways.enter_async_context(judges_gateway(judge, gateway, settings.concurrency))
+            for model in gateway.models.values():
+                if dataset.info.cost == "usd" and not Price(model).known:
+                    raise InputError(f"--cost usd needs the price of {model.name}. Set its input and output prices.")
+            workshop = Workshop(workers, hidden, cluster.for_scorers if cluster else open_sandbox)
+            task = dataset.info, dataset.train, dataset.corpus, chat_aliases(models)
+            stage = sandbox, workshop, *task, settings.concurrency, settings.seed
+            yield Evaluator(*stage, gateway, Judge(for_judge, Sources(dataset.corpus)))
+    except OSError as error:
+        raise StoppedError(f"This machine failed: {error}.") from error
