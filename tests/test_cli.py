@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from scripted import Fault
-from support import ASK, cli, harness, tickets, write_csv
+from support import ASK, cli, command, harness, tickets, write_csv
 
 
 @pytest.fixture
@@ -122,3 +122,11 @@ def test_text_from_a_harness_stays_text_in_the_terminal(data, on_server):
 def test_help_imports_nothing_heavy():
     check = "import sys, momha.cli; print(sorted({'numpy', 'pydantic', 'rich', 'openai'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_low_limit_on_open_files_does_not_cap_the_concurrency(server, on_server):
+    Path("ask.py").write_text(ASK)
+    line = command("eval", "ask.py", write_csv("rows.csv", tickets(90)), "--split", "all", "--concurrency", 60)
+    limited = ["sh", "-c", 'ulimit -S -n 64; exec "$@"', "sh", *line, *on_server, "--json"]
+    done = subprocess.run(limited, capture_output=True, text=True)
+    assert (done.returncode, json.loads(done.stdout)["failed"], len(server.seen)) == (0, 0, 90)

@@ -164,6 +164,22 @@ def test_examples_share_nothing(evaluate):
     assert [trace.prediction for trace in traces] == [[1, [], [True, True], "kept"]] * 12
 
 
+def test_a_scratch_folder_goes_to_another_example_only_if_it_was_never_used(evaluate):
+    uses = ["", "open('a', 'w')", "open('a', 'w'); os.unlink('a')", "os.mkdir('a')", "", ""]
+    run = f"""
+        found = os.stat(".")
+        exec(use := {uses!r}[int(example["text"]) % {len(uses)}])
+        print("heard", file=self.stream)
+        return {{"prediction": [os.getcwd(), bool(use), found.st_mtime, found.st_size, found.st_nlink]}}
+    """
+    rows = [{"text": str(number), "label": "ok"} for number in range(60)]
+    traces = evaluate(harness(run, HEAD, "self.stream = sys.stdout"), rows, split="all", concurrency=3).traces
+    used = [trace.prediction[0] for trace in traces if trace.prediction[1]]
+    assert len(set(used)) == len(used) == 30 and len({trace.prediction[0] for trace in traces}) < 60
+    assert len({tuple(trace.prediction[2:]) for trace in traces}) == 1
+    assert {trace.printed for trace in traces} == {"heard\n"}
+
+
 def test_nothing_outlives_an_evaluation(evaluate, run_each, workers_folder):
     run_each({"loop": "while True: pass"}, timeout=0.5)
     with pytest.raises(momha.RejectedError, match="started another process"):
@@ -176,4 +192,4 @@ def test_nothing_outlives_an_evaluation(evaluate, run_each, workers_folder):
 @pytest.mark.skipif(os.geteuid() != 0, reason="the tests above already ran as an ordinary user")
 def test_all_of_this_holds_for_an_ordinary_user():
     done = as_ordinary_user(__file__)
-    assert "5 passed, 1 skipped" in done
+    assert "6 passed, 1 skipped" in done

@@ -8,6 +8,7 @@ import pytest
 from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label, opaque_tickets, tickets
 
 import momha
+from momha.history.run import Run
 
 SIZES = {"search_size": 60, "test_size": 12, "train_size": 3}
 
@@ -76,6 +77,14 @@ def test_a_zero_shot_baseline_far_below_plain_code_is_stopped_early_and_still_te
     assert momha.export("run", "first", id=0).search.examples == 10
     assert momha.transfer("run", harnesses="baseline", progress=False).baseline == "0000-baseline"
     assert momha.resume("run", candidates=3, progress=False).candidates == 4
+
+
+@pytest.mark.parametrize(("race", "first"), [(True, "0001-no-model"), (False, "0000-baseline")])
+def test_plain_code_is_charged_nothing_of_a_baseline_that_ran_after_it(optimize, opaque, experiment, race, first):
+    optimize(opaque, candidates=1, search_size=20, proposer="playbook,none", race=race)
+    points = experiment("sealed_search").curve(Run(Path("run")))
+    assert states("run") == [("scored", 20)] * 2
+    assert (points[0]["id"], points[0]["tokens"] == 0) == (first, race)
 
 
 @pytest.mark.parametrize(

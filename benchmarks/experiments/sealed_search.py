@@ -27,10 +27,9 @@ def curve(run):
     All that agents spent is charged with the first candidate that one wrote.
     """
     history, points, examples, tokens, rewards = run.history, [], 0, 0, []
-    baseline, *others = history.candidates
     rounds = run.rounds.all()
     agents, proposing = {each.proposer for each in rounds}, sum(each.spent.tokens for each in rounds if each.spent)
-    for candidate in [*others[:1], baseline, *others[1:]] if baseline.partial else history.candidates:
+    for candidate in history.in_running_order():
         if not candidate.measured:
             continue
         if candidate.proposer in agents:

@@ -18,6 +18,7 @@ from momha.tasks.task import Dataset, Row, TaskInfo
 
 # In place of a proposer's name.
 USER, IMPORTED = "user", "imported"
+SETS_THE_BAR = "sets_the_bar"  # A key of `memo`.
 RANKING = "ranking.json"  # Where only the reward is shown, the order cannot be worked out.
 
 
@@ -121,6 +122,13 @@ class History:
     def measured(self) -> dict[str, Scores]:
         """With the beaten ones' scores on the rows that they ran."""
         return {candidate.id: candidate.measured for candidate in self.candidates if candidate.measured}
+
+    def in_running_order(self) -> list[Candidate]:
+        """As they were entered, except that one which set the bar ran before the baseline."""
+        baseline, second = self.candidates[:1], self.candidates[1:2]
+        if second and (second[0].memo.get(SETS_THE_BAR) or baseline[0].partial):  # Older runs lack the mark.
+            return second + baseline + self.candidates[2:]
+        return self.candidates
 
     def ranking(self) -> list[str]:
         """Scored candidates, the best first."""

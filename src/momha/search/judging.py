@@ -5,7 +5,7 @@ from momha.evaluation.gates import fingerprint
 from momha.evaluation.racing import Lead, Race
 from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import summarise
-from momha.history.candidates import IMPORTED, Candidate, Proposal
+from momha.history.candidates import IMPORTED, SETS_THE_BAR, Candidate, Proposal
 from momha.proposers import NONE
 from momha.proposers.playbook import Playbook
 from momha.search.admission import check_parents
@@ -44,7 +44,7 @@ async def set_the_bar(search: Search, playbook: Playbook) -> None:
     if is_needed_whole or builds_on_it or baseline.status != "unfinished" or not method.race:
         return
     if not others and (bar := playbook.bar(history)):
-        others = [history.add(bar, Playbook.name)]
+        others = [history.add(bar.model_copy(update={"memo": {**bar.memo, SETS_THE_BAR: True}}), Playbook.name)]
     if others and others[0].proposer == Playbook.name:
         await judge(search, others[0])
 

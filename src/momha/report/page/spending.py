@@ -32,7 +32,6 @@ def spend_so_far(history: History, ledger: Ledger) -> tuple[bool, dict[str, floa
     for purpose, spend in ledger.by_purpose.items():
         after[purpose] = total = total + (spend.priced_usd if in_dollars else spend.tokens)
     reached, spent = 0.0, {}
-    baseline, *others = history.candidates
-    for candidate in [*others[:1], baseline, *others[1:]] if baseline.partial else history.candidates:
+    for candidate in history.in_running_order():
         spent[candidate.id] = reached = max(reached, after.get(f"{candidate.id} search", 0))
     return in_dollars, spent
