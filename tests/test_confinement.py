@@ -6,10 +6,11 @@ import signal
 import socket
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import as_ordinary_user, harness, processes_in, tickets, write_csv
+from support import as_ordinary_user, constant, harness, processes_in, tickets, write_csv
 
 import momha
 from momha.sandbox import guard
@@ -180,6 +181,23 @@ def test_a_scratch_folder_goes_to_another_example_only_if_it_was_never_used(eval
     assert {trace.printed for trace in traces} == {"heard\n"}
 
 
+def test_an_example_holds_only_its_own_socket_however_many_files_the_host_has_open(evaluate):
+    run = """
+        def is_open(number):
+            try:
+                return bool(os.fstat(number))
+            except OSError:
+                return False
+
+        return {"prediction": sum(map(is_open, range(3, 2000)))}
+    """
+    evaluate(constant("billing"))  # It raises the limit on open files.
+    with ExitStack() as held:
+        for _ in range(1100):
+            held.enter_context(open(os.devnull))
+        assert {trace.prediction for trace in evaluate(harness(run, HEAD)).traces} == {1}
+
+
 def test_nothing_outlives_an_evaluation(evaluate, run_each, workers_folder):
     run_each({"loop": "while True: pass"}, timeout=0.5)
     with pytest.raises(momha.RejectedError, match="started another process"):
@@ -192,4 +210,4 @@ def test_nothing_outlives_an_evaluation(evaluate, run_each, workers_folder):
 @pytest.mark.skipif(os.geteuid() != 0, reason="the tests above already ran as an ordinary user")
 def test_all_of_this_holds_for_an_ordinary_user():
     done = as_ordinary_user(__file__)
-    assert "6 passed, 1 skipped" in done
+    assert "7 passed, 1 skipped" in done

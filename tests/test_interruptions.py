@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shlex
 import signal
 import subprocess
 import sys
@@ -105,6 +106,31 @@ shutil.copytree("disk/run", "kept", symlinks=True)
     *stops, last = done.stdout.splitlines()
     assert len(stops) > 5 and essence(last.replace("disk/run", "kept")) == wanted
     assert calls <= len(server.seen) <= calls + AT_ONCE * len(stops)
+
+
+@pytest.mark.slow
+def test_a_disk_that_fills_during_a_wave_of_calls_loses_none_of_their_charges(server, opaque):
+    if subprocess.run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    Path("disk").mkdir()
+    Path("own.py").write_text(ASK)
+    options = "--harness", "own.py", "--proposer", "none", "--concurrency", 64, "--out", "disk/run"
+    search = shlex.join(command("optimize", opaque, "--model", "openai/x", "--base-url", server.url, *options))
+
+    def once_the_disk_is_full(seen):
+        Path("asked").touch()
+        wait_until(Path("full").exists)
+        return "billing"
+
+    server.script = once_the_disk_is_full
+    script = f"""
+        mount -t tmpfs -o size=4m none disk
+        (until [ -e asked ]; do sleep 0.05; done; sleep 1; cat /dev/zero > disk/fill; touch full) &
+        {search}; echo $?
+        wc -l < disk/run/ledger.jsonl
+    """
+    done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True, text=True, timeout=60)
+    assert done.stdout.split() == ["3", str(len(server.seen))] and len(server.seen) > 10
 
 
 def test_a_second_command_on_a_run_is_turned_away(search, server):

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label, opaque_tickets, tickets
+from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label, opaque_tickets, right_label, tickets
 
 import momha
 from momha.history.run import Run
@@ -151,6 +151,17 @@ def test_the_cost_and_the_smallest_gain_come_before_the_first_call(server, opaqu
     assert re.search(r"Expected cost: about [\d,]+ tokens \(\$\d+\.\d\d\)", before)
     assert "smallest gain that the test split could show is 16.1 points" in before  # 5 rows of 31.
     assert "already saturates the search split" in after
+
+
+def test_the_outlook_allows_for_long_examples_trials_and_a_baseline_that_is_stopped(optimize, server, capsys):
+    server.script = right_label
+    rows = [{**row, "text": "filler " * 150 + row["text"]} for row in tickets(360)]
+    optimize(rows, search_size=100, test_size=20, trials=2, candidates=1, proposer="playbook,none", progress=True)
+    said = capsys.readouterr().err
+    expected = int(re.search(r"about ([\d,]+) tokens", said)[1].replace(",", ""))
+    assert expected > (200 + 3 * 40) * 4 * len("filler " * 150) / 4
+    assert "could show is 30.0 points" in said  # 6 rows of 20.
+    assert states("run")[0][0] == "beaten" and "already saturates" in said
 
 
 def test_eval_fails_below_a_given_limit(server, opaque):

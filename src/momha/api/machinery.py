@@ -26,7 +26,7 @@ from momha.tasks.task import Dataset
 
 
 def new_search(run: Run, dataset: Dataset, evaluator: Evaluator, observer: Observer) -> Search:
-    allowance = Allowance(evaluator.gateway.budget, run, dataset)
+    allowance = Allowance(evaluator.gateway, run, dataset)
     return Search(run, dataset, evaluator, allowance, Admission(evaluator, run.history, dataset.search), observer)
 
 

@@ -60,7 +60,8 @@ def main() -> None:
         status = _fail(f"This machine failed: {error}.", StoppedError.status)
     else:
         if status == INTERRUPTED:
-            _fail("Interrupted. What was paid for is kept, and `momha resume RUN` carries a search on.", status)
+            again = "Give the command again, or `momha resume RUN` if it has made a run"
+            _fail(f"Interrupted. What was paid for is kept. {again}.", status)
     gc.freeze()  # Or Python looks through every object once more as it ends.
     sys.exit(status)
 

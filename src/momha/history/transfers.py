@@ -84,6 +84,9 @@ class TransferLedger(MemoryLedger):
         self._file = FileLedger(path)
         self.in_all = self._file.spent
 
+    def make_room(self, charges: int) -> None:
+        self._file.make_room(charges)
+
     def record(self, charge: Charge) -> None:
         super().record(charge)
         self._file.record(charge)

@@ -55,6 +55,8 @@ class Ledger(Protocol):
     by_role: dict[str, Spend]
     by_purpose: dict[str, Spend]
 
+    def make_room(self, charges: int) -> None: ...
+
     def record(self, charge: Charge) -> None: ...
 
 
@@ -63,6 +65,9 @@ class MemoryLedger:
         self.spent = Spend()
         self.by_role: dict[str, Spend] = {}
         self.by_purpose: dict[str, Spend] = {}
+
+    def make_room(self, charges: int) -> None:
+        """Raises OSError if this many more might not be kept."""
 
     def record(self, charge: Charge) -> None:
         self.spent.add(charge)
@@ -99,6 +104,7 @@ class Budget:
                 raise BudgetError(f"The {exceeded} budget does not cover the next model call.{why}")
             self._released.clear()
             await self._released.wait()
+        self.ledger.make_room(self._in_flight + 1)
         self._hold(1, tokens, usd)
         try:
             yield

@@ -105,7 +105,7 @@ class Dispatcher:
         async with self._slots:
             try:
                 return await self._with_owner(call, lane, stop)
-            except (StoppedError, InputError) as error:
+            except (StoppedError, InputError, OSError) as error:
                 if not isinstance(error, RefusedError) and not stop.done():  # The others would meet the same.
                     lane.halt(error)
                 raise

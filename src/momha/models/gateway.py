@@ -80,6 +80,12 @@ class Gateway:
     def usd(self, request: Request, reply: Reply) -> float | None:
         return self._prices[self._alias(request)].of(reply)
 
+    def worst_case(self, request: Request) -> tuple[int, float]:
+        """The tokens and dollars that the budget must have room for, before this request is sent."""
+        alias, sent = self._as_sent(request)
+        most = sent.most_input_tokens(), self.models[alias].most_output_tokens(sent.max_tokens or 0)
+        return sum(most), self._prices[alias].most_usd(*most)
+
     async def chat(self, request: Request, caller: Caller) -> Reply:
         reply, met = constraints.tidy(request, await self._fetch(request, caller))
         if met or reply.truncated or reply.filtered:
@@ -121,10 +127,13 @@ class Gateway:
                 return alias
         raise HarnessError("request", f"there is no model {request.model!r}; use one of {list(self._providers)}")
 
-    async def _fetch(self, request: Request, caller: Caller) -> Reply:
+    def _as_sent(self, request: Request) -> tuple[str, Request]:
         alias = self._alias(request)
         cap = max(request.max_tokens or self.models[alias].reply_tokens or 0, constraints.fewest_tokens(request))
-        request = request.model_copy(update={"model": None, "max_tokens": cap})
+        return alias, request.model_copy(update={"model": None, "max_tokens": cap})
+
+    async def _fetch(self, request: Request, caller: Caller) -> Reply:
+        alias, request = self._as_sent(request)
         sample = caller.sample if request.temperature else ""
         key = digest([self._providers[alias].identity, request.as_json(), caller.trial, sample])
         if self._cache and (stored := self._cache.get(key)):

@@ -25,9 +25,11 @@ PACKAGE = Path(momha.kit.__file__).resolve().parent.parent
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom")
 KIT_NEEDS = ("numpy", "rapidfuzz", "json_repair")
 _MOST_SCRATCH_FILES = 1000
+# The socket moves to a low number: a worker closes and watches only those, and the host's may be any.
 _BOOT = (
-    "import importlib, json, sys; sys.path[:] = json.loads(sys.argv[1]);"
-    "importlib.import_module(sys.argv[2]).main(int(sys.argv[3]), json.loads(sys.stdin.readline()))"
+    "import importlib, json, os, sys; sys.path[:] = json.loads(sys.argv[1]);"
+    "given = int(sys.argv[3]); end = os.dup(given); os.close(given);"
+    "importlib.import_module(sys.argv[2]).main(end, json.loads(sys.stdin.readline()))"
 )
 
 

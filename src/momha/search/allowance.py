@@ -2,15 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import add
 
+from momha.base.errors import BudgetError
 from momha.evaluation.records import Scores, Trace
+from momha.history.candidates import Candidate
 from momha.history.run import Run
 from momha.history.settings import Settings
-from momha.models.budget import Budget, Ceiling
+from momha.models.budget import Ceiling, Spend
+from momha.models.gateway import Gateway
 from momha.tasks.task import Dataset
+
+_Cost = tuple[float, float, float]  # Tokens, dollars and seconds.
 
 _MARGIN = 1.25  # Test rows may cost more than search rows did.
 _ROUND_SHARE = 0.75
@@ -22,13 +28,14 @@ def whole_budget(settings: Settings) -> Ceiling:
 
 
 class Allowance:
-    def __init__(self, budget: Budget, run: Run, dataset: Dataset) -> None:
-        self._budget, self._run, self._history = budget, run, run.history
-        self._given = budget.ceiling
+    def __init__(self, gateway: Gateway, run: Run, dataset: Dataset) -> None:
+        self._gateway, self._budget, self._run, self._history = gateway, gateway.budget, run, run.history
+        self._given = gateway.budget.ceiling
         self._test_rows = _MARGIN * len(dataset.test)
         self._search_share = len(dataset.search) / (len(dataset.search) + self._test_rows)
         self._began = time.monotonic()
         self._tokens_evaluated = 0
+        self._largest_calls: dict[str, _Cost] = {}
 
     def count(self, trace: Trace) -> None:
         """Cached or not: the pace of these examples is the estimate for the test's."""
@@ -38,9 +45,23 @@ class Allowance:
         self.open_for_candidate()
         return time.monotonic() > self._budget.ceiling.deadline
 
-    def open_for_candidate(self) -> None:
-        """Keep back enough to test the baseline, and either the present best or this candidate."""
-        self._open(lambda left, for_best: min(left - for_best, left * self._search_share))
+    def open_for_candidate(self, purpose: str = "") -> None:
+        """Keep back enough to test the baseline, and either the present best or this candidate.
+
+        What earlier commands paid for this purpose is part of its share.
+        """
+        self._open(lambda left, for_best: min(left - for_best, left * self._search_share), purpose)
+
+    def require_test_of(self, candidate: Candidate, scores: Scores, traces: list[Trace]) -> None:
+        """Before it becomes the best: its search rows may have come from the cache, and its test rows may not."""
+        baseline, test = self._history.candidates[0], self._test_cost(scores)
+        if candidate is baseline or not any(test) or not self._budget.ledger.spent.calls:  # A replay needs no budget.
+            return
+        self._largest_calls[candidate.id] = largest = self._largest_of(traces)
+        tests, calls = [self._test_cost(baseline.measured), test], [self._largest_call(baseline), largest]
+        has_tokens, has_dollars, _ = self._fits(tests, calls, but_for=f"{baseline.id} test")
+        if not (has_tokens and has_dollars):
+            raise BudgetError(f"The budget does not cover the test of {candidate.id}.")
 
     @contextmanager
     def for_round(self) -> Iterator[None]:
@@ -65,12 +86,14 @@ class Allowance:
         tokens, usd = self._run.record.overshoot
         return replace(self._given, tokens=self._given.tokens + tokens, usd=self._given.usd + usd)
 
-    def _open(self, part: Callable[[float, float], float]) -> None:
+    def _open(self, part: Callable[[float, float], float], purpose: str = "") -> None:
         """`part` gets what is left after the baseline's test, and the cost of the best's."""
-        scores = self._history.measured()
-        baseline = self._test_cost(self._history.candidates[0].measured)
-        best = self._test_cost(scores[self._history.best()] if len(scores) > 1 else None)
-        costs = zip(self._used(), self._totals(), baseline, best, strict=True)
+        history = self._history
+        baseline, best = history.candidates[0], history.find("best") if len(history.measured()) > 1 else None
+        for_call = map(max, self._largest_call(baseline), self._largest_call(best or baseline))
+        firsts = map(add, self._test_cost(baseline.measured), for_call)
+        seconds = self._test_cost(best.measured if best else None)
+        costs = zip(self._used(but_for=purpose), self._totals(), firsts, seconds, strict=True)
         self._budget.ceiling = Ceiling(
             *(used + part(whole - used - first, second) for used, whole, first, second in costs)
         )
@@ -79,21 +102,40 @@ class Allowance:
         """A test that has begun is not cut short for time."""
         self._budget.ceiling = Ceiling(self._whole.tokens, self._whole.usd)
 
-    def covers_test_of(self, *scores: Scores, share_left: float = 1) -> bool:
-        needed = (share_left * sum(axis) for axis in zip(*map(self._test_cost, scores), strict=True))
-        costs = zip(self._used(), needed, self._totals(), strict=True)
-        return all(used + cost <= whole or not cost for used, cost, whole in costs)
+    def covers_test_of(self, *names: str, share_left: float = 1) -> bool:
+        candidates = list(map(self._history.find, names))
+        tests = [self._test_cost(each.measured, share_left) for each in candidates]
+        return all(self._fits(tests, list(map(self._largest_call, candidates))))
 
-    def _used(self) -> tuple[float, float, float]:
-        spent = self._budget.ledger.spent
-        return spent.tokens, spent.priced_usd, time.monotonic()
+    def _fits(self, tests: Sequence[_Cost], calls: Sequence[_Cost], but_for: str = "") -> list[bool]:
+        needed, for_call = map(sum, zip(*tests, strict=True)), map(max, zip(*calls, strict=True))
+        costs = zip(self._used(but_for), needed, for_call, self._totals(), strict=True)
+        return [used + cost + call <= whole or not cost for used, cost, call, whole in costs]
 
-    def _totals(self) -> tuple[float, float, float]:
+    def _used(self, but_for: str = "") -> _Cost:
+        ledger = self._budget.ledger
+        spent, apart = ledger.spent, ledger.by_purpose.get(but_for, Spend())
+        return spent.tokens - apart.tokens, spent.priced_usd - apart.priced_usd, time.monotonic()
+
+    def _totals(self) -> _Cost:
         return self._whole.tokens, self._whole.usd, self._whole.deadline
 
-    def _test_cost(self, scores: Scores | None) -> tuple[float, float, float]:
+    def _test_cost(self, scores: Scores | None, share: float = 1) -> _Cost:
         if scores is None:
             return 0, 0, 0
         seconds_a_token = (time.monotonic() - self._began) / (self._tokens_evaluated or math.inf)
-        tokens = (scores.scoring_tokens or scores.tokens) * self._test_rows
-        return tokens, (scores.scoring_usd or scores.usd or 0) * self._test_rows, tokens * seconds_a_token
+        rows = share * self._test_rows
+        tokens = (scores.scoring_tokens or scores.tokens) * rows
+        return tokens, (scores.scoring_usd or scores.usd or 0) * rows, tokens * seconds_a_token
+
+    def _largest_call(self, candidate: Candidate) -> _Cost:
+        """The last call of a test needs room for its worst case, however little it then costs."""
+        if not (candidate.measured and candidate.measured.model_share):
+            return 0, 0, 0
+        if candidate.id not in self._largest_calls:
+            self._largest_calls[candidate.id] = self._largest_of(self._history.traces(candidate.id).by_row().values())
+        return self._largest_calls[candidate.id]
+
+    def _largest_of(self, traces: Iterable[Trace]) -> _Cost:
+        cases = [(0, 0.0), *(self._gateway.worst_case(call.request) for trace in traces for call in trace.calls)]
+        return max(tokens for tokens, _ in cases), max(usd for _, usd in cases), 0

@@ -46,7 +46,7 @@ async def finish(search: Search, stopped: str) -> Result:
         required = name in (baseline, best)
         share_left = 1 - search.run.test_traces(name).count() / len(rows)
         try:
-            if required or search.allowance.covers_test_of(history.measured()[name], share_left=share_left):
+            if required or search.allowance.covers_test_of(name, share_left=share_left):
                 traces[name], scores = await _test(search, name, later=len(finalists) - position)
                 versus = None if name == baseline else compare(traces[baseline], traces[name], rows, history.info)
                 tested[name] = Tested(**dict(scores), id=name, search=history.measured()[name], versus_baseline=versus)

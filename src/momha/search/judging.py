@@ -70,7 +70,7 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
             await search.admission.check_source(source)
         candidate.fingerprint = fingerprint(source)
         history.save(candidate)
-    search.allowance.open_for_candidate()
+    search.allowance.open_for_candidate(f"{candidate.id} search")
     if (screening := history.rules.method.screening) and not is_baseline and candidate.proposer != IMPORTED:
         await screen(search, candidate, screening)
     search.observer.begin(candidate.id, candidate.hypothesis, len(rows), _examples_later(search))
@@ -86,9 +86,11 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
         raise InputError(f"The baseline fails on every row, so a gain over it would mean nothing: {failure.message}")
     if race.lost_to:
         _stop(search, candidate, traces, scores, *race.lost_to)
-        return
-    history.set_scores(candidate, scores, traces)
-    search.observer.end(scores, history.best() == candidate.id)
+    else:
+        if history.rules.ranking({**history.scores(), candidate.id: scores})[0] == candidate.id:
+            search.allowance.require_test_of(candidate, scores, traces)
+        history.set_scores(candidate, scores, traces)
+        search.observer.end(scores, history.best() == candidate.id)
     if is_baseline and (note := saturation_note(scores)):
         search.observer.say(note)
 

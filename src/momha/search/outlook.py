@@ -3,10 +3,11 @@
 import math
 from statistics import fmean
 
-from momha.evaluation.exact import paired_interval
+from momha.evaluation.exact import TAIL, paired_interval
 from momha.evaluation.records import Scores
 from momha.evaluation.runner import Evaluator
 from momha.history.settings import Settings
+from momha.kit.text import as_text
 from momha.models.calls import Reply, Request
 from momha.sandbox.outcome import Outcome
 from momha.tasks import kinds
@@ -15,9 +16,10 @@ from momha.tasks.task import Dataset
 
 _BYTES_A_TOKEN = 4
 _CHOICE_TOKENS, _REPLY_TOKENS, _JUDGE_TOKENS = 10, 150, 600
-_GROWTH = 2  # Candidates tend to be longer than the baseline.
+_GROWTH, _EXAMPLES = 2, 4  # A candidate tends to be twice the baseline's length, or to add this many train rows.
 _FINALISTS = 3
 _USUAL_DISAGREEMENT, _Z = 0.2, 1.96
+_LEAST_GROUPS = math.ceil(-math.log2(TAIL))  # Groups and trials go to the bootstrap, which is a sign test.
 _SATURATED = 0.97
 
 
@@ -26,19 +28,20 @@ def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset
     calls = [[(call.request, _likely_reply(call.request)) for call in outcome.calls] for outcome in dry_run] or [[]]
     each = fmean(sum(reply.tokens for _, reply in made) for made in calls)
     prices = [evaluator.gateway.usd(*call) for made in calls for call in made]
-    search, test = len(dataset.search), len(dataset.test)
-    rows = search + test + _GROWTH * (settings.candidates * search + _FINALISTS * test * bool(settings.candidates))
     if not each:
         return f"Expected cost: unknown, as the baseline calls no model. The budget is {_budget(settings)}."
+    search, test = len(dataset.search), len(dataset.test)
+    by_candidates = settings.candidates * search + _FINALISTS * test * bool(settings.candidates)
+    rows = search + test + by_candidates * max(_GROWTH, 1 + _EXAMPLES * _example_tokens(dataset) / each)
     dollars = "at an unknown price" if None in prices else f"${rows * sum(filter(None, prices)) / len(calls):,.2f}"
     is_judged = evaluator.judge.gateway is not None
     judged = sum(kinds.get(dataset.info.kind).judged or row.probe in WANTED for row in dataset.search)
-    for_judge = rows / _GROWTH * judged / search * _JUDGE_TOKENS
+    for_judge = (search + test + by_candidates) * judged / search * _JUDGE_TOKENS
     more = [f"about {_rounded(for_judge)} for the judge"] * is_judged
     more += ["the proposer's own"] * bool(set(settings.proposer) - {"playbook", "none"})
     return (
         f"Expected cost: about {_rounded(rows * each)} tokens ({dollars}) for {settings.candidates} candidates and the "
-        f"test{''.join(f', plus {part}' for part in more)}; less with the cache and racing. "
+        f"test{''.join(f', plus {part}' for part in more)}; more with long prompts, less with the cache and racing. "
         f"The budget is {_budget(settings)}."
     )
 
@@ -46,7 +49,8 @@ def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset
 def smallest_gain(dataset: Dataset) -> str:
     own = [row for row in dataset.test if not row.probe] or dataset.test
     size = len({row.group or row.id for row in own})
-    wins = next((wins for wins in range(1, size + 1) if paired_interval(wins, 0, size)[0] > 0), None)
+    least = 1 if size == len(own) else _LEAST_GROUPS
+    wins = next((wins for wins in range(least, size + 1) if paired_interval(wins, 0, size)[0] > 0), None)
     if wins is None:
         return f"The test split is too small to show any gain in {dataset.info.metric}. Give more rows."
     usual = max(wins / size, _Z * math.sqrt(_USUAL_DISAGREEMENT / size))
@@ -64,6 +68,11 @@ def saturation_note(baseline: Scores) -> str | None:
         f"The baseline already saturates the search split, at {baseline.accuracy:.1%}. Only {room} can improve; "
         f"for a gain in {baseline.metric}, add harder rows."
     )
+
+
+def _example_tokens(dataset: Dataset) -> float:
+    sample = dataset.train[:: len(dataset.train) // 200 + 1]
+    return sum(len(as_text(row.example()).encode()) for row in sample) / _BYTES_A_TOKEN / max(len(sample), 1)
 
 
 def _likely_reply(request: Request) -> Reply:

@@ -25,7 +25,7 @@ async def settle(search: Search) -> str | None:
     except BudgetError:
         return f"The near-tie of {', '.join(contenders)} was not settled, for lack of budget."
     winner = max(contenders, key=lambda name: history.rules.weights.rank(pooled[name]))
-    needed = (history.measured()[name] for name in dict.fromkeys([history.candidates[0].id, winner]))
+    needed = dict.fromkeys([history.candidates[0].id, winner])
     if winner != contenders[0] and not search.allowance.covers_test_of(*needed):
         return f"{winner} won a near-tie with the best, but the budget does not cover its test."
     search.run.update(settled=winner)
@@ -63,7 +63,7 @@ def _new_trials(search: Search, contenders: list[str]) -> list[Row]:
 
 
 async def _pooled(search: Search, name: str, rows: list[Row]) -> Scores:
-    search.allowance.open_for_candidate()
+    search.allowance.open_for_candidate(f"{name} settle")
     search.observer.begin(f"settle {name}", "", len(rows), 0)
     more = await search.evaluate(search.run.history.find(name), rows, search.run.settling_traces(name), "settle")
     scores = summarise(search.scored_traces(name) + more, search.dataset.info)

@@ -23,7 +23,7 @@ def keep_only(first: int, last: int) -> None:
     os.closerange(3, first)
     if last > first + 1:
         os.closerange(first + 1, last)
-    os.closerange(last + 1, 1024)
+    os.closerange(last + 1, resources.OPEN_FILES)
 
 
 def enter(scratch: str | bytes) -> None:

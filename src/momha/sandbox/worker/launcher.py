@@ -42,7 +42,6 @@ class _Opened:
 
 
 def main(descriptor: int, settings: dict[str, Any]) -> None:
-    os.set_inheritable(descriptor, False)
     host = socket.socket(fileno=descriptor)
     libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
     complaint, their_complaint = os.pipe()

@@ -3,7 +3,7 @@
 import resource
 
 SCRATCH_BYTES = 64 * 2**20
-_OPEN_FILES = 64
+OPEN_FILES = 64
 
 
 def lowered(limit: int, most: int) -> tuple[int, int]:
@@ -20,4 +20,4 @@ def cap(limit: int, most: int) -> None:
 def cap_files() -> None:
     cap(resource.RLIMIT_CORE, 0)
     cap(resource.RLIMIT_FSIZE, SCRATCH_BYTES)
-    cap(resource.RLIMIT_NOFILE, _OPEN_FILES)
+    cap(resource.RLIMIT_NOFILE, OPEN_FILES)
