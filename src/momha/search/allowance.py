@@ -91,9 +91,8 @@ class Allowance:
         history = self._history
         baseline, best = history.candidates[0], history.find("best") if len(history.measured()) > 1 else None
         for_call = map(max, self._largest_call(baseline), self._largest_call(best or baseline))
-        firsts = map(add, self._test_cost(baseline.measured), for_call)
-        seconds = self._test_cost(best.measured if best else None)
-        costs = zip(self._used(but_for=purpose), self._totals(), firsts, seconds, strict=True)
+        for_best = map(add, self._test_cost(best.measured if best else None), for_call)
+        costs = zip(self._used(purpose), self._totals(), self._test_cost(baseline.measured), for_best, strict=True)
         self._budget.ceiling = Ceiling(
             *(used + part(whole - used - first, second) for used, whole, first, second in costs)
         )
