@@ -139,7 +139,8 @@ def commands(url, size):
         seconds.append(taken)
         show(f"momha eval, {count:,} rows", taken, "s")
         show("  peak memory of all its processes", megabytes, "MB")
-        timed(f"momha eval, {count:,} rows, cached", command(*evaluation))
+        again = [seconds_for(command(*evaluation)) for _ in range(5 if count == size else 1)]
+        show(f"momha eval, {count:,} rows, cached, median of {len(again)}", statistics.median(again), "s")
     show("growth of the time with ten times the rows", seconds[1] / seconds[0], "times")
     three = ["--proposer", "playbook", "--candidates", 3]
     for name, count in (("small", 300), ("large", 100 * size)):

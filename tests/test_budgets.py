@@ -59,3 +59,13 @@ def test_room_is_kept_for_the_reply_cap_of_the_best(search, server):
     others = [asking("w" * length) for length in range(1, 9)]
     result = search(asking("think", cap=4500), *others, max_tokens=35_000, race=False)
     assert (result.best.accuracy, result.best.examples) == (1, 52) and "budget" in result.stopped
+
+
+def test_lost_replies_that_hold_much_of_the_budget_stop_the_run_with_the_test_shut(search, server, monkeypatch):
+    monkeypatch.setattr("momha.models.dispatch._FIRST_WAIT", 0.001)
+    server.script = lambda seen: None if len(server.seen) % 5 == 0 else costly_is_right(seen)
+    with pytest.raises(momha.StoppedError, match="replies were lost"):
+        search(CHEAP, asking("careful", cap=2000), max_tokens=40_000, race=False, concurrency=1)
+    assert '"purpose":"0000-baseline test"' not in Path("run/ledger.jsonl").read_text()
+    server.script = costly_is_right
+    assert resume().best.accuracy == 1

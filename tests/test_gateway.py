@@ -40,6 +40,13 @@ def test_samples_are_distinct_and_repeatable(evaluate, server):
     assert first == second
 
 
+def test_samples_are_distinct_however_the_same_request_is_spelled(evaluate, server):
+    server.script = lambda seen: str(time.monotonic_ns())
+    ways = [{}, {"model": "main"}, {"max_tokens": 2048}]
+    run = f'return {{"prediction": [self.client.chat("same", temperature=1, **way).text for way in {ways}]}}'
+    assert [len(set(trace.prediction)) for trace in evaluate(harness(run)).traces] == [3] * 3
+
+
 def test_an_examples_randomness_depends_on_it_and_the_seed_alone(evaluate):
     source = harness('return {"prediction": [random.random(), numpy.random.rand()]}', "import random, numpy")
 

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -128,6 +129,20 @@ def test_a_bad_row_is_refused_before_any_call(optimize, server, shop, change, me
     with pytest.raises(momha.InputError, match=message):
         optimize(momha.Task(rows, databases=shop.parents[1]))
     assert not server.seen
+
+
+def test_no_run_mixes_scores_from_a_database_before_and_after_a_change(optimize, server, shop):
+    database = shop.rename(shop.with_suffix(".sqlite3"))
+    rows = [{**row, "query": f"{NAMES} WHERE age > -{n}"} for n, row in enumerate(questions(12))]
+    server.script = lambda seen: NAMES
+    optimize(momha.Task(rows, databases=shop.parents[1]), proposer="none")
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("UPDATE people SET name = 'Eve' WHERE id = 1")
+    for go_on in (momha.resume, momha.finish, partial(momha.submit, harness="run/history/0000-baseline")):
+        with pytest.raises(momha.InputError, match="has changed"):
+            go_on("run", progress=False)
+    momha.resume("run", stored_rows=True, progress=False)
+    assert momha.finish("run", progress=False).best.accuracy == 1
 
 
 def test_databases_are_asked_for():

@@ -223,6 +223,16 @@ def test_odd_replies_have_their_traced_outcomes(evaluate, server, model):
         assert reply.model_dump(include=set(expected)) == expected
         assert reply.input_tokens > 0 and reply.output_tokens > 0
     assert (overflow.failure.kind, scored.spent.tokens) == ("context", sum(trace.tokens for trace in traces))
+    assert [note["failed_call"] for note in overflow.notes] == ["context"]
+    assert f"filtered or refused a reply to harness.py on 2 of {len(answers)} rows" in scored.notes[0]
+    assert "are estimated on 5 of" in scored.notes[1]
+
+
+def test_a_key_is_hidden_however_the_server_escapes_it(server, model, monkeypatch):
+    monkeypatch.setenv(f"{model.provider.upper()}_API_KEY", "left/middle+right")
+    server.script = lambda seen: Fault(401, r"left\/middle+right, left/middle\u002Bright, left%2Fmiddle%2bright")
+    (error,), _ = ask_all(model, 1, 1)
+    assert "middle" not in str(error) and str(error).count("[hidden]") == 3
 
 
 def test_a_rejected_parameter_is_traced_in_cached_replies_too(evaluate, server):

@@ -22,7 +22,7 @@ from momha.models.providers import fetch_weights
 from momha.report.progress import Progress
 from momha.sandbox import guard
 from momha.search.context import Observer
-from momha.search.notes import judge_notes, reuse_note
+from momha.search.notes import judge_notes, reply_notes, reuse_note
 from momha.tasks import kinds
 from momha.tasks.task import Dataset, Split
 
@@ -82,6 +82,6 @@ async def _evaluate(
         spent=ledger.spent,
         errors=list(errors)[:_ERRORS_SHOWN],
         notes=[reuse_note(reused)] * bool(reused and split == "test")
-        + [*judge_notes(judged_by, job.models[MAIN].name)],
+        + [*judge_notes(judged_by, job.models[MAIN].name), *reply_notes(name, evaluation.traces)],
         traces=evaluation.traces,
     )

@@ -15,7 +15,7 @@ from momha.base.options import unknown_option
 from momha.base.storage import PathLike
 from momha.base.tasking import run_blocking
 from momha.evaluation.gates import Gates
-from momha.history.fingerprints import check_unchanged
+from momha.history.fingerprints import check_unchanged, fingerprints, of_databases
 from momha.history.folder import check_free
 from momha.history.result import Result, Waiting
 from momha.history.run import Run
@@ -129,6 +129,9 @@ def resume(
                 crew.gateway(search.evaluator.gateway) as for_agent,
             ):
                 opened.update(settings=settings, models=store(models), proposer_model=_stored(model))
+                if stored_rows:  # The databases as they now are, so that `submit` and `finish` go on too.
+                    now = fingerprints(map(Path, of_databases(record.fingerprints, opened.history.info)))
+                    opened.update(fingerprints=record.fingerprints | now)
                 if changes.keys() & {"max_tokens", "max_cost"}:
                     opened.update(overshoot=(0, 0))
                 if settings.candidates > record.settings.candidates or settings.proposer != record.settings.proposer:

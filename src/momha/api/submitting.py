@@ -11,6 +11,7 @@ from momha.base.errors import InputError, RejectedError
 from momha.base.storage import PathLike, read_harness
 from momha.base.tasking import run_blocking
 from momha.history.candidates import Candidate, History, Proposal
+from momha.history.fingerprints import check_unchanged, of_databases
 from momha.history.result import Result
 from momha.history.run import Run
 from momha.models.budget import Spend
@@ -57,7 +58,7 @@ def submit(
         if opened.record.settings.proposer[-1] != NONE:
             command = f"momha resume {shlex.quote(str(opened.path))} --proposer none"
             raise InputError(f"This run takes no submissions. To open it for them: {command}")
-        _need_baseline(opened)
+        _check_ready(opened)
         proposal = read_proposal(name or path.resolve().name, source, opened.shown())
         proposal.hypothesis = hypothesis or proposal.hypothesis
         if parents is not None:
@@ -81,7 +82,7 @@ def submit(
 def finish(run: PathLike, *, progress: bool = True) -> Result:
     """End the search where it stands: test the finalists on the sealed split, and write `<run>/best`."""
     with Run.locked(Path(run)) as opened, Progress(progress) as observer:
-        _need_baseline(opened)
+        _check_ready(opened)
         models = restore(opened.record.models)
 
         async def end() -> Result:
@@ -93,9 +94,10 @@ def finish(run: PathLike, *, progress: bool = True) -> Result:
         return run_blocking(end())
 
 
-def _need_baseline(run: Run) -> None:
+def _check_ready(run: Run) -> None:
     if run.history.candidates[0].status == "unfinished":
         raise InputError(f"The baseline has no score yet. First run: momha resume {shlex.quote(str(run.path))}")
+    check_unchanged(of_databases(run.record.fingerprints, run.history.info))
 
 
 def _judge(run: Run, proposal: Proposal, race: bool, observer: Progress) -> tuple[Candidate, Spend]:

@@ -47,7 +47,7 @@ def host_for(gateway: Gateway, tools: UseTool, purpose: str, seed: int, trial: i
     repeats: Counter[str] = Counter()
 
     async def chat(request: Request) -> Reply:
-        key = request.model_dump_json() if request.temperature else ""
+        key = gateway.identify(request) if request.temperature else ""
         repeats[key] += 1
         return await gateway.chat(request, Caller(purpose, trial=trial, sample=f"{seed}/{repeats[key]}"))
 

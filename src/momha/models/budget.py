@@ -117,6 +117,12 @@ class Budget:
         self._lost_tokens += tokens
         self._lost_usd += usd
 
+    @property
+    def lost_share(self) -> float:
+        """How much of the ceiling is kept back in that way."""
+        lost = (self._lost_tokens, self.ceiling.tokens), (self._lost_usd, self.ceiling.usd)
+        return max(kept / max(most, kept) if kept else 0 for kept, most in lost)
+
     def _hold(self, calls: int, tokens: int, usd: float) -> None:
         self._in_flight += calls
         self._held_tokens += tokens

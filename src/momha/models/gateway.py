@@ -80,6 +80,11 @@ class Gateway:
     def usd(self, request: Request, reply: Reply) -> float | None:
         return self._prices[self._alias(request)].of(reply)
 
+    def identify(self, request: Request) -> str:
+        """The same for requests that differ only in how they name the model or spell out a default."""
+        alias, sent = self._as_sent(request)
+        return digest([self._providers[alias].identity, sent.as_json()])
+
     def worst_case(self, request: Request) -> tuple[int, float]:
         """The tokens and dollars that the budget must have room for, before this request is sent."""
         alias, sent = self._as_sent(request)

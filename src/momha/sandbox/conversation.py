@@ -145,7 +145,8 @@ class Conversation:
     async def _call(self, request: Request) -> Call | HarnessError:
         try:
             return Call(request=request, reply=await self._host.chat(request))
-        except HarnessError as error:
+        except HarnessError as error:  # The harness may catch it, and the trace must still tell.
+            self._outcome.notes.append({"failed_call": error.kind, "request_bytes": request.prompt_bytes()})
             return error
 
     def _capped(self, request: Request) -> Request:

@@ -1,6 +1,6 @@
 """The finish: choose on search scores alone, and only then open the sealed split."""
 
-from momha.base.errors import BudgetError
+from momha.base.errors import BudgetError, StoppedError
 from momha.evaluation.openings import log_opening
 from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import summarise
@@ -8,7 +8,7 @@ from momha.evaluation.statistics import compare
 from momha.history.candidates import History
 from momha.history.result import Result, Tested
 from momha.search.context import Search
-from momha.search.notes import notes_on
+from momha.search.notes import notes_on, reply_notes
 from momha.search.phases import turn_to_tokens
 from momha.search.settling import settle
 
@@ -52,7 +52,8 @@ async def finish(search: Search, stopped: str) -> Result:
                 tested[name] = Tested(**dict(scores), id=name, search=history.measured()[name], versus_baseline=versus)
         except BudgetError as error:
             if required:
-                raise BudgetError(f"{error} The test of {name} is unfinished.") from None
+                owner = StoppedError if search.evaluator.gateway.budget.lost_share else BudgetError
+                raise owner(f"{error} The test of {name} is unfinished.") from None
     comparison = tested[best].versus_baseline
     untested = [name for name in dict.fromkeys([*finalists, *history.frontier()]) if name not in tested]
     result = Result(
@@ -74,7 +75,8 @@ async def finish(search: Search, stopped: str) -> Result:
         judge=(search.run.record.judge_model or {}).get("name"),
         beaten=sum(candidate.status == "beaten" for candidate in history.candidates),
     )
-    result.notes = [*filter(None, [settled]), *notes_on(result, history, untested)]
+    on_replies = [note for name in dict.fromkeys([baseline, best]) for note in reply_notes(name, traces[name])]
+    result.notes = [*filter(None, [settled]), *notes_on(result, history, untested), *on_replies]
     return result
 
 

@@ -9,6 +9,8 @@ from momha.search.context import Search
 from momha.search.judging import enter, judge_waiting, set_the_bar
 from momha.search.phases import half_done, has_stalled, turn_back_if_early, turn_to_tokens
 
+_MOST_LOST = 0.1
+
 
 async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
     """Return why the search ended."""
@@ -42,6 +44,9 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
             else:
                 return chain.why_it_ended()
     except BudgetError as error:
+        lost = search.evaluator.gateway.budget.lost_share
+        if lost > _MOST_LOST and not search.allowance.time_is_up():  # The provider's fault must not end the search.
+            raise StoppedError(str(error)) from None
         if not any((scores := each.measured) and scores.model_share for each in history.candidates[1:]):
             raise BudgetError(f"{error} It is too small for a search and its final test.") from None
-        return "the budget was used up, apart from what the test needs"
+        return "the budget was used up, apart from what the test needs" + " and lost replies may have cost" * bool(lost)

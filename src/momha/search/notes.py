@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from momha.base.text import counted
+from momha.evaluation.records import Trace
 from momha.history.candidates import History
 from momha.history.result import Result
 from momha.models.config import MAIN
@@ -25,6 +26,15 @@ def judge_notes(judge: str | None, model: str) -> Iterator[str]:
         yield agreement()
     elif judge == model:
         yield f"{model} judged its own replies, which may flatter them. `momha judge-check` measures a judge."
+
+
+def reply_notes(whose: str, traces: list[Trace]) -> Iterator[str]:
+    """What the provider did that the figures do not show."""
+    replies = [[call.reply for call in trace.calls] for trace in traces]
+    if filtered := sum(any(reply.filtered for reply in own) for own in replies):
+        yield f"The provider filtered or refused a reply to {whose} on {filtered} of {len(traces)} rows."
+    if estimated := sum(any(reply.usage_estimated for reply in own) for own in replies):
+        yield f"The tokens of {whose} are estimated on {estimated} of {len(traces)} rows, as the server gave no count."
 
 
 def notes_on(result: Result, history: History, untested: list[str]) -> Iterator[str]:

@@ -179,8 +179,19 @@ class Hosted(ABC):
         """Servers echo credentials in their errors, and errors reach traces and logs."""
         text = response.text
         for secret in filter(None, (self.key, *self.headers.values())):
-            text = text.replace(secret.removeprefix("Bearer "), "[hidden]") if len(secret) > 3 else text
+            text = (
+                re.sub(_however_escaped(secret.removeprefix("Bearer ")), "[hidden]", text) if len(secret) > 3 else text
+            )
         return one_line(text, 400)
+
+
+def _however_escaped(secret: str) -> str:
+    """A pattern for it as JSON, JSON within JSON, or a URL may spell it."""
+
+    def forms(char: str) -> str:
+        return rf"(?:\\{{0,3}}{re.escape(char)}|(?i:\\{{1,2}}u{ord(char):04x}|%{ord(char):02x}))"
+
+    return "".join(char if char.isalnum() else forms(char) for char in secret)
 
 
 def _owner(response: Response) -> type[StoppedError]:

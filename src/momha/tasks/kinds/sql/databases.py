@@ -13,7 +13,7 @@ from momha.kit import normalise
 from momha.tasks.kinds.sql.running import MOST_ROWS, Rows, UnreadableError, run_query
 
 NAME_COLUMNS = ("db_id", "database", "db", "db_name", "database_name", "database_id")
-_SUFFIXES = (".sqlite", ".db", ".sqlite3")
+SUFFIXES = (".sqlite", ".db", ".sqlite3")
 _SAMPLED_ROWS, _KEPT_VALUES, _SHOWN_VALUES = 20_000, 2000, 3
 _LONGEST_VALUE, _LONGEST_CELL = 60, 200
 _RESERVED = re.compile(
@@ -42,7 +42,7 @@ def locate(root: Path, name: object) -> Path:
     name = str(name)
     if name.startswith(".") or re.search(r"[/\\]", name):
         raise InputError(f"The database {name!r:.80} must be a plain name, not a path.")
-    files = [name] if name.endswith(_SUFFIXES) else [name + suffix for suffix in _SUFFIXES]
+    files = [name] if name.endswith(SUFFIXES) else [name + suffix for suffix in SUFFIXES]
     for path in (folder / file for folder in (root, root / name) for file in files):
         if os.path.isfile(path):
             return path
