@@ -47,6 +47,13 @@ def test_samples_are_distinct_however_the_same_request_is_spelled(evaluate, serv
     assert [len(set(trace.prediction)) for trace in evaluate(harness(run)).traces] == [3] * 3
 
 
+def test_what_learn_drew_does_not_reach_an_examples_draws(evaluate):
+    run = 'return {"prediction": random.gauss(0, 1)}'
+    sources = (harness(run, "import random", learn) for learn in ("pass", "random.gauss(0, 1)"))
+    plain, after_a_draw = ([trace.prediction for trace in evaluate(source).traces] for source in sources)
+    assert plain == after_a_draw and len(set(plain)) == 3
+
+
 def test_an_examples_randomness_depends_on_it_and_the_seed_alone(evaluate):
     source = harness('return {"prediction": [random.random(), numpy.random.rand()]}', "import random, numpy")
 

@@ -11,19 +11,13 @@ import signal
 import socket
 import struct
 import sys
+from collections.abc import Callable
 
 from momha.sandbox.worker import landlock, libc, resources, seccomp
 from momha.sandbox.worker.harness import LoadedHarness
 
 ORDER_BYTES = 8192
 _DESCRIPTORS = struct.Struct("ii")
-
-
-def keep_only(first: int, last: int) -> None:
-    os.closerange(3, first)
-    if last > first + 1:
-        os.closerange(first + 1, last)
-    os.closerange(last + 1, resources.OPEN_FILES)
 
 
 def enter(scratch: str | bytes) -> None:
@@ -38,6 +32,8 @@ def serve(orders: socket.socket, harness: LoadedHarness, memory: int, last_filte
     parent, memory_limit = os.getpid(), resources.lowered(resource.RLIMIT_AS, memory)
     receive, room = orders.recvmsg, socket.CMSG_LEN(_DESCRIPTORS.size)
     fork, close, unpack = libc.fork, os.close, _DESCRIPTORS.unpack
+    enforce, install, most_files = landlock.enforce, last_filter.install, resources.OPEN_FILES
+    go_to: Callable[[bytes], None] = enter if "tempfile" in sys.modules else os.chdir
     gc.freeze()  # Or a child's first collection copies every page.
     while True:
         scratch, attached, _, _ = receive(ORDER_BYTES, room)
@@ -53,11 +49,12 @@ def serve(orders: socket.socket, harness: LoadedHarness, memory: int, last_filte
     libc.die_with_parent()
     if os.getppid() != parent:
         return
-    landlock.enforce(ruleset)
-    keep_only(talk, talk)
-    enter(scratch)
+    enforce(ruleset, 0)
+    os.closerange(3, talk)
+    os.closerange(talk + 1, most_files)
+    go_to(scratch)
     resource.setrlimit(resource.RLIMIT_AS, memory_limit)
-    last_filter.install()
+    install()
     os.write(talk, b'{"kind": "started", "pid": %d}\n' % os.getpid())
     harness.channel.descriptor = talk
     harness.run()

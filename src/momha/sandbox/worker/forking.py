@@ -10,6 +10,7 @@ import signal
 import socket
 from contextlib import suppress
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 from momha.sandbox.worker import examples, landlock, libc, resources, scratch, seccomp
@@ -75,7 +76,8 @@ def _fork_harness(settings: dict[str, Any], folder: str, talk: int, orders: int)
 
 
 def _harness_process(settings: dict[str, Any], folder: str, talk: int, orders_descriptor: int) -> None:
-    examples.keep_only(*sorted((talk, orders_descriptor)))
+    for below, above in pairwise((2, *sorted((talk, orders_descriptor)), resources.OPEN_FILES)):
+        os.closerange(below + 1, above)
     os.dup2(1, 2)  # stdout is /dev/null; the warm process's stderr is not.
     channel, orders = Channel(talk), socket.socket(fileno=orders_descriptor)
     try:

@@ -19,6 +19,8 @@ _FILE = "harness.py"
 _LONGEST_MESSAGE = 2000
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 150
+# `random.seed` without its checks, for which each example would copy ten pages.
+_seed = super(random.Random, random.seed.__self__).seed  # type: ignore[attr-defined]
 
 
 class InterfaceError(Exception):
@@ -34,17 +36,21 @@ class LoadedHarness:
 
     def learn(self) -> bool:
         sys.stdout = sys.stderr = Printed(self.channel)
-        return self._do(self._learn)
+        job = self.channel.receive()
+        if "numpy" in job["source"]:  # Only then, as it slows every fork.
+            import_module("numpy.random")
+        learned = self._do(self._learn, job)
+        random.seed(0)  # Clears what `gauss` keeps, which `_seed` does not.
+        return learned
 
     def run(self) -> bool:
-        return self._do(self._run)
+        return self._do(self._run, self.channel.receive())
 
-    def _do(self, step: Callable[[dict[str, Any]], object]) -> bool:
+    def _do(self, step: Callable[[dict[str, Any]], object], job: dict[str, Any]) -> bool:
         channel = self.channel
-        job = channel.receive()
-        random.seed(job["seed"])
-        if "numpy" in job.get("source", "") or "numpy.random" in sys.modules:  # Loaded, it slows every fork.
-            import_module("numpy.random").seed(job["seed"])
+        _seed(job["seed"])
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed(job["seed"])
         try:
             channel.send("done", result=step(job))
         except BaseException as error:  # noqa: BLE001 - sys.exit() and the like are the harness's failures too

@@ -26,7 +26,8 @@ _FILE_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15}
 _FILE_RIGHTS_SINCE_5 = 16
 _ALL_TCP = _ALL_SCOPES = 0b11
 
-_add_rule, _restrict_self = prepare("syscall", _ADD_RULE), prepare("syscall", _RESTRICT_SELF)
+_add_rule = prepare("syscall", _ADD_RULE)
+enforce = prepare("syscall", _RESTRICT_SELF)  # Takes a rule set, and 0 for its flags.
 
 
 class Rules:
@@ -77,12 +78,8 @@ def usable(readable: Iterable[str], writable: Iterable[str]) -> list[tuple[str, 
     return [(path, READ) for path in readable] + [(path, WRITE) for path in writable]
 
 
-def enforce(ruleset: int) -> None:
-    _restrict_self(ruleset, 0)
-
-
 def restrict(rules: Iterable[tuple[str, int]], network: bool = False) -> None:
     """Allow only these rights beneath these paths. A second call can only narrow the first."""
     ruleset = Rules((), network).ruleset(rules)
-    enforce(ruleset)
+    enforce(ruleset, 0)
     os.close(ruleset)

@@ -2,13 +2,10 @@
 
 import ctypes
 import errno
-import fcntl
-import mmap
 import os
 import signal
 import socket
 import struct
-import termios
 from collections.abc import Iterable
 
 from momha.sandbox.worker import libc
@@ -25,15 +22,17 @@ _PLAIN_FORK = 0x01200000 | signal.SIGCHLD  # With CLONE_CHILD_SETTID and CLONE_C
 
 # Before version 3, Landlock lets a read-only open empty a file.
 _OPEN_MODES = (os.O_RDONLY, os.O_WRONLY, os.O_RDWR, os.O_WRONLY | os.O_TRUNC, os.O_RDWR | os.O_TRUNC)
-_FCNTL = ("F_GETFD", "F_SETFD", "F_GETFL", "F_DUPFD", "F_DUPFD_CLOEXEC", "F_GETLK")  # No F_SETOWN: it signals.
+# As numbers, the same on both kinds of processor: each module that names them would slow every fork.
+_MAP_SHARED, _FIONCLEX, _FIOCLEX = 1, 0x5450, 0x5451
+_FCNTL = {"F_DUPFD": 0, "F_GETFD": 1, "F_SETFD": 2, "F_GETFL": 3, "F_GETLK": 5, "F_DUPFD_CLOEXEC": 1030}
 
 # For each call: which argument, which of its bits, and the values that they may have.
 _ARGUMENTS: dict[str, tuple[int, int, Iterable[int]]] = {
     "open": (1, os.O_ACCMODE | os.O_TRUNC, _OPEN_MODES),
     "openat": (2, os.O_ACCMODE | os.O_TRUNC, _OPEN_MODES),
-    "mmap": (3, mmap.MAP_SHARED, (0,)),  # Shared memory would connect the examples.
-    "ioctl": (1, _WHOLE, (termios.FIOCLEX, termios.FIONCLEX)),
-    "fcntl": (1, _WHOLE, [getattr(fcntl, name) for name in _FCNTL]),
+    "mmap": (3, _MAP_SHARED, (0,)),  # Shared memory would connect the examples.
+    "ioctl": (1, _WHOLE, (_FIOCLEX, _FIONCLEX)),
+    "fcntl": (1, _WHOLE, _FCNTL.values()),  # No F_SETOWN: it signals.
     "prlimit64": (0, _WHOLE, (0,)),
     "prctl": (0, _WHOLE, (libc.PR_SET_PDEATHSIG, libc.PR_SET_SECCOMP)),
     "clone": (0, _WHOLE, (_PLAIN_FORK, signal.SIGCHLD)),
@@ -73,10 +72,7 @@ class Filter:
         steps.append(_step(_RETURN, otherwise))
         self._code = ctypes.create_string_buffer(b"".join(steps))
         program = struct.pack("HP", len(steps), ctypes.addressof(self._code))
-        self._install = libc.prepare("prctl", libc.PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
-
-    def install(self) -> None:
-        self._install()
+        self.install = libc.prepare("prctl", libc.PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
 
 
 def allow_list() -> Filter:
