@@ -72,7 +72,11 @@ class Filter:
         steps.append(_step(_RETURN, otherwise))
         self._code = ctypes.create_string_buffer(b"".join(steps))
         program = struct.pack("HP", len(steps), ctypes.addressof(self._code))
-        self.install = libc.prepare("prctl", libc.PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
+        self._install = libc.prepare("prctl", libc.PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
+
+    def install(self) -> None:
+        """A method, so that the code which the kernel is about to read stays alive."""
+        self._install()
 
 
 def allow_list() -> Filter:
