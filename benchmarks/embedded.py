@@ -37,9 +37,9 @@ def choice_task(arguments):
 
 def writing_task(arguments):
     """Worked answers to GSM8K's questions."""
-    problems = read_jsonl(arguments.data_dir / "gsm8k" / "train.jsonl")[:200]
-    examples = [{"question": row["question"], "answer": row["answer"].rpartition("#### ")[2]} for row in problems]
     rows = arguments.rows or 24
+    problems = read_jsonl(arguments.data_dir / "gsm8k" / "train.jsonl")[: max(200, 4 * rows)]
+    examples = [{"question": row["question"], "answer": row["answer"].rpartition("#### ")[2]} for row in problems]
     sizes = {"search_size": rows, "test_size": rows, "candidates": arguments.candidates or 1}
     return examples, [row["question"] for row in examples], {"kind": "math", "target": "answer", **sizes}
 
