@@ -1,6 +1,7 @@
 """When requests reach the embedded model, and what each must read. No model runs here."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,3 +83,15 @@ def test_every_request_gets_a_slot_of_its_own(requests, cancelled):
 def test_a_slot_holds_any_request_that_the_context_does(tokens, context):
     layout = Layout.holding(tokens, context)
     assert min(tokens, context) <= layout.tokens <= context and layout.slots * layout.tokens <= 2 * context
+
+
+def test_replies_are_written_in_neighbouring_slots_though_others_hold_a_little_more_of_their_prompts():
+    slots = Slots(MOST_SLOTS)
+
+    async def places(prompts):
+        async with AsyncExitStack() as held:
+            return [(await held.enter_async_context(slots.turn(each, False))).slot for each in prompts]
+
+    earlier = [prompt(0, 5, number) for number in range(MOST_SLOTS)]
+    assert asyncio.run(places(earlier)) == list(range(MOST_SLOTS))
+    assert asyncio.run(places([earlier[7], earlier[0], earlier[15]])) == [7, 6, 5]

@@ -64,16 +64,23 @@ class Slots:
         turn.saves = False
         self._admit()
 
+    def _beside_the_running(self) -> list[int]:
+        """The server batches only neighbouring slots, and a reply written apart costs more than most prefixes."""
+        busy = {turn.slot for turn in self._running}
+        neighbours = {slot: len(busy & {slot - 1, slot + 1}) for slot in sorted(self._idle)}
+        most = max(neighbours.values())
+        return [slot for slot, count in neighbours.items() if count == most]
+
     def _admit(self) -> None:
         for turn in self._waiting[:_CONSIDERED]:
             if not self._idle or any(turn.alone or other.alone for other in self._running):
                 return
-            # The server batches only neighbouring slots, so a tie goes to the lowest.
-            slot = max(sorted(self._idle), key=lambda each: shared_length(turn.prompt, self._idle[each]))
+            places = self._beside_the_running()
+            slot = max(places, key=lambda each: shared_length(turn.prompt, self._idle[each]))
             known = shared_length(turn.prompt, self._idle[slot])
             name, on_shelf = self.shelf.closest(turn.prompt)
             if loads := on_shelf - known >= _WORTH_LOADING:
-                known, slot = on_shelf, min(self._idle)
+                known, slot = on_shelf, places[0]
             being_read = (other.prompt for other in self._running if other.saves)
             if any(shared_length(turn.prompt, prompt) - known >= _WORTH_LOADING for prompt in being_read):
                 continue
