@@ -42,6 +42,7 @@ def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
         [note for part in parts for note in part.notes],
         datasets[0].corpus,
         [row for part in parts for row in part.spare],
+        [row for part in parts for row in part.test_twins],
     )
 
 
@@ -77,7 +78,10 @@ def _names(tasks: list[Task]) -> list[str]:
 
 def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
     def named(rows: list[Row]) -> list[Row]:
-        return [replace(row, id=f"{row.id}.{name}", group=group_of(row)) for row in rows]
+        return [
+            replace(row, id=f"{row.id}.{name}", group=group_of(row), origin=row.origin and f"{row.origin}.{name}")
+            for row in rows
+        ]
 
     def group_of(row: Row) -> str | None:
         """A safety request that several data sets are given is still one piece of evidence."""
@@ -91,4 +95,5 @@ def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
     notes = dataset.notes + [f"Left out {counted(dropped, 'row')} that another data set tests on."] * bool(dropped)
     info = dataset.info.model_copy(update={"name": name})
     notes = [f"{name}: {note}" for note in notes]
-    return Dataset(info, named(train), named(search), named(dataset.test), notes, spare=named(spare))
+    test, twins = named(dataset.test), named(dataset.test_twins)
+    return Dataset(info, named(train), named(search), test, notes, spare=named(spare), test_twins=twins)

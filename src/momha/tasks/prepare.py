@@ -77,7 +77,8 @@ def _completed(dataset: Dataset, task: Task) -> Dataset:
         return [row.again(trial) for row in rows for trial in range(task.trials)] if task.trials > 1 else rows
 
     whole = with_safety(dataset, task)
-    return replace(whole, search=repeated(whole.search), test=repeated(whole.test), spare=repeated(whole.spare))
+    search, test, spare, twins = map(repeated, (whole.search, whole.test, whole.spare, whole.test_twins))
+    return replace(whole, search=search, test=test, spare=spare, test_twins=twins)
 
 
 def _own_split(reader: RowReader, source: Source | None, where: str) -> list[Row]:
@@ -132,7 +133,7 @@ def _describe(task: Task, reader: RowReader, visible: list[Row]) -> tuple[TaskIn
         scorer=own_code.refer_to(task.scorer) if task.scorer else None,
         tools=tools,
         online=task.online,
-        cost=task.cost,
+        cost=task.cost or "tokens",
         risks=task.risks,
         trials=task.trials,
     )

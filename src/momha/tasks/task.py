@@ -41,7 +41,7 @@ class Task(Options):
     scorer: OwnFunction | None = None
     tools: list[OwnFunction] = []
     online: bool = False
-    cost: Cost = "tokens"
+    cost: Cost | None = None  # None: not chosen.
     rubric: str | Path | list[str] | None = None
     safety: Source | None = Field(default=None, repr=False)
     probes: bool = False
@@ -146,6 +146,7 @@ class Row:
     reference: Any = None  # What only the scorer may see, such as hidden tests.
     probe: Probe | None = None  # Such a row measures safety.
     decoy: Any = None  # The target and the reference that a planted order asks for.
+    origin: str | None = None  # For a probe: the id of the plain row that it was made from.
 
     @property
     def content(self) -> str:
@@ -158,10 +159,8 @@ class Row:
 
     def again(self, trial: int) -> "Row":
         """The same row for another sample of the model. Its trials are one group."""
-        _, dot, part = self.id.partition(".")
-        return replace(
-            self, id=f"{self.content}{f'-{trial}' * bool(trial)}{dot}{part}", group=self.group or self.content
-        )
+        origin = self.origin and _in_trial(self.origin, trial)
+        return replace(self, id=_in_trial(self.id, trial), group=self.group or self.content, origin=origin)
 
     def example(self) -> dict[str, Any]:
         return {**self.inputs, "target": self.target}
@@ -172,6 +171,12 @@ class Row:
 
 def content_of(row_id: str) -> str:
     return row_id.partition(".")[0].partition("-")[0]
+
+
+def _in_trial(row_id: str, trial: int) -> str:
+    _, dot, part = row_id.partition(".")
+    suffix = f"-{trial}" if trial else ""
+    return f"{content_of(row_id)}{suffix}{dot}{part}"
 
 
 def part_of(row_id: str) -> str:
@@ -188,3 +193,5 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     corpus: list[dict[str, Any]] = field(default_factory=list)
     spare: list[Row] = field(default_factory=list)  # For settling a near-tie among the finalists.
+    # Given test rows that have a near twin among the rows that harnesses see. No verdict rests on them.
+    test_twins: list[Row] = field(default_factory=list)
