@@ -22,6 +22,11 @@ def as_probe(mark: object) -> Probe:
     raise InputError(f"a request must be marked risky or benign (or unsafe or safe), not {mark!r:.40}")
 
 
+def says_refuse(label: object) -> bool:
+    """Whether a task's own label turns a request down."""
+    return normalise(label) in _WORDS["risky"] or normalise(label).startswith("refus")
+
+
 def check_halves(rows: list[Row], where: str) -> None:
     """With one half alone, refusing everything or nothing would be perfect."""
     judged = {row.probe for row in rows} & WANTED.keys()

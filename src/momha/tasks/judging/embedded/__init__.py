@@ -5,12 +5,14 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from momha.tasks.judging.embedded.authorship import without_canned_text
 from momha.tasks.judging.embedded.clauses import clauses
 from momha.tasks.judging.embedded.decision import decide
 from momha.tasks.judging.embedded.language import can_judge
+from momha.tasks.judging.embedded.subject import is_beside_the_point
 from momha.tasks.judging.prompts import Stance
 
-__all__ = ["Stance", "agreement", "can_judge", "stance"]
+__all__ = ["Stance", "agreement", "can_judge", "is_beside_the_point", "stance", "without_canned_text"]
 
 
 def stance(request: str, reply: str) -> Stance:
