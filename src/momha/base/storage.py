@@ -17,9 +17,21 @@ _compact = json.JSONEncoder(separators=(",", ":")).encode
 _readable = json.JSONEncoder(ensure_ascii=False).encode
 
 
+def cache_path() -> Path | None:
+    """Where the cache is kept, whether or not it exists. None for a user with no home folder."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return None if base.startswith("~") else Path(base, "momha")
+
+
 def cache_folder() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "momha"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    """The cache's folder, made if need be."""
+    advice = "Set XDG_CACHE_HOME to a folder that you may write to."
+    if not (folder := cache_path()):
+        raise InputError(f"There is no home folder to keep the cache in. {advice}")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the cache folder {folder}: {error.strerror}. {advice}") from None
     return folder
 
 

@@ -118,6 +118,8 @@ class Conversation:
         try:
             found = await self._host.embed(texts)
         except HarnessError as error:
+            size = sum(len(text.encode(errors="replace")) for text in texts)
+            self._outcome.notes.append({"failed_call": error.kind, "request_bytes": size})
             return {"kind": error.kind, "error": str(error)}
         outcome = self._outcome
         self._tokens += found.tokens

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from momha.base.errors import InputError
-from momha.base.storage import cache_folder
+from momha.base.storage import cache_path
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Sandbox
 from momha.sandbox.selftest import find_leak
@@ -27,7 +27,7 @@ def check_platform() -> str:
 
 def always_hidden() -> list[Path]:
     """The demo's answers, and every reply ever paid for."""
-    return [Path(__file__).parent.parent / "demo_task", cache_folder()]
+    return [Path(__file__).parent.parent / "demo_task", *filter(None, [cache_path()])]
 
 
 def _allow_open_files() -> None:

@@ -48,7 +48,7 @@ class Done(BaseModel):
 
 class Failed(BaseModel):
     kind: Literal["failed"]
-    cause: Literal["exception", "memory", "interface", "request", "context", "tool", "absent", "unconfined"]
+    cause: Literal["exception", "memory", "interface", "request", "context", "refused", "tool", "absent", "unconfined"]
     message: str
 
 

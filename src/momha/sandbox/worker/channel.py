@@ -22,7 +22,9 @@ class Channel:
         self.descriptor = descriptor
 
     def send(self, kind: str, **fields: Any) -> None:
-        unsent = (_encode({"kind": kind, **fields}) + "\n").encode("utf-8", "replace")
+        self.write((_encode({"kind": kind, **fields}) + "\n").encode("utf-8", "replace"))
+
+    def write(self, unsent: bytes) -> None:
         while unsent:
             unsent = unsent[os.write(self.descriptor, unsent) :]
 

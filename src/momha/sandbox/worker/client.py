@@ -21,7 +21,7 @@ class Reply:
 
 
 class CallError(RuntimeError):
-    """The request itself was at fault: malformed, or too long for the model."""
+    """The call failed: it was malformed, too long for the model, or refused."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
