@@ -1,5 +1,6 @@
-"""`momha.evaluate`: score one harness file."""
+"""`momha.evaluate`: score one harness file, or an export as it ships."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 from uuid import uuid4
@@ -7,15 +8,21 @@ from uuid import uuid4
 from pydantic import Field
 
 from momha.api.evaluators import open_evaluator
+from momha.api.export_jobs import ExportJob, export_job, is_export
 from momha.api.judges import JudgeModel, judge_name
 from momha.api.project import Job, TaskLike, resolve
 from momha.base.errors import InputError
 from momha.base.storage import PathLike, read_harness
 from momha.base.tasking import run_blocking
+from momha.base.text import counted
+from momha.deploy.as_shipped import AsShipped
+from momha.deploy.engine import is_mostly_failed
+from momha.deploy.verdicts import WithVerdict
 from momha.evaluation.gates import Gates
+from momha.evaluation.objectives import Requirements
 from momha.evaluation.openings import log_opening
 from momha.evaluation.records import Scores, Trace
-from momha.evaluation.scoring import summarise
+from momha.evaluation.scoring import accuracy_axis, summarise
 from momha.models.budget import MemoryLedger, Spend
 from momha.models.config import MAIN
 from momha.models.providers import fetch_weights
@@ -24,64 +31,125 @@ from momha.sandbox import guard
 from momha.search.context import Observer
 from momha.search.notes import judge_notes, reply_notes, reuse_note
 from momha.tasks import kinds
-from momha.tasks.task import Dataset, Split
+from momha.tasks.task import Dataset, Split, TaskInfo
 
 _ERRORS_SHOWN = 3
+_OTHER_MISSES = {
+    "answers": "It fails on most rows.",
+    "new_rows": "No row is new to the export, so no limit can be shown to hold. Give rows that it has not seen.",
+}
 
 
-class Evaluated(Scores):
+class Evaluated(WithVerdict, Scores):
     split: str
     spent: Spend
     errors: list[str]  # The first few different failures.
     notes: list[str]
-    misses: list[str]  # The given limits that it does not meet, such as `min_accuracy`.
+    misses: list[str]  # Why it does not pass: limits such as `min_accuracy`, or `answers`, or `new_rows`.
+    new_rows: Scores | None = None  # For an export: on the distinct rows that did not shape it. Limits hold here too.
     traces: list[Trace] = Field(exclude=True, repr=False)
 
     def in_words(self) -> str:
-        lines = [f"{self.examples} rows ({self.split}): {super().in_words()}", *(f"Failure: {e}" for e in self.errors)]
+        lines = [f"{self.examples} rows ({self.split}): {super().in_words()}"]
+        if self.new_rows and self.new_rows.examples < self.examples:
+            lines.append(f"{self.new_rows.examples} new rows: {self.new_rows.in_words()}")
+        lines += [f"Failure: {error}" for error in self.errors]
         lines += [f"  {name}: {share:.1%}" for name, share in self.by_field.items()]
-        lines += [f"It misses --{limit.replace('_', '-')}." for limit in self.misses]
-        return "\n".join([*lines, *self.notes, f"Spent: {self.spent.in_words()}."])
+        lines += [_OTHER_MISSES.get(miss, f"It misses --{miss.replace('_', '-')}.") for miss in self.misses]
+        return "\n".join(filter(None, [*lines, *self.notes, self.verdict_note, f"Spent: {self.spent.in_words()}."]))
 
 
 def evaluate(
-    harness: PathLike, task: TaskLike, *, split: Split = "search", progress: bool = True, **options: Any
+    harness: PathLike, task: TaskLike, *, split: Split | None = None, progress: bool = True, **options: Any
 ) -> Evaluated:
-    """Score a harness file on one split. `all` means every row, learning from none."""
-    if split not in get_args(Split):
+    """Score a harness file, by default on the search split; or an export as it ships, by default on `all` rows.
+
+    A file learns from the task's train split, or with `all` from no row. For an export, or with a limit such as
+    `min_accuracy`, no reply of an earlier command is replayed.
+    """
+    if split is not None and split not in get_args(Split):
         raise InputError(f"Unknown split {split!r}. Known: {', '.join(get_args(Split))}.")
-    job, path = resolve(task, options), Path(harness)
-    source = read_harness(path)
-    dataset = job.dataset(whole=split == "all")
-    guard.check(source, kinds.get(dataset.info.kind).guard)
+    path, export = Path(harness), None
+    if is_export(path):
+        export = export_job(path, task, split := split or "all", options)
+        job, dataset, source = export.job, export.dataset, export.bundle.program.source
+    else:
+        job, source, split = resolve(task, options), read_harness(path), split or "search"
+        dataset = job.dataset(whole=split == "all")
+        if split == "search":
+            dataset = replace(dataset, test=dataset.search)
+        guard.check(source, kinds.get(dataset.info.kind).guard)
     fetch_weights(job.models.values())
     judge = job.judge(dataset)
     with Progress(progress) as observer:
-        return run_blocking(_evaluate(source, path.name, job, dataset, split, judge, observer))
+        evaluated = run_blocking(_evaluate(source, path.name, job, dataset, split, judge, export, observer))
+    if path.name == "harness.py" and is_export(path.parent):
+        evaluated.notes.append(f"This scored the source alone. To score the export, name its folder: {path.parent}")
+    return evaluated
 
 
 async def _evaluate(
-    source: str, name: str, job: Job, dataset: Dataset, split: Split, judge: JudgeModel, observer: Observer
+    source: str,
+    name: str,
+    job: Job,
+    dataset: Dataset,
+    split: Split,
+    judge: JudgeModel,
+    export: ExportJob | None,
+    observer: Observer,
 ) -> Evaluated:
-    rows = dataset.search if split == "search" else dataset.test
+    rows, ledger, required = dataset.test, MemoryLedger(), job.settings.required
+    is_gate = export is not None or _has_limit(required)
     for note in dataset.notes:
         observer.say(note)
-    ledger = MemoryLedger()
     async with open_evaluator(dataset, job.models, job.settings, ledger, job.files(), judge) as evaluator:
-        await Gates(evaluator, rows).check_own(source)
+        if export:
+            evaluator = replace(evaluator, sandbox=AsShipped(evaluator.sandbox, export.bundle))
+        else:
+            await Gates(evaluator, rows).check_own(source)
         # Logged first: rows that an interrupted command scored have been seen too.
         reused = 0 if split == "search" else log_opening(uuid4().hex, rows)
         observer.begin(name, "", len(rows), 0)
         evaluation = await evaluator.evaluate(source, rows, split, lambda trace: observer.advance(trace, ledger.spent))
-    scores, judged_by = summarise(evaluation.traces, dataset.info), judge_name(judge)
-    errors = dict.fromkeys(trace.failure.message for trace in evaluation.traces if trace.failure)
-    return Evaluated(
+    traces = evaluation.traces
+    scores = summarise(traces, dataset.info)
+    notes = [reuse_note(reused)] if reused and split == "test" else []
+    evaluated = Evaluated(
         **dict(scores),
-        misses=list(job.settings.required.shortfalls(scores, scores)),
+        misses=_misses(scores, required) if is_gate else [],
         split=split,
         spent=ledger.spent,
-        errors=list(errors)[:_ERRORS_SHOWN],
-        notes=[reuse_note(reused)] * bool(reused and split == "test")
-        + [*judge_notes(judged_by, job.models[MAIN].name), *reply_notes(name, evaluation.traces)],
-        traces=evaluation.traces,
+        errors=list(dict.fromkeys(trace.failure.message for trace in traces if trace.failure))[:_ERRORS_SHOWN],
+        notes=[*notes, *judge_notes(judge_name(judge), job.models[MAIN].name), *reply_notes(name, traces)],
+        traces=traces,
     )
+    return _with_new_rows(evaluated, export, dataset.info) if export else evaluated
+
+
+def _has_limit(required: Requirements) -> bool:
+    return any(limit is not None for limit in (required.min_accuracy, required.min_safety, required.max_example_tokens))
+
+
+def _misses(scores: Scores, required: Requirements) -> list[str]:
+    """A row that fails costs few tokens, so failures could otherwise pass a limit on those."""
+    missed = list(required.shortfalls(scores, scores))
+    return [*missed, "answers"] if is_mostly_failed(scores.failed, scores.examples) else missed
+
+
+def _with_new_rows(evaluated: Evaluated, export: ExportJob, info: TaskInfo) -> Evaluated:
+    """Score the rows that are new to the export by themselves, so that neither memory nor repeats can pass a gate."""
+    required, notes = export.job.settings.required, [*export.notes, *evaluated.notes]
+    traces = list({trace.row: trace for trace in reversed(evaluated.traces) if trace.row not in export.seen}.values())
+    new_rows = summarise(traces, info) if traces and accuracy_axis(traces, info).places else None
+    if new_rows:
+        missed = _misses(new_rows, required)
+    else:
+        missed = ["new_rows"] if _has_limit(required) else []
+    if others := evaluated.examples - (new_rows.examples if new_rows else 0):
+        notes.append(
+            f"Not new: {counted(others, 'row')} that the export learned from or was chosen on, near twins of its train "
+            "rows, and repeats. A limit must hold both on all rows and on the new ones."
+        )
+    misses = list(dict.fromkeys([*evaluated.misses, *missed]))
+    changes = {"new_rows": new_rows, "misses": misses, "notes": notes, **export.bundle.manifest.verdict_fields()}
+    return evaluated.model_copy(update=changes)

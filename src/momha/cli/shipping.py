@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 import momha
 from momha.base.errors import InputError, MomhaError
@@ -14,7 +14,11 @@ from momha.cli.groups import BUDGET, ENDPOINT, PRICES, takes
 from momha.cli.output import INTERRUPTED, print_answer
 
 Shipped = Annotated[str, Argument(metavar="DIR", help="An export, or a run's best folder.")]
-_LOADING = {**ENDPOINT, **PRICES, "tools": o.Tools, "databases": o.Databases}
+_Confined = Annotated[
+    bool | None,
+    Option("--confined/--unconfined", help="Unconfined, the harness runs with your rights.", show_default=False),
+]
+_LOADING = {**ENDPOINT, **PRICES, "tools": o.Tools, "databases": o.Databases, "confined": _Confined}
 
 
 class _InterruptedError(MomhaError):
@@ -38,7 +42,10 @@ def export(
     ] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write one candidate as a folder to ship. It is chosen on search scores alone."""
+    """Write one candidate as a folder to ship. It is chosen on search scores alone.
+
+    One that tested worse than the baseline on accuracy or safety needs --id.
+    """
     print_answer(momha.export(**o.for_library(context.params)), as_json)
 
 
@@ -55,16 +62,26 @@ def predict(
     as_json: o.Json = False,
     **_: Any,
 ) -> None:
-    """Write a file again with a prediction column. After a stop, the same command carries on."""
+    """Write a file again with a prediction column. After a stop, the same command carries on.
+
+    The exit status is 1 if most rows fail.
+    """
+    from momha.deploy.predicting import NoAnswerError
+
     named = [each.partition("=") for each in inputs or ()]
     if not all(name and column for name, _, column in named):
         raise InputError("--input takes NAME=COL: the harness's input, and the file's column that holds it.")
     options = o.for_library(context.params)
     options["inputs"] = {name: column for name, _, column in named}
     try:
-        print_answer(momha.predict(**options), as_json)
+        predicted = momha.predict(**options)
+    except NoAnswerError as error:
+        predicted = error.predicted
     except KeyboardInterrupt:
         raise _InterruptedError("Interrupted. What was paid for is kept, and the same command carries on.") from None
+    print_answer(predicted, as_json)
+    if predicted.mostly_failed:
+        raise Exit(1)
 
 
 @takes(_LOADING)
@@ -77,6 +94,9 @@ def serve(
         o.Text, o.text("--token-env", "NAME", "The variable that holds the token. Default: MOMHA_SERVE_TOKEN.")
     ] = None,
     max_request_kb: Annotated[o.Count, o.text("--max-request-kb", "N", "The largest request. Default: 1024.")] = None,
+    idle_timeout: Annotated[
+        o.Amount, o.text("--idle-timeout", "S", "Close a connection that is idle or slow for so long. Default: 20.")
+    ] = None,
     concurrency: Annotated[o.Count, o.text("--concurrency", "N", "Examples and calls at once. Default: 64.")] = None,
     max_tokens: Annotated[o.Count, o.text("--max-tokens", "N", "Budget in paid tokens. Default: none.")] = None,
     max_cost: o.MaxCost = None,

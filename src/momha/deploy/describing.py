@@ -1,9 +1,10 @@
 """An export's README."""
 
+import re
 from pathlib import Path
 
 from momha.base.text import one_line, plain
-from momha.deploy.bundle import Manifest
+from momha.deploy.bundle import SEARCHED, Manifest
 from momha.deploy.contents import KEPT, Bundle
 from momha.deploy.supplying import tools_used
 
@@ -13,7 +14,8 @@ _FILES = {
     "corpus.jsonl": "**your documents**",
     "learn_calls.jsonl": "the model calls of `learn`, replayed at load; they may quote train rows",
     KEPT: "the embeddings and tool results of `learn`, replayed too",
-    "manifest.json": "task, model, scores and versions",
+    SEARCHED: "hashes of the rows on which it was chosen, so that `momha eval` can tell new rows",
+    "manifest.json": "task, model, scores, verdict and versions",
     "requirements.txt": "what to install",
     "runtime": "the parts of momha that it runs on",
 }
@@ -25,13 +27,15 @@ def readme(bundle: Bundle[Manifest], folder: Path, package: str | None) -> str:
     models = ", ".join(_code(model["name"]) for model in manifest.models.values())
     tested = _code(manifest.scores.in_words()) if manifest.scores else "not tested"
     files = "\n".join(f"| `{name}` | {holds} |" for name, holds in _FILES.items() if (folder / name).exists())
-    return f"""# {manifest.id}
+    return f"""# {_code(manifest.id)}
 
 A harness for the task {_code(manifest.task.name)} on {models}, exported by momha {manifest.momha}.
 {manifest.notice}
 
 - Search split, on which it was chosen: {_code(manifest.search.in_words())}
 - Test split: {tested}
+
+**{manifest.verdict_note}**
 
 {_standalone_use(bundle, package) if package else _use(bundle)}
 
@@ -51,9 +55,13 @@ def _example(bundle: Bundle[Manifest]) -> str:
 
 
 def _supplied(bundle: Bundle[Manifest]) -> str:
-    own = [tool.name for tool in tools_used(bundle) if tool.reference]
-    databases = ', databases="PATH"' * ("databases" in bundle.manifest.task.resources)
-    return f", tools=[{', '.join(own)}]" * bool(own) + databases
+    """The keywords that loading needs. People run this code, so a stored name must not be able to add to it."""
+    keywords = ""
+    if own := [re.sub(r"\W", "_", tool.name) for tool in tools_used(bundle) if tool.reference]:
+        keywords += f", tools=[{', '.join(own)}]"
+    if "databases" in bundle.manifest.task.resources:
+        keywords += ', databases="PATH"'
+    return keywords
 
 
 def _use(bundle: Bundle[Manifest]) -> str:

@@ -18,6 +18,7 @@ from momha.tasks.task import TaskInfo
 
 OpenSandbox = Callable[[Limits], AbstractAsyncContextManager[Sandbox]]
 FILTERED = Failure(kind="filtered", message="The provider's content filter withheld the reply.")
+REFUSED = "refused"  # The kind of failure for which the provider is to blame, as when a quota has run out.
 _ATTEMPTS = 2
 
 
@@ -83,9 +84,8 @@ class Engine:
         raise StoppedError("The harness's process keeps being killed. Is the machine short of memory?")
 
     def _as_reported(self, outcome: Outcome) -> Outcome:
-        if _was_filtered(outcome):  # What a harness makes of that, such as its fallback label, is no answer.
-            outcome.failure = FILTERED
-        elif failure := outcome.failure:  # It goes to a server's clients, and into files that are passed on.
+        fail_if_unanswered(outcome)
+        if failure := outcome.failure:  # It goes to a server's clients, and into files that are passed on.
             for model in self._gateway.models.values():
                 failure.message = failure.message.replace(f" at {model.base_url}", "")
         return outcome
@@ -118,10 +118,19 @@ class Engine:
                 await self._worker.result().held.aclose()
 
 
-def _was_filtered(outcome: Outcome) -> bool:
-    """Not if the harness went on to get another reply, and made a prediction of it."""
+def is_mostly_failed(failed: int, rows: int) -> bool:
+    return 2 * failed > rows
+
+
+def fail_if_unanswered(outcome: Outcome) -> None:
+    """Fail an example whose reply was withheld or refused: what a harness makes of that, such as a fallback label, is
+    no answer. Not if the harness got another reply, and made a prediction of it.
+    """
     filtered = [call.reply.filtered for call in outcome.calls]
-    return any(filtered) and (filtered[-1] or (outcome.result or {}).get("prediction") in (None, ""))
+    if any(filtered) and (filtered[-1] or (outcome.result or {}).get("prediction") in (None, "")):
+        outcome.failure = FILTERED.model_copy()
+    elif not (outcome.failure or outcome.calls) and any(note.get("failed_call") == REFUSED for note in outcome.notes):
+        outcome.failure = Failure(kind=REFUSED, message="The provider refused the request.")
 
 
 def result_of(outcome: Outcome) -> dict[str, Any]:

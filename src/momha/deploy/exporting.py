@@ -5,23 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from momha.base.errors import InputError
 from momha.base.storage import PathLike, write_text, writing
 from momha.base.tasking import run_blocking
 from momha.deploy import vendoring
-from momha.deploy.bundle import bundles_of, write_bundle
+from momha.deploy.bundle import bundles_of, refusal_of_worse, searched_in, verdict_of, write_bundle
 from momha.deploy.choosing import choose
 from momha.deploy.describing import readme
 from momha.deploy.vectors import lacks_vectors, with_vectors
+from momha.deploy.verdicts import WithVerdict, worse_on
 from momha.evaluation.records import Scores
 from momha.history.result import Tested
 from momha.history.run import Run
 from momha.models.budget import MemoryLedger, Spend
 
 
-class Exported(BaseModel):
+class Exported(WithVerdict):
     folder: str
     id: str
     standalone: bool
@@ -34,7 +33,8 @@ class Exported(BaseModel):
     def in_words(self) -> str:
         test = self.test.in_words() if self.test else "not tested"
         done = f"Exported {self.id} to {self.folder}."
-        return "\n".join([done, f"  search: {self.search.in_words()}", f"  test: {test}", *self.notes])
+        scores = [f"  search: {self.search.in_words()}", f"  test: {test}"]
+        return "\n".join([done, *scores, self.verdict_note, *self.notes])
 
 
 def export(
@@ -51,6 +51,7 @@ def export(
 ) -> Exported:
     """Write the best candidate, the best within these limits, or `id`, into a new folder.
 
+    One that tested worse than the baseline on accuracy or safety is written only if `id` names it.
     `max_tokens` may be paid for embeddings of `learn` that the call cache has lost.
     """
     source, target, ledger = Run(Path(run)), Path(folder), MemoryLedger()
@@ -63,14 +64,19 @@ def export(
     }
     limits = {name: value for name, value in given.items() if value is not None}
     chosen, notes = choose(source.history, None if id is None else str(id), limits)
-    bundles = bundles_of(source, chosen, tested := _tested(source, chosen))
+    tested = _tested(source, chosen)
+    if tested and worse_on(verdict_of(tested)) and id in (None, "best"):
+        raise refusal_of_worse(tested)
+    if source.result() and not source.current_result():
+        notes.append("The run has gone on since its last finish. `momha finish` tests its best of today.")
+    bundles, searched = bundles_of(source, chosen, tested), searched_in(source)
     for bundle in bundles.values() if standalone else ():
         vendoring.check_possible(bundle)
     with _drafting(target) as draft:
         for name, bundle in bundles.items():
             if lacks_vectors(bundle):
                 bundle = run_blocking(with_vectors(bundle, ledger, max_tokens))
-            write_bundle(draft / name, bundle)
+            write_bundle(draft / name, bundle, searched)
             if standalone:
                 vendoring.write_runtime(draft / name, bundle)
             package = (target / name).resolve().name if standalone else None
@@ -92,6 +98,7 @@ def export(
         test=tested,
         spent=ledger.spent,
         notes=notes,
+        **manifest.verdict_fields(),
     )
 
 

@@ -1,11 +1,13 @@
 """The rows that `predict` has answered so far, kept beside its output until that is written."""
 
-import fcntl
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+from filelock import lock_descriptor
 
 from momha.base.errors import InputError
 from momha.base.storage import check_format, writing
@@ -55,15 +57,16 @@ def open_journal(out: Path, depends_on: dict[str, str]) -> Iterator[Journal]:
         out.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("a+b")
     with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another momha command is writing {out}.") from None
+        with suppress(OSError):  # Some file systems have no locks.
+            if not lock_descriptor(file.fileno(), blocking=False):
+                raise InputError(f"Another momha command is writing {out}.")
         journal = Journal(path, file, depends_on)
         try:
             yield journal
             journal.results = {}
         finally:
             if not journal.results:
+                if sys.platform == "win32":  # It cannot delete an open file.
+                    file.close()
                 with suppress(OSError):
                     path.unlink()

@@ -1,10 +1,13 @@
 """`momha.load`: running a shipped harness, confined as it was when it was scored."""
 
 import asyncio
+from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from momha.base.errors import InputError
 from momha.base.storage import PathLike
 from momha.deploy.bundle import Manifest, read_bundle
 from momha.deploy.contents import Bundle
@@ -14,10 +17,10 @@ from momha.deploy.supplying import supply
 from momha.deploy.unconfined import in_this_process
 from momha.history.settings import Settings
 from momha.models.budget import BUDGET_OPTIONS, Budget, Ceiling, MemoryLedger
-from momha.models.config import restore
+from momha.models.config import Model, restore
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
-from momha.sandbox.host import open_sandbox
+from momha.sandbox.host import check_platform, open_sandbox
 from momha.search.allowance import whole_budget
 from momha.tasks.task import OwnFunction
 
@@ -51,13 +54,34 @@ def engine_for(
     concurrency: int = 16,
     **settings: Any,
 ) -> Engine:
+    if confined:
+        _check_confinement()
     budgets = {name: value for name in BUDGET_OPTIONS if (value := settings.pop(name, None)) is not None}
     checked = Settings(concurrency=concurrency, **budgets)
     task, models = supply(bundle, tools, databases), restore(bundle.manifest.models, **settings)
+    note_other_models(bundle.manifest, models)
     fetch_weights(models.values())
     budget = Budget(MemoryLedger(), _ceiling(checked) if budgets else Ceiling())
     gateway = partial(Gateway, models, budget, checked.concurrency, cached=cached, shipped=True)
     return Engine(bundle, task, gateway, open_sandbox if confined else in_this_process, checked.concurrency)
+
+
+def note_other_models(manifest: Manifest, models: Mapping[str, Model]) -> None:
+    """The verdict holds only for the models that were tested."""
+    for alias, stored in manifest.models.items():
+        if alias in models and models[alias].name != stored["name"]:
+            manifest.void_verdict(f"it was scored on {stored['name']}, and now runs on {models[alias].name}")
+
+
+def _check_confinement() -> None:
+    try:
+        check_platform()
+        import_module("resource")
+    except (InputError, ImportError):
+        raise InputError(
+            "momha cannot confine a harness on this system. Read its harness.py, and then run it with your own rights: "
+            "give --unconfined, or confined=False in Python. Or use Linux, as WSL 2 and Docker provide."
+        ) from None
 
 
 def _ceiling(settings: Settings) -> Ceiling:

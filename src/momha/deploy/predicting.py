@@ -9,18 +9,17 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
-from momha.base.errors import BudgetError, InputError, StoppedError
+from momha.base.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.base.storage import PathLike, digest
 from momha.base.tasking import gather, run_blocking
 from momha.base.text import counted
 from momha.deploy import tables
 from momha.deploy.bundle import read_bundle
-from momha.deploy.engine import Engine, result_of
+from momha.deploy.engine import Engine, is_mostly_failed, result_of
 from momha.deploy.journal import Journal, open_journal
 from momha.deploy.loading import engine_for
 from momha.deploy.supplying import inputs_of
+from momha.deploy.verdicts import WithVerdict
 from momha.history.settings import Settings
 from momha.kit import normalise
 from momha.models.budget import Spend
@@ -33,10 +32,11 @@ _SECONDS_BETWEEN_LINES = 10
 _ERRORS_SHOWN = 3
 
 
-class Predicted(BaseModel):
+class Predicted(WithVerdict):
     out: str
     rows: int
     failed: int
+    mostly_failed: bool  # Over half of the rows that have an input. The exit status is then 1.
     resumed: int  # The rows that an earlier command had answered.
     column: str
     error_column: str | None
@@ -49,7 +49,15 @@ class Predicted(BaseModel):
         if self.failed:
             lines.append(f"{counted(self.failed, 'row')} failed; the column {self.error_column} says why.")
         lines += [f"Failure: {error}" for error in self.errors]
-        return "\n".join([*lines, *self.notes, f"Spent: {self.spent.in_words()}."])
+        return "\n".join([*lines, *self.notes, self.verdict_note, f"Spent: {self.spent.in_words()}."])
+
+
+class NoAnswerError(HarnessError):
+    """Every row failed. The output is written all the same, with each row's error."""
+
+    def __init__(self, predicted: Predicted) -> None:
+        super().__init__("unanswered", f"No row got an answer. {predicted.in_words()}")
+        self.predicted = predicted
 
 
 def predict(
@@ -65,6 +73,7 @@ def predict(
     """Answer every row of `file`. After a stop, the same call carries on.
 
     `inputs` names the column for an input of another name. The other keywords are those of `load`.
+    If every row fails, the output says why, and `HarnessError` is raised.
     """
     source, target = Path(file), Path(out)
     _check_target(on_disk(source), target, overwrite)
@@ -91,23 +100,29 @@ def predict(
         results = [journal.results[at] for at in range(len(rows))]
         errors = [result["error"] for result in results if "error" in result]
         taken = set(map(normalise, columns.names(records)))
-        added = {name: _free_name(name, taken) for name in ["prediction", *["error"] * bool(errors)]}
+        added = {name: _free_name(name, taken) for name in (["prediction", "error"] if errors else ["prediction"])}
         for record, result in zip(records, results, strict=True):
             record.update({column: result.get(name) for name, column in added.items()})
         _check_target(on_disk(source), target, overwrite)
         notes = tables.write(target, tables.Output(records, list(added.values()), read))
     notes += [f"The file had a column {name}, which is kept." for name, column in added.items() if column != name]
-    return Predicted(
+    tried = [result for row, result in zip(rows, results, strict=True) if not isinstance(row, InputError)]
+    predicted = Predicted(
         out=str(out),
         rows=len(rows),
         failed=len(errors),
+        mostly_failed=is_mostly_failed(sum("error" in result for result in tried), len(tried)),
         resumed=resumed,
         column=added["prediction"],
         error_column=added.get("error"),
         errors=list(dict.fromkeys(errors))[:_ERRORS_SHOWN],
         spent=engine.spent,
         notes=notes,
+        **bundle.manifest.verdict_fields(),
     )
+    if predicted.failed == predicted.rows:
+        raise NoAnswerError(predicted)
+    return predicted
 
 
 def _check_target(source: Path, target: Path, overwrite: bool) -> None:

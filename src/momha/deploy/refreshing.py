@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from momha.base.errors import InputError
-from momha.base.storage import PathLike
+from momha.base.storage import PathLike, write_json
 from momha.base.text import counted
 from momha.deploy.bundle import read_bundle, write_learning
 from momha.deploy.loading import start
@@ -37,6 +37,11 @@ def refresh(folder: PathLike, corpus: PathLike | list[str | dict[str, Any]], **s
     )
     program = replace(bundle.program, config=bundle.program.config | {"corpus": documents})
     with start(replace(bundle, program=program), **settings) as harness:
-        bundle.manifest.task.documents, bundle.manifest.corpus_refreshed = len(documents), True
-        write_learning(path, bundle.manifest, harness.learning, documents)
+        manifest = bundle.manifest
+        manifest.task.documents, manifest.corpus_refreshed = len(documents), True
+        manifest.void_verdict("it has changed since it was scored")
+        for draft in path.glob(".*.part"):  # In a folder from someone else, it may be a link to any file.
+            draft.unlink()
+        write_learning(path, harness.learning, documents)
+        write_json(path / "manifest.json", manifest.model_dump())
         return Refreshed(folder=str(folder), documents=len(documents), spent=harness.spent, notes=notes)

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import socket
 import time
 from typing import Any
 
@@ -20,15 +22,15 @@ from momha.sandbox.outcome import Outcome
 
 _MOST_WAITING = 2048  # Examples, in all requests together.
 _LARGEST_BATCH = 1000
-_READ_SECONDS = 60
 _TOO_LONG = ("context", "tokens")
 _LOG = logging.getLogger("momha.serve")
 
 
 class Routes:
-    def __init__(self, engine: Engine, model: str, token: str, max_bytes: int) -> None:
-        self._engine, self._token, self._max_bytes = engine, token, max_bytes
+    def __init__(self, engine: Engine, model: str, token: str, max_bytes: int, idle_seconds: float) -> None:
+        self._engine, self._token, self._max_bytes, self._idle_seconds = engine, token, max_bytes, idle_seconds
         self._model = {"id": model, "object": "model", "created": int(time.time()), "owned_by": "momha"}
+        self._model |= engine.bundle.manifest.verdict_fields()
         self._name, self._waiting = model, 0
 
     def application(self) -> web.Application:
@@ -42,6 +44,7 @@ class Routes:
 
     @web.middleware
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        _drop_if_unread(request, self._idle_seconds)
         try:
             admit(request.headers, self._token, is_public=request.path == "/health")
             return await handler(request)
@@ -114,7 +117,7 @@ class Routes:
         if (request.content_length or 0) > self._max_bytes:
             raise too_large
         try:
-            async with asyncio.timeout(_READ_SECONDS):
+            async with asyncio.timeout(self._idle_seconds):
                 return from_json(await request.read(), allow_inf_nan=False)
         except web.HTTPRequestEntityTooLarge:
             raise too_large from None
@@ -122,6 +125,13 @@ class Routes:
             raise RefusalError(408, "request_timeout", "The request's body did not arrive.") from None
         except (ValueError, web.RequestPayloadError) as error:
             raise InputError(f"The request's body is not JSON: {error}.") from None
+
+
+def _drop_if_unread(request: web.Request, seconds: float) -> None:
+    """Have Linux close the connection of a client that stops reading its answers."""
+    if request.transport and hasattr(socket, "TCP_USER_TIMEOUT"):
+        connection = request.transport.get_extra_info("socket")
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, math.ceil(1000 * seconds))
 
 
 def _with_usage(outcome: Outcome) -> dict[str, Any]:

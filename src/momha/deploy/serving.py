@@ -1,5 +1,6 @@
 """`momha.serve`: a shipped harness behind an OpenAI-compatible endpoint and a plain JSON one."""
 
+import sys
 import threading
 from contextlib import AsyncExitStack
 from functools import partial
@@ -7,17 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import web
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 from momha.base.errors import InputError
 from momha.base.options import Options
 from momha.base.storage import PathLike
+from momha.base.text import plain
 from momha.deploy.access import token_for
 from momha.deploy.bundle import read_bundle
 from momha.deploy.engine import Engine
 from momha.deploy.loading import engine_for
 from momha.deploy.resident import Resident
 from momha.deploy.routes import Routes
+from momha.deploy.verdicts import WithVerdict
 
 _BACKLOG = 1024
 _SECONDS_TO_FINISH = 20
@@ -27,17 +30,19 @@ class _Listening(Options):
     host: str
     port: int = Field(ge=0, lt=2**16)
     max_request_kb: PositiveInt
+    idle_timeout: float = Field(gt=0, le=86_400)
 
 
-class Address(BaseModel):
+class Address(WithVerdict):
     url: str
     model: str
     needs_token: bool
 
     def in_words(self) -> str:
+        token = ", with a token" if self.needs_token else ""
         return (
-            f"Serving {self.model} at {self.url}{', with a token' * self.needs_token}. Ctrl-C stops it.\n"
-            f"  OpenAI base URL: {self.url}/v1\n  Plain JSON: POST {self.url}/predict"
+            f"Serving {self.model} at {self.url}{token}. Ctrl-C stops it.\n"
+            f"  OpenAI base URL: {self.url}/v1\n  Plain JSON: POST {self.url}/predict\n{self.verdict_note}"
         )
 
 
@@ -48,19 +53,23 @@ def serve(
     port: int = 8000,
     token_env: str | None = None,
     max_request_kb: int = 1024,
+    idle_timeout: float = 20,
     concurrency: int = 64,
     wait: bool = True,
     **settings: Any,
 ) -> "Server":
     """Serve until interrupted; or with `wait=False`, until the server that is returned is closed.
 
-    Port 0 takes a free one. The other keywords are those of `load`.
+    Port 0 takes a free one. A client has `idle_timeout` seconds for a request's head, and as many for its body.
+    The other keywords are those of `load`.
     """
-    listening = _Listening(host="127.0.0.1" if host == "localhost" else host, port=port, max_request_kb=max_request_kb)
+    host = "127.0.0.1" if host == "localhost" else host
+    listening = _Listening(host=host, port=port, max_request_kb=max_request_kb, idle_timeout=idle_timeout)
     token = token_for(listening.host, token_env)
     bundle = read_bundle(Path(folder))
     server = Server(engine_for(bundle, False, concurrency=concurrency, **settings), listening, token)
     if wait:
+        print(plain(server.address.in_words()), file=sys.stderr)
         server.wait()
     return server
 
@@ -73,7 +82,8 @@ class Server(Resident):
 
     def wait(self) -> None:
         with self:
-            self._closed.wait()
+            while not self._closed.wait(1):  # On Windows, Ctrl-C cannot end a wait that has no time-out.
+                pass
 
     def close(self) -> None:
         """Requests under way are answered first."""
@@ -83,12 +93,13 @@ class Server(Resident):
 
 async def _listen(engine: Engine, listening: _Listening, token: str, held: AsyncExitStack) -> Address:
     await held.enter_async_context(engine)
-    routes = Routes(engine, engine.task.name, token, listening.max_request_kb * 1024)
+    routes = Routes(engine, engine.task.name, token, listening.max_request_kb * 1024, listening.idle_timeout)
     runner = web.AppRunner(
         routes.application(),
         access_log=None,
         auto_decompress=False,
         handler_cancellation=True,  # Nothing more is paid for a client that has left.
+        keepalive_timeout=listening.idle_timeout,  # Until a whole head has come, however it trickles.
         shutdown_timeout=_SECONDS_TO_FINISH,
     )
     await runner.setup()
@@ -101,4 +112,4 @@ async def _listen(engine: Engine, listening: _Listening, token: str, held: Async
         ) from None
     host, port, *_ = runner.addresses[0]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    return Address(url=url, model=engine.task.name, needs_token=bool(token))
+    return Address(url=url, model=engine.task.name, needs_token=bool(token), **engine.bundle.manifest.verdict_fields())

@@ -1,6 +1,7 @@
 """A loaded harness, for blocking and for async code."""
 
 import asyncio
+import warnings
 from collections.abc import Iterable
 from typing import Any, Generic, Self
 
@@ -10,6 +11,7 @@ from momha.deploy.contents import Described
 from momha.deploy.engine import Engine, result_of
 from momha.deploy.resident import Resident
 from momha.deploy.supplying import Example, inputs_of
+from momha.deploy.verdicts import worse_on
 from momha.models.budget import Spend
 from momha.sandbox.outcome import Outcome
 
@@ -19,6 +21,9 @@ class ShippedHarness(Resident, Generic[Described]):
 
     def __init__(self, manifest: Described, engine: Engine) -> None:
         self.manifest, self._engine = manifest, engine
+        self.verdict, self.verdict_note = manifest.verdict, manifest.verdict_note
+        if worse_on(self.verdict):
+            warnings.warn(f"This harness tested worse than its baseline. {self.verdict_note}", stacklevel=4)
         self._open(lambda held: held.enter_async_context(engine))
 
     @property

@@ -11,6 +11,7 @@ from momha.base.errors import InputError
 from momha.deploy.contents import Essentials, read_contents
 from momha.deploy.engine import Engine
 from momha.deploy.own_client import OwnModel
+from momha.deploy.renaming import renamed
 from momha.deploy.shipped import ShippedHarness
 from momha.deploy.supplying import supply
 from momha.deploy.unconfined import in_this_process
@@ -19,13 +20,6 @@ from momha.models.config import EMBED
 from momha.models.endpoints import ENDPOINT
 from momha.models.gateway import Gateway
 from momha.tasks.task import OwnFunction
-
-
-def renamed(source: str, package: str) -> str:
-    """With its imports of momha led to `package`."""
-    source = re.sub(r"^([ \t]*from +)momha\b(?=[\w.]* +import\b)", rf"\g<1>{package}", source, flags=re.M)
-    source = re.sub(r"^([ \t]*import +)momha\b(?=[\w.]* +as\b)", rf"\g<1>{package}", source, flags=re.M)
-    return re.sub(r"^([ \t]*import +)momha\b([\w.]*)", rf"\g<1>{package}\2, {package} as momha", source, flags=re.M)
 
 
 def load(

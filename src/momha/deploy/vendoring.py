@@ -10,9 +10,11 @@ from momha.base.errors import InputError
 from momha.base.storage import digest, read_text, write_text
 from momha.deploy.contents import Bundle, Essentials
 from momha.deploy.own_client import SDKS
-from momha.deploy.standalone import embeds, renamed
+from momha.deploy.renaming import renamed
+from momha.deploy.standalone import embeds
 from momha.deploy.supplying import tools_used
 from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED
+from momha.tasks import kinds
 
 _SOURCES = Path(__file__).parent.parent.parent
 _IMPORTED_ON_USE = {"genai_prices", "numpy"}
@@ -49,7 +51,7 @@ def load(client, *, clients=None, tools=None, concurrency=16):
     """`client` is an openai.OpenAI, openai.AzureOpenAI or anthropic.Anthropic.
 
     `clients` has another one for any of the manifest's models, by alias. `tools` are your own, if it uses any.
-    The harness has `run`, `run_many`, `arun`, `arun_many` and `close`.
+    The harness has `run`, `run_many`, `arun`, `arun_many` and `close`, and its `verdict` and `verdict_note`.
     """
     return import_module(f"{{_RUNTIME}}.deploy.standalone").load(_HERE, client, clients or {{}}, tools, concurrency)
 '''
@@ -65,7 +67,8 @@ def check_possible(bundle: Bundle[Essentials]) -> None:
 
 def write_runtime(folder: Path, bundle: Bundle[Essentials]) -> None:
     kit = [f"momha.kit.{path.stem}" for path in (_SOURCES / "momha/kit").glob("[!_]*.py")]
-    sources = _with_imports(["momha.deploy.standalone", f"momha.tasks.kinds.{bundle.manifest.task.kind}", *kit])
+    kind = type(kinds.get(bundle.manifest.task.kind)).__module__
+    sources = _with_imports(["momha.deploy.standalone", kind, *kit])
     package = f"_momha_{digest(sorted(sources.items()))[:12]}"
     for module, source in sources.items():
         path = folder / "runtime" / _file(module).relative_to(_SOURCES / "momha")
