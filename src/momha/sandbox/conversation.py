@@ -20,7 +20,7 @@ Watch = Callable[[], None]  # Raises HarnessError if the process uses too much o
 
 _TICK = 0.25
 _IDLE_ASK_BYTES = 64
-_REPLY_FIELDS = {"text", "truncated", "confidence", "tool_calls"}
+_REPLY_FIELDS = {"text", "truncated", "confidence", "tool_calls", "output_tokens"}
 # Real text has fewer bytes a token than this, so a prompt refused by it was surely over the limit.
 _MOST_BYTES_A_TOKEN = 8
 

@@ -18,6 +18,7 @@ class Reply:
     truncated: bool
     confidence: float | None
     tool_calls: list[dict[str, Any]]
+    output_tokens: int = 0
 
 
 class CallError(RuntimeError):
