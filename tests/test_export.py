@@ -65,7 +65,7 @@ def test_an_export_is_chosen_on_search_scores_and_outlives_its_run(model, server
     assert "sk-never" not in text and str(tmp_path) not in text and "rows of your data" in text
     server.seen.clear()
     with momha.load(moved) as shipped:
-        assert server.seen == [] and shipped.manifest.format == 3 and "numpy" in shipped.manifest.versions
+        assert server.seen == [] and shipped.manifest.format == 4 and "numpy" in shipped.manifest.versions
         assert shipped.run_many([trace["inputs"] for trace in tested]) == [trace["result"] for trace in tested] != []
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from momha.api.project import MODEL_OPTIONS, Job, TaskLike, resolve
+from momha.api.project import _MODEL_OPTIONS, Job, TaskLike, resolve
 from momha.base.errors import InputError
 from momha.deploy.bundle import Manifest, read_bundle, read_searched
 from momha.deploy.contents import Bundle
@@ -56,7 +56,9 @@ def export_job(folder: Path, task: TaskLike, split: Split, options: Mapping[str,
 
     dataset = job.dataset(whole=split == "all")
     rows = _as_taken(dataset.search if split == "search" else dataset.test, dataset.info, shipped)
-    info = dataset.info if kinds.get(shipped.kind).episodic else dataset.info.model_copy(update={"tools": shipped.tools})
+    info = (
+        dataset.info if kinds.get(shipped.kind).episodic else dataset.info.model_copy(update={"tools": shipped.tools})
+    )
     # Whoever asks for the search split knows that the export was chosen on it.
     searched = set() if split == "search" else read_searched(folder)
     notes = [_model_note(alias, model, manifest) for alias, model in models.items()]
@@ -68,7 +70,7 @@ def export_job(folder: Path, task: TaskLike, split: Split, options: Mapping[str,
 
 def _models(manifest: Manifest, given: Mapping[str, Any]) -> dict[str, Model]:
     """Another main model of the same provider goes to the same server, without the first one's prices and settings."""
-    changes = as_settings(given.get("model", {})) | {name: given[name] for name in MODEL_OPTIONS if name in given}
+    changes = as_settings(given.get("model", {})) | {name: given[name] for name in _MODEL_OPTIONS if name in given}
     main = manifest.models[MAIN]
     if (name := changes.get("name", main["name"])) != main["name"]:
         same_provider = name.partition("/")[0] == main["name"].partition("/")[0]
