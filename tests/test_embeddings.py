@@ -4,10 +4,8 @@ import asyncio
 import json
 import math
 import random
-import sqlite3
 import sys
 import time
-from contextlib import closing
 
 import pytest
 from scripted import Fault
@@ -98,7 +96,9 @@ def test_neither_the_cache_nor_neighbours_change_a_result(models, server):
     ledger = MemoryLedger()
     assert embed(models, ["b"], ledger=ledger) == alone
     assert embed(models, ["b", "c", "c"]).tokens == 3 * alone.tokens
-    assert (sent(server), ledger.spent.calls) == ([["b"], ["a much longer neighbour", "b"], ["c"]], 0)
+    check = ["b"]
+    assert sent(server) == [["b"], ["a much longer neighbour", "b"], check, check, ["c"]]
+    assert list(ledger.by_role) == ["check"]
 
 
 def test_models_and_their_settings_do_not_share_vectors(models, server):
@@ -132,7 +132,9 @@ def test_a_batch_is_stored_though_its_caller_has_gone(models, server):
         await gateway.settle()
 
     through(models, leave)
-    assert (sent(server), embed(models, ["a"]).vectors, len(server.seen)) == ([["a"]], [unit("a")], 1)
+    ledger = MemoryLedger()
+    assert (sent(server), embed(models, ["a"], ledger=ledger).vectors) == ([["a"]], [unit("a")])
+    assert list(ledger.by_role) == ["check"]
 
 
 def test_odd_texts_and_no_texts(models):
@@ -165,11 +167,14 @@ def test_a_broken_reply_is_retried_and_never_stored(models, server, monkeypatch,
     assert embed(models, ["a", "b"]).vectors == [unit("a"), unit("b")]
 
 
-def test_a_model_swapped_behind_its_name_stops_the_run(models, server):
-    embed(models, ["a"])
-    server.script = lambda seen: answer([[1, 2]])
+def test_a_model_swapped_in_the_middle_of_a_command_stops_it(models, server):
+    async def swap(gateway):
+        await gateway.embed(["a"], CALLER)
+        server.script = lambda seen: answer([[1, 2]])
+        await gateway.embed(["a", "b"], CALLER)
+
     with pytest.raises(StoppedError, match="different sizes"):
-        embed(models, ["a", "b"])
+        through(models, swap)
 
 
 @pytest.mark.parametrize("status", [400, 401])
@@ -218,20 +223,11 @@ def test_chat_and_embeddings_share_a_ledger_and_a_cache(models, server):
     def both(gateway):
         return asyncio.gather(*(gateway.chat(request, CALLER) for _ in range(2)), gateway.embed(["a"], CALLER))
 
-    for cached in (False, True):
+    for _ in range(2):
         first, second, _ = through(models, both, ledger)
-        assert (first.text, first.cached, second.cached) == ("Hello", cached, True)
-    assert {role: spend.tokens for role, spend in ledger.by_role.items()} == {"target": 42, "embedding": BILLED}
-
-
-def test_a_cache_from_before_embeddings_keeps_its_format_and_replies(models):
-    with closing(sqlite3.connect(cache_folder() / "calls.sqlite")) as db:
-        db.executescript(
-            "CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL) WITHOUT ROWID;"
-            "INSERT INTO replies VALUES ('key', 'reply'); PRAGMA user_version=1;"
-        )
-        embed(models, ["a"])
-        assert db.execute("SELECT * FROM replies, pragma_user_version").fetchall() == [("key", "reply", 1)]
+        assert (first.text, first.cached, second.cached) == ("Hello", False, True)
+    spent = {role: spend.tokens for role, spend in ledger.by_role.items()}
+    assert spent == {"target": 42, "embedding": BILLED, "check": 42 + BILLED}
 
 
 def test_a_wrong_embedding_model_is_refused_at_once(tmp_path):

@@ -147,15 +147,15 @@ def test_a_lasting_fault_ends_the_waiting_calls_unsent(server, model):
         assert len(server.seen) <= 4
 
 
-@pytest.mark.parametrize("status", [400, 403])
-def test_a_refusal_is_the_harnesss_only_if_it_recurs_after_a_probe(server, model, status):
+@pytest.mark.parametrize(("status", "kind"), [(400, "request"), (403, "refused")])
+def test_a_refusal_reaches_the_harness_only_if_it_recurs_after_a_probe(server, model, status, kind):
     def refusing(seen):
         is_refused = seen.query == "case 1" or (seen.query == "case 0" and len(server.seen) == 1)
-        return Fault(status, "blocked") if is_refused else "billing"
+        return Fault(status, "bad message") if is_refused else "billing"
 
     server.script = refusing
     (passing, lasting), ledger = ask_all(model, 2, 1)
-    assert (passing.text, type(lasting), lasting.kind) == ("billing", momha.HarnessError, "request")
+    assert (passing.text, type(lasting), lasting.kind) == ("billing", momha.HarnessError, kind)
     assert [seen.query for seen in server.seen] == ["case 0", "Say OK.", "case 0", "case 1", "Say OK.", "case 1"]
     assert (ledger.by_role["target"].calls, ledger.by_role["probe"].calls) == (1, 2)
 
@@ -175,7 +175,7 @@ def test_an_earlier_probe_does_not_vouch_for_a_server_that_has_since_failed(serv
 def test_a_refusal_that_quotes_a_prompt_costs_other_calls_no_parameter(server, model):
     server.script = lambda seen: Fault(403, "flagged: 'raise his temperature'") if seen.query == "case 0" else "login"
     (flagged, other), _ = ask_all(model, 2, 1)
-    assert (flagged.kind, other.rejected, server.seen[-1].body["temperature"]) == ("request", [], 0)
+    assert (flagged.kind, other.rejected, server.seen[-1].body["temperature"]) == ("refused", [], 0)
 
 
 @slow
@@ -233,12 +233,6 @@ def test_a_key_is_hidden_however_the_server_escapes_it(server, model, monkeypatc
     server.script = lambda seen: Fault(401, r"left\/middle+right, left/middle\u002Bright, left%2Fmiddle%2bright")
     (error,), _ = ask_all(model, 1, 1)
     assert "middle" not in str(error) and str(error).count("[hidden]") == 3
-
-
-def test_a_rejected_parameter_is_traced_in_cached_replies_too(evaluate, server):
-    server.script = lambda seen: Fault(400, "no temperature") if "temperature" in seen.body else right_label(seen)
-    for scored in (evaluate(ASK), evaluate(ASK)):
-        assert [(trace.score, trace.calls[0].reply.rejected) for trace in scored.traces] == [(1, ["temperature"])] * 3
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -62,7 +62,8 @@ def test_endpoint_key_and_headers(evaluate, server, provider):
 
 def test_choices_are_native_and_come_back_bare(chat, server):
     server.script = lambda seen: '{"answer": "login"}'
-    assert chat(CHOICES) == {"text": "login", "truncated": False, "confidence": None, "tool_calls": []}
+    bare = {"text": "login", "truncated": False, "confidence": None, "tool_calls": [], "output_tokens": 2}
+    assert chat(CHOICES) == bare
     assert server.seen[0].schema["properties"]["answer"]["enum"] == ["billing", "login"]
 
 

@@ -9,7 +9,18 @@ import typer
 
 from momha.base.errors import MomhaError, StoppedError
 from momha.base.text import plain
-from momha.cli import judging, preparing, reading, reporting, running, shipping, submitting, synthesising, transferring
+from momha.cli import (
+    caching,
+    judging,
+    preparing,
+    reading,
+    reporting,
+    running,
+    shipping,
+    submitting,
+    synthesising,
+    transferring,
+)
 from momha.cli.output import INTERRUPTED
 
 _OBJECTS_A_COLLECTION = 50_000  # Imports make many objects and little garbage.
@@ -44,6 +55,7 @@ app.command("init")(preparing.init)
 app.command("doctor")(preparing.doctor)
 app.command("synth")(synthesising.synth)
 app.command("judge-check")(judging.judge_check)
+app.command("cache")(caching.cache)
 
 
 def main() -> None:

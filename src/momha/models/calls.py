@@ -1,7 +1,7 @@
 """A request and its reply, in the same form for every provider."""
 
 import json
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
@@ -89,6 +89,8 @@ class Reply(BaseModel):
     output_tokens: int = 0
     usage_estimated: bool = False
     cached: bool = False
+    served_by: str = ""  # A hash of the name that the server gave for the model.
+    fingerprint: str = ""  # A hash of the server's `system_fingerprint`, or of a local model's weights.
 
     @property
     def tokens(self) -> int:
@@ -150,7 +152,11 @@ class TransientError(Exception):
 
 
 class RefusedError(StoppedError):
-    """A "bad request" of no known kind. Either this request or the whole service may be at fault."""
+    """A refusal of no known kind. Either this request or the whole service may be at fault."""
+
+    def __init__(self, message: str, blames_request: bool = False) -> None:
+        super().__init__(message)
+        self.blames_request = blames_request  # The server says that the request is malformed.
 
 
 class ServerFailedError(StoppedError):
@@ -179,6 +185,13 @@ class Embedder(Protocol):
     async def embed(self, texts: list[str]) -> RawVectors: ...
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Local(Protocol):
+    """A provider or embedder that runs here, so that no call is needed to see whether its model has changed."""
+
+    weights: str  # A hash of their contents.
 
 
 class Elsewhere(Protocol):

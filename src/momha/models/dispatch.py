@@ -89,6 +89,10 @@ class Dispatcher:
         with self.wanting([task]):
             return await asyncio.shield(task)
 
+    async def ask(self, call: PaidCall[Answer]) -> Answer:
+        """Send a call that nobody else can join."""
+        return await self.answer(self.start(call, (), {}))
+
     async def settle(self) -> None:
         await asyncio.gather(*self._started, return_exceptions=True)
 
@@ -111,7 +115,7 @@ class Dispatcher:
                 raise
 
     async def _with_owner(self, call: PaidCall[Answer], lane: _Lane, stop: asyncio.Future[Exception]) -> Answer:
-        """A refusal is the request's fault only if the plainest call gets through, and it is then refused again."""
+        """The harness gets a refusal only if the plainest call gets through, and its own is then refused again."""
         doubtful = (RefusedError, ServerFailedError) if self._shipped else (RefusedError,)
         try:
             return await self._persist(call, lane, stop)
@@ -124,7 +128,8 @@ class Dispatcher:
         except doubtful:
             if stop.done():  # The error may be another call's.
                 raise
-            raise HarnessError("request", str(refusal)) from None
+            is_own = not isinstance(refusal, RefusedError) or refusal.blames_request
+            raise HarnessError("request" if is_own else "refused", str(refusal)) from None
 
     async def _persist(
         self, call: PaidCall[Answer], lane: _Lane, stop: asyncio.Future[Exception], once: bool = False

@@ -8,11 +8,11 @@ from functools import partial
 from momha.base.errors import HarnessError, StoppedError
 from momha.base.storage import digest
 from momha.models import vectors
-from momha.models.cache import CallCache
 from momha.models.calls import PLAINEST_TEXT, Embedder, Embedding, RefusedError, TransientError
 from momha.models.dispatch import Dispatcher
 from momha.models.paid_calls import Caller, PaidCall
 from momha.models.prices import Price
+from momha.models.replaying import ModelReplays
 from momha.models.vectors import Vector
 
 # Far below OpenAI's limits: self-hosted servers take less, and the budget holds a batch's worst case.
@@ -31,21 +31,21 @@ class _Batch:
 
 
 class Embeddings:
-    def __init__(self, embedder: Embedder, price: Price, dispatcher: Dispatcher, cache: CallCache | None) -> None:
+    def __init__(self, embedder: Embedder, price: Price, dispatcher: Dispatcher, replays: ModelReplays) -> None:
         self._embedder = embedder
         self._price = price
         self._dispatcher = dispatcher
-        self._cache = cache
+        self._replays = replays
         self._in_flight: dict[str, asyncio.Task[_Batch]] = {}
 
     async def embed(self, texts: list[str], caller: Caller) -> Embedding:
         texts = [text.encode(errors="replace").decode() for text in texts]  # Nothing takes a lone surrogate.
-        keys = [digest([self._embedder.identity, text]) for text in texts]
+        keys = [digest([self._replays.identity, text]) for text in texts]
         found = await self._fetch(dict(zip(keys, texts, strict=True)), replace(caller, role="embedding"))
         if len({len(found[key].packed) for key in keys}) > 1:
             raise StoppedError(
                 f"{self._embedder.model.name} gave vectors of different sizes. "
-                "If another model now has that name, delete the call cache."
+                "If another model now has that name, run `momha cache --clear`."
             )
         tokens = sum(found[key].tokens for key in keys)
         unpacked = [vectors.unpack(found[key].packed) for key in keys]
@@ -55,10 +55,13 @@ class Embeddings:
         await self._embedder.close()
 
     async def _fetch(self, texts: dict[str, str], caller: Caller) -> dict[str, Vector]:
+        async def afresh(keys: list[str]) -> list[Vector]:
+            batch = await self._dispatcher.ask(self._call({key: texts[key] for key in keys}, caller).check())
+            return [batch.found[key] for key in keys]
+
         found: dict[str, Vector] = {}
         while missing := [key for key in texts if key not in found]:
-            if self._cache:
-                found |= self._cache.get_vectors(missing)
+            found |= await self._replays.vectors(missing, afresh)
             joined = {self._in_flight[key] for key in missing if key in self._in_flight and key not in found}
             new = {key: texts[key] for key in missing if key not in self._in_flight and key not in found}
             own = [
@@ -104,8 +107,7 @@ class Embeddings:
             return batch
 
         def store(batch: _Batch) -> None:
-            if self._cache:
-                self._cache.put_vectors(batch.found)
+            self._replays.put_vectors(batch.found)
 
         most = sum(map(self._embedder.most_tokens, texts.values()))
         plainest = partial(self._call, {"probe": PLAINEST_TEXT}, caller)

@@ -2,8 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+import random
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -11,29 +13,42 @@ from momha.base.errors import HarnessError, InputError, StoppedError
 from momha.base.storage import digest
 from momha.models import constraints
 from momha.models.budget import Budget
-from momha.models.cache import CallCache
 from momha.models.calls import ASKED_AGAIN, PLAINEST_REQUEST, Elsewhere, Embedder, Embedding, Reply, Request
+from momha.models.checking import CHECKS, MOST_CHECKS
 from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, MAIN, Model, with_tasks
 from momha.models.dispatch import Dispatcher
 from momha.models.embeddings import Embeddings
 from momha.models.paid_calls import Caller, PaidCall
 from momha.models.prices import Price
 from momha.models.providers import connect, connect_embedder
+from momha.models.replaying import Question, Replay, Replays, Say
 
 __all__ = ["Caller", "Gateway"]
 
 _COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens")
+# Their calls are long and build on one another, and no score is made of their replies. So one is checked.
+_AUTHORS = ("proposer", "writer")
 
 
 class Gateway:
+    """Answers requests from the cache or from the models.
+
+    `cached` may name a cache file of its own. `replay` is about what earlier commands stored: it is used once
+    `checked` against the live model, `never`, or `unchecked`. `say` gets lines of progress.
+    """
+
     def __init__(
         self,
         models: Mapping[str, Model],
         budget: Budget,
         concurrency: int,
-        cached: bool = True,
+        cached: bool | Path = True,
         shipped: bool = False,
         elsewhere: Elsewhere | None = None,
+        *,
+        replay: Replay = "checked",
+        say: Say | None = None,
+        _command: Replays | None = None,
     ) -> None:
         self.budget, self._elsewhere = budget, elsewhere
         models = with_tasks(models)
@@ -52,8 +67,9 @@ class Gateway:
                 raise InputError(
                     f"A dollar budget needs the price of {models[alias].name}. Set its input and output prices."
                 )
-        self._cache = CallCache() if cached else None
-        self._dispatcher = Dispatcher(budget, concurrency, cached, shipped)
+        self._command, self._ends_command = _command or Replays(cached, replay, say), _command is None
+        self._replays = {alias: self._command.of(provider) for alias, provider in self._providers.items()}
+        self._dispatcher = Dispatcher(budget, concurrency, self._command.cache is not None, shipped)
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
         self._embeddings = embedder and self._embeddings_by(embedder)
         self._finding_default = asyncio.Lock()
@@ -70,8 +86,25 @@ class Gateway:
             await provider.close()
         if self._embeddings:
             await self._embeddings.close()
-        if self._cache:
-            self._cache.close()
+        if self._ends_command:
+            self._command.close()
+
+    def beside(self, models: Mapping[str, Model], concurrency: int) -> "Gateway":
+        """A gateway to other models, with this one's budget, cache, checks and notes. Close it first."""
+        return Gateway(models, self.budget, concurrency, _command=self._command)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a result should say of the cache."""
+        return self._command.notes
+
+    @property
+    def say(self) -> Say:
+        return self._command.say
+
+    @say.setter
+    def say(self, say: Say) -> None:
+        self._command.say = say
 
     async def settle(self) -> None:
         """Wait until the ledger holds every call that has been started."""
@@ -83,7 +116,7 @@ class Gateway:
     def identify(self, request: Request) -> str:
         """The same for requests that differ only in how they name the model or spell out a default."""
         alias, sent = self._as_sent(request)
-        return digest([self._providers[alias].identity, sent.as_json()])
+        return digest([self._replays[alias].identity, sent.as_json()])
 
     def worst_case(self, request: Request) -> tuple[int, float]:
         """The tokens and dollars that the budget must have room for, before this request is sent."""
@@ -106,6 +139,17 @@ class Gateway:
         }
         return second.model_copy(update=both)
 
+    async def has_changed(self, calls: Sequence[tuple[Request, Reply]]) -> bool:
+        """Ask a few of these old calls again, and tell whether one of their models has changed since."""
+        shuffled = random.Random(0).sample(calls, len(calls))
+        caller, old = Caller("check"), {alias: dict[str, tuple[Question, Reply]]() for alias in self._providers}
+        for request, reply in sorted(shuffled, key=lambda call: call[0].temperature):
+            if len(old[self._alias(request)]) < MOST_CHECKS:
+                alias, sent = self._as_sent(request)
+                key = self._key(alias, sent, caller)
+                old[alias][key] = self._question(alias, sent, key, caller), _as_received(reply)
+        return any([await self._replays[alias].has_changed(list(some.values())) for alias, some in old.items() if some])
+
     async def embed(self, texts: list[str], caller: Caller) -> Embedding:
         if not texts:
             return Embedding(vectors=[], tokens=0, usd=0.0)
@@ -122,9 +166,10 @@ class Gateway:
         return self._embeddings_by(embedder)
 
     def _embeddings_by(self, embedder: Embedder) -> Embeddings:
+        replays = self._command.of(embedder)
         if self._elsewhere and embedder.model.provider == "local":
             embedder = self._elsewhere.embedder(embedder)
-        return Embeddings(embedder, Price(embedder.model), self._dispatcher, self._cache)
+        return Embeddings(embedder, Price(embedder.model), self._dispatcher, replays)
 
     def _alias(self, request: Request) -> str:
         for alias, provider in self._providers.items():
@@ -139,15 +184,25 @@ class Gateway:
 
     async def _fetch(self, request: Request, caller: Caller) -> Reply:
         alias, request = self._as_sent(request)
-        sample = caller.sample if request.temperature else ""
-        key = digest([self._providers[alias].identity, request.as_json(), caller.trial, sample])
-        if self._cache and (stored := self._cache.get(key)):
-            stored.cached = True
-            return stored
+        key = self._key(alias, request, caller)
+        question = partial(self._question, alias, request, key, caller)
+        if known := await self._replays[alias].reply(key, question, 1 if caller.role in _AUTHORS else CHECKS):
+            return known
         if key in self._in_flight:
             return (await self._dispatcher.answer(self._in_flight[key])).model_copy(update={"cached": True})
         call = self._call(alias, request, key, caller)
         return await self._dispatcher.answer(self._dispatcher.start(call, [key], self._in_flight))
+
+    def _key(self, alias: str, request: Request, caller: Caller) -> str:
+        parts = [self._replays[alias].identity, request.as_json(), caller.trial]
+        parts.append(caller.sample if request.temperature else "")
+        if caller.draw:
+            parts.append(caller.draw)
+        return digest(parts)
+
+    def _question(self, alias: str, request: Request, key: str, caller: Caller) -> Question:
+        ask = partial(self._dispatcher.ask, self._call(alias, request, key, caller).check())
+        return Question(key, ask, lambda reply: constraints.tidy(request, reply)[0])
 
     def _call(self, alias: str, request: Request, key: str, caller: Caller) -> PaidCall[Reply]:
         # A judge's or a proposer's prompt may quote answers, so it goes to no other machine of ours.
@@ -159,10 +214,13 @@ class Gateway:
             most_input_tokens=request.most_input_tokens(),
             most_output_tokens=self.models[alias].most_output_tokens(request.max_tokens or 0),
             send=partial(provider.complete, request, seed=int(key[:7], 16)),
-            store=partial(self._store, key),
+            store=partial(self._replays[alias].put, key),
             plainest=partial(self._call, alias, PLAINEST_REQUEST, key, caller),
         )
 
-    def _store(self, key: str, reply: Reply) -> None:
-        if self._cache:
-            self._cache.put(key, reply)
+
+def _as_received(reply: Reply) -> Reply:
+    """The first reply that the model gave, from what `chat` made of it."""
+    text, asked_again, _ = (reply.raw or reply.text).partition(ASKED_AGAIN)
+    unknown = {"confidence": None, "input_tokens": 0} if asked_again else {}
+    return reply.model_copy(update={"text": text, **unknown})

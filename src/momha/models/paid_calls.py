@@ -14,12 +14,13 @@ Answer = TypeVar("Answer", bound=Usage)
 
 @dataclass(frozen=True)
 class Caller:
-    """Who asks. `sample` keeps apart repeats of one request at a temperature above 0."""
+    """Who asks. `sample` keeps apart repeats of one request at a temperature above 0, and `draw` at any."""
 
     purpose: str
     role: str = "target"
     trial: int = 0
     sample: str = ""
+    draw: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class PaidCall(Generic[Answer]):
     def probe(self) -> "PaidCall[Answer]":
         """Its answer is not kept, as it tells only how the server is right now."""
         return replace(self.plainest(), caller=replace(self.caller, role="probe"), store=lambda _: None)
+
+    def check(self) -> "PaidCall[Answer]":
+        """The same call, to compare with a stored answer, which it therefore leaves in place."""
+        return replace(self, caller=replace(self.caller, role="check"), store=lambda _: None)
 
     def charge(self, usage: Usage) -> Charge:
         return Charge(

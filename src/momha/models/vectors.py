@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 _STORED = "<f2"  # Half precision moves a cosine by less than 0.001.
+_ROUNDING = 0.002  # The most that it moves a squared length, and some more.
 
 
 class Vector(NamedTuple):
@@ -18,6 +19,17 @@ def pack(values: list[float]) -> bytes:
     if not 0 < length < np.inf:
         raise ValueError("a vector is empty, zero or not finite")
     return (vector / length).astype(_STORED).tobytes()
+
+
+def is_intact(vector: Vector) -> bool:
+    """Whether a stored vector still has unit length and a count."""
+    import numpy as np
+
+    if len(vector.packed) % 2 or not isinstance(vector.tokens, int):
+        return False
+    with np.errstate(invalid="ignore"):
+        values = np.frombuffer(vector.packed, dtype=_STORED).astype(np.float32)
+        return bool(abs(values @ values - 1) < _ROUNDING)
 
 
 def unpack(packed: bytes) -> list[float]:

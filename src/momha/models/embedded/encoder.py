@@ -10,7 +10,7 @@ from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 from momha.base.errors import InputError, StoppedError
 from momha.base.storage import digest, read_json
 from momha.models.calls import RawVectors
-from momha.models.embedded.sources import find, identify
+from momha.models.embedded.sources import find, identify, sample
 
 _ENCODING = 1  # Raise it when the vectors change, so that cached ones are not reused.
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
@@ -35,6 +35,7 @@ class Encoder:
         self.length = min(own, most_tokens or own)
         files = [self._folder / _TOKENIZER, *sorted(graph.parent.glob(f"{graph.name}*"))]
         self.fingerprint = digest([_ENCODING, self.length, *map(identify, files)])[:24]
+        self.contents = digest(sample(files))[:12]
         self._loaded: tuple[CompiledTokenizer, Any] | None = None
 
     def encode(self, texts: list[str]) -> RawVectors:

@@ -1,14 +1,19 @@
 """From a hub id or a path to one GGUF file on this machine."""
 
+import atexit
+import os
+import shutil
 import sys
+import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
 
 from momha.base.errors import InputError
 from momha.base.storage import cache_folder, digest, replacing
-from momha.models.embedded.sources import find, identify
+from momha.models.embedded.sources import find, identify, sample
 
 _CONVERSION = 1  # Raise it when converted files change, so that old ones are not reused.
 _SAFETENSORS = ["model*.safetensors", "*.json", "chat_template.jinja", "merges.txt"]
@@ -19,7 +24,8 @@ _PREFERRED_GGUF = ("q8_0", "q6_k", "q5_k_m", "q4_k_m", "")
 class Weights:
     name: str  # Finds the same weights from any working folder.
     file: Path
-    fingerprint: str
+    fingerprint: str  # Of the files' names, sizes and times.
+    contents: str  # Also of what is in them.
 
 
 def locate(name: str) -> Weights:
@@ -28,12 +34,13 @@ def locate(name: str) -> Weights:
         source /= _pick_gguf([path.name for path in source.glob("*.gguf")], name)
     files = [source] if source.is_file() else sorted(f for p in _SAFETENSORS for f in source.glob(p))
     fingerprint = digest([_CONVERSION, *map(identify, files)])[:24]
+    contents = digest([fingerprint, *samples])[:24] if (samples := sample(files)) else fingerprint
     if source.is_dir():
-        return Weights(name, _converted(source, fingerprint), fingerprint)
+        return Weights(name, _converted(source, contents), fingerprint, contents)
     with source.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise InputError(f"{source} is not a GGUF file. For safetensors, name their folder.")
-    return Weights(name, source, fingerprint)
+    return Weights(name, source, fingerprint, contents)
 
 
 def _pick_gguf(files: list[str], name: str) -> str:
@@ -59,14 +66,33 @@ def _download(name: str) -> str:
     return hub.snapshot_download(repository, allow_patterns=_SAFETENSORS)
 
 
-def _converted(folder: Path, fingerprint: str) -> Path:
-    target = cache_folder() / "models" / f"{fingerprint}.gguf"
-    target.parent.mkdir(exist_ok=True)
+def _converted(folder: Path, contents: str) -> Path:
+    name = f"{contents}.gguf"
+    try:
+        target = cache_folder() / "models" / name
+        target.parent.mkdir(exist_ok=True)
+        is_usable = target.exists() or os.access(target.parent, os.W_OK)
+    except (InputError, OSError):
+        is_usable = False
+    return _convert_once(folder, target if is_usable else _temporary_folder() / name)
+
+
+def _convert_once(folder: Path, target: Path) -> Path:
+    if target.exists():  # Before the lock, which a read-only folder refuses.
+        return target
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
             from momha.models.embedded.convert import convert
 
-            print("\nConverting the model to 8-bit GGUF. This happens once.", file=sys.stderr)
+            print(f"\nConverting the model to 8-bit GGUF, in {target.parent}. This happens once.", file=sys.stderr)
             with replacing(target) as draft:
                 convert(folder, Path(draft))
     return target
+
+
+@cache
+def _temporary_folder() -> Path:
+    """Stands in for a cache folder that cannot be written, until the process ends."""
+    folder = tempfile.mkdtemp(prefix="momha-weights-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

@@ -1,13 +1,11 @@
 """Azure OpenAI: the OpenAI format, with its own URLs and key header."""
 
 import os
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from momha.base.errors import InputError
 from momha.models.config import Model
-from momha.models.providers.openai import OpenAICompatible
-
-_API_VERSION = "2024-10-21"
+from momha.models.providers.openai import USUAL_AZURE_VERSION, OpenAICompatible
 
 
 def connect(model: Model) -> OpenAICompatible:
@@ -18,11 +16,11 @@ def connect(model: Model) -> OpenAICompatible:
     if not provider.key:
         raise provider.missing_key()
     resource = endpoint.rstrip("/").removesuffix("/openai/v1").removesuffix("/openai")
-    version = model.api_version or os.environ.get("OPENAI_API_VERSION") or _API_VERSION
+    version = model.api_version or os.environ.get("OPENAI_API_VERSION") or USUAL_AZURE_VERSION
     provider.reach_api(
         f"{resource}/openai/deployments/{quote(model.served_name, safe='')}",
         {"Authorization": f"Bearer {provider.key}"} if provider.is_token else {"api-key": provider.key},
-        f"?{urlencode({'api-version': version})}",
+        version,
     )
     return provider
 

@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from momha.base.errors import HarnessError, InputError, StoppedError
+from momha.base.storage import digest
 from momha.base.text import one_line
 from momha.models import constraints
 from momha.models.calls import RefusedError, Reply, Request, ServerFailedError, TransientError
 from momha.models.config import Model
 from momha.models.providers import faults
+from momha.models.providers.faults import Complaint
 from momha.models.providers.prefixes import Cut, Prefixes, Turn
 from momha.models.transport import Response, Transport, check_header_value
 
@@ -24,6 +26,10 @@ _REPLY_TOKENS = 2048
 _LEAST_REPLY_TOKENS = 128
 _LONGEST_RETRY_AFTER = 120
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# Any other header may choose the model, even one such as a router's `virtual-key`.
+_CREDENTIAL = re.compile(
+    r"(^|[-_])(auth|authorization|cookie|token|secret|password|(api|subscription|access)[-_]?key)$"
+)
 
 
 class Hosted(ABC):
@@ -50,8 +56,12 @@ class Hosted(ABC):
     def missing_key(self) -> InputError:
         return InputError(f"{self.model.name} needs a key. Set the variable {self.key_variable}.")
 
-    def reach(self, root: str, usual: Mapping[str, str], headers_variable: str) -> None:
-        """Sets up the transport. The user's headers win over the variable's, and those over the usual ones."""
+    def reach(self, root: str, usual: Mapping[str, str], headers_variable: str, chosen: Mapping[str, str] = {}) -> None:
+        """Set up the transport, and complete the identity with all else that may choose the model.
+
+        The user's headers win over the variable's, and those over the usual ones. `chosen` is the user's further
+        settings, such as an account.
+        """
         lines = (line.partition(":") for line in os.environ.get(headers_variable, "").split("\n"))
         self.headers = {name.strip(): value.strip() for name, colon, value in lines if colon} | self.headers
         headers = {name.lower(): value for given in (usual, self.headers) for name, value in given.items()}
@@ -60,6 +70,9 @@ class Hosted(ABC):
                 raise InputError(f"{name!r} cannot be the name of an HTTP header.")
             check_header_value(name, value)
         self.transport = Transport(root, headers, self.model.timeout)
+        own = {name.lower(): value for given in (chosen, self.headers) for name, value in given.items()}
+        if routing := sorted(item for item in own.items() if not _CREDENTIAL.search(item[0])):
+            self.identity = [self.identity, digest(routing)]
 
     @abstractmethod
     def body(self, request: Request) -> Body: ...
@@ -75,7 +88,7 @@ class Hosted(ABC):
     def with_marks(self, body: Body, marks: list[Cut]) -> Body:
         """The body that asks for these prefixes to be cached, and no others. `body` itself if it does."""
 
-    def adapt(self, body: Body, complaint: str) -> bool:
+    def adapt(self, body: Body, complaint: Complaint) -> bool:
         """A chance to change later bodies after a 400. True means: send again."""
         return False
 
@@ -83,26 +96,30 @@ class Hosted(ABC):
         cap_is_ours = request.max_tokens == self.model.reply_tokens
         lowered: set[str] = set()
         suspected: _Rejections = set()
+        repeated = False
         while True:
             body, left_out = self._accepted_body(request, self._rejected | suspected)
-            response = await self._post_chat({**body, **self.model.extra_body})
+            response = await self._post_chat(sent := {**body, **self.model.extra_body})
             if response.ok:
-                self._rejected |= suspected  # Only now: an error may name a parameter merely by quoting the prompt.
-                return self._read(request, response, sorted(left_out | lowered))
-            if faults.is_filtered(response):
+                self._rejected |= suspected  # Only now is it known that they were what the server refused.
+                return self._read(request, response, sent, sorted(left_out | lowered))
+            complaint = Complaint(response, sent)
+            if complaint.is_filtered:
                 return Reply(text="", filtered=True).with_usage(request)
-            if faults.is_too_long(response):
+            if complaint.is_too_long:
                 if not cap_is_ours or (request.max_tokens or 0) <= _LEAST_REPLY_TOKENS:
-                    raise self._fault(response)
+                    raise self._fault(complaint)
                 # It may be the default cap, and not the harness's prompt, that the model has no room for.
                 request = request.model_copy(update={"max_tokens": (request.max_tokens or 0) // 2})
                 lowered = {"max_tokens"}
             elif response.status not in (400, 403, 422):
-                raise self._fault(response)
-            elif named := self._named_in(response.text, body):
-                suspected.add(self._mark(request, named, body[named]))
-            elif not self.adapt(body, response.text):
-                raise self._fault(response)
+                raise self._fault(complaint)
+            elif named := next((n for n in self.optional if n in body and complaint.names(self.optional[n])), None):
+                if repeated or not complaint.may_quote(self.optional[named]):
+                    suspected.add(self._mark(request, named, body[named]))
+                repeated = True  # A passing error that quotes one word of the prompt must not cost a parameter.
+            elif not self.adapt(body, complaint):
+                raise self._fault(complaint)
 
     async def close(self) -> None:
         await self.transport.close()
@@ -118,7 +135,7 @@ class Hosted(ABC):
             answered = response.ok
         finally:
             prefixes.finish(plan, answered)
-        if hinted is not body and faults.is_bad_request(response):  # Servers refuse marks in all kinds of words.
+        if hinted is not body and Complaint(response, hinted).is_bad_request:  # Servers refuse marks in any words.
             response = await self.transport.post(self.chat_path, body)
             if response.ok:
                 self._prefixes = None
@@ -139,15 +156,16 @@ class Hosted(ABC):
             body = self.body(constraints.in_words(request))
         return {name: value for name, value in body.items() if name not in refused}, refused
 
-    def _named_in(self, complaint: str, body: Body) -> str | None:
-        sent = (name for name in self.optional if name in body)
-        return next((name for name in sent if re.search(self.optional[name], complaint, re.I)), None)
-
-    def _read(self, request: Request, response: Response, rejected: list[str]) -> Reply:
+    def _read(self, request: Request, response: Response, sent: Body, rejected: list[str]) -> Reply:
         try:
-            reply = self.parse(request, json.loads(response.text))
+            reply = self.parse(request, answer := json.loads(response.text))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise self._unreadable(response, "is not a completion") from None
+            raise self._unreadable(Complaint(response, sent), "is not a completion") from None
+        # As hashes, since a router may name the model by the value of a header.
+        if name := answer.get("model"):
+            reply.served_by = digest(name)[:8]
+        if fingerprint := answer.get("system_fingerprint"):
+            reply.fingerprint = digest(fingerprint)[:8]
         # A server that rejects `stop` runs past it.
         for stop in request.stop or ():
             reply.text = reply.text.partition(stop)[0]
@@ -155,25 +173,29 @@ class Hosted(ABC):
         reply.rejected = rejected
         return reply
 
-    def _unreadable(self, response: Response, lack: str) -> Exception:
-        if response.text.lstrip().startswith('{"error"') and faults.is_out_of_credit(response):
-            return self._fault(response)  # Some routers send their errors with status 200.
-        return TransientError(f"the server's reply {lack}: {self._quote(response)}", maybe_billed=True)
+    def _unreadable(self, complaint: Complaint, lack: str) -> Exception:
+        if complaint.is_out_of_credit:  # Some routers send their errors with status 200.
+            return self._fault(complaint)
+        return TransientError(f"the server's reply {lack}: {self._quote(complaint.response)}", maybe_billed=True)
 
-    def _fault(self, response: Response) -> Exception:
-        status = response.status
+    def _fault(self, complaint: Complaint) -> Exception:
+        response, status = complaint.response, complaint.response.status
         said = f"HTTP {status}: {self._quote(response)}"
+        refusal = f"{self.model.name} at {self.model.base_url} refused the call."
         if status == 401 and not self.key and not self.headers:
             return self.missing_key()
-        if status == 413 or faults.is_too_long(response):
+        if complaint.is_too_long or complaint.is_too_large:
             return HarnessError("context", f"the request is too long for the model. {said}")
-        owner = _owner(response)
-        if faults.may_pass(response):
+        if complaint.may_pass:
             wait = faults.retry_after(response)
             if wait is None or wait <= _LONGEST_RETRY_AFTER:
                 return TransientError(said, wait, status=status)
-            owner, said = StoppedError, f"It asks for a wait of {wait:,.0f} s. {said}"
-        return owner(f"{self.model.name} at {self.model.base_url} refused the call. {said}")
+            return StoppedError(f"{refusal} It asks for a wait of {wait:,.0f} s. {said}")
+        if complaint.may_concern_one_request:
+            return RefusedError(f"{refusal} {said}", complaint.blames_request)
+        if status >= 500 and not complaint.is_out_of_credit:
+            return ServerFailedError(f"{refusal} {said}")
+        return StoppedError(f"{refusal} {said}")
 
     def _quote(self, response: Response) -> str:
         """Servers echo credentials in their errors, and errors reach traces and logs."""
@@ -192,15 +214,6 @@ def _however_escaped(secret: str) -> str:
         return rf"(?:\\{{0,3}}{re.escape(char)}|(?i:\\{{1,2}}u{ord(char):04x}|%{ord(char):02x}))"
 
     return "".join(char if char.isalnum() else forms(char) for char in secret)
-
-
-def _owner(response: Response) -> type[StoppedError]:
-    """Moderation and firewalls answer one input with a 403. Anthropic's `permission_error` is about the key."""
-    if faults.is_out_of_credit(response):
-        return StoppedError
-    if faults.is_bad_request(response) or (response.status == 403 and "permission_error" not in response.text):
-        return RefusedError
-    return ServerFailedError if response.status >= 500 else StoppedError
 
 
 def not_blank(text: str) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from momha.base.errors import HarnessError
+from momha.base.storage import digest
 from momha.models.calls import Reply, Request, TransientError
 from momha.models.config import Model
 from momha.models.embedded.choices import ChoiceTree, spellings
@@ -34,12 +35,18 @@ class Embedded:
         defaults = {"input_price": 0.0, "output_price": 0.0, "reply_tokens": _REPLY_TOKENS, "context": self._context}
         self.model = Model(**{**defaults, **model.model_dump(exclude_none=True), "name": f"local/{weights.name}"})
         self.identity: object = ["local", weights.fingerprint, model.extra_body]
+        self.weights = digest([weights.contents, self._context])[:12]  # The context decides what is too long.
         self._server = ServerProcess(weights.file, Layout.holding(0, self._context))
         self._slots = Slots(self._server.layout.slots)
         self._tokenizing = asyncio.Lock()  # Else each example of the first wave would ask for every label.
         self._tokens: dict[str, tuple[int, ...]] = {}
 
     async def complete(self, request: Request, seed: int) -> Reply:
+        reply = await self._complete(request, seed)
+        reply.fingerprint = self.weights
+        return reply
+
+    async def _complete(self, request: Request, seed: int) -> Reply:
         body = {**chat_format.to_body(request), "seed": seed, "top_logprobs": 1, **self.model.extra_body}
         for message in body["messages"]:  # Text that spells a control token must stay text.
             message["content"] = _CONTROL_TOKEN.sub("<\u200b\\1", message["content"])

@@ -16,6 +16,7 @@ class LocalEmbedder:
         free = {"input_price": 0.0, "output_price": 0.0}
         self.model = Model(**{**free, **model.model_dump(exclude_none=True), "name": f"local/{self._encoder.name}"})
         self.identity: object = ["local", self._encoder.fingerprint]
+        self.weights = self._encoder.contents
         self._turn = asyncio.Lock()  # One text already fills the CPU.
 
     def most_tokens(self, text: str) -> int:

@@ -3,16 +3,19 @@
 import json
 import os
 from functools import cached_property
+from urllib.parse import urlencode
 
 from momha.base.storage import digest
 from momha.models.calls import SPECIAL_TOKENS, RawVectors, Reply, Request
 from momha.models.config import Model
 from momha.models.prices import Price
 from momha.models.providers import chat_format
+from momha.models.providers.faults import Complaint
 from momha.models.providers.hosted import Body, Hosted, not_blank
 from momha.models.providers.prefixes import LEAST_BYTES, Cut, Turn, marked
 
 _OFFICIAL_URL = "https://api.openai.com/v1"
+USUAL_AZURE_VERSION = "2024-10-21"
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -26,18 +29,20 @@ class OpenAICompatible(Hosted):
     constraint_parameter = "response_format"
     _cap_name = "max_tokens"  # Every compatible server knows it; reasoning models ask for the newer name.
 
-    def reach_api(self, root: str, credential: dict[str, str], query: str = "") -> None:
+    def reach_api(self, root: str, credential: dict[str, str], version: str = "") -> None:
+        query = f"?{urlencode({'api-version': version})}" if version else ""
         self.chat_path, self._embeddings_path = f"/chat/completions{query}", f"/embeddings{query}"
         account = {name: value for name, variable in _ACCOUNT_HEADERS.items() if (value := os.environ.get(variable))}
-        self.reach(root, credential | account, "OPENAI_CUSTOM_HEADERS")
+        chosen = account if version in ("", USUAL_AZURE_VERSION) else account | {"api-version": version}
+        self.reach(root, credential | account, "OPENAI_CUSTOM_HEADERS", chosen)
 
     def body(self, request: Request) -> Body:
         body = {"model": self.model.served_name, **chat_format.to_body(request)}
         body[self._cap_name] = body.pop("max_tokens")
         return body
 
-    def adapt(self, body: Body, complaint: str) -> bool:
-        if "max_tokens" in body and "max_completion_tokens" in complaint:
+    def adapt(self, body: Body, complaint: Complaint) -> bool:
+        if "max_tokens" in body and complaint.says("max_completion_tokens"):
             self._cap_name = "max_completion_tokens"
             return True
         return False
@@ -68,7 +73,7 @@ class OpenAICompatible(Hosted):
         body = {"model": self.model.served_name, "input": sent, **self.model.extra_body}
         response = await self.transport.post(self._embeddings_path, body)
         if not response.ok:
-            raise self._fault(response)
+            raise self._fault(Complaint(response, body))
         try:
             answer = json.loads(response.text)
             items = sorted(answer["data"], key=lambda item: item.get("index") or 0)
@@ -76,7 +81,7 @@ class OpenAICompatible(Hosted):
             usage = answer.get("usage") or {}
             billed = int(usage.get("prompt_tokens") or usage.get("total_tokens") or 0)
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise self._unreadable(response, "holds no embeddings") from None
+            raise self._unreadable(Complaint(response, body), "holds no embeddings") from None
         # Servers count only the whole batch, and a share of that would depend on the text's neighbours.
         return RawVectors(values, [len(text.encode()) // 4 + 1 for text in sent], billed)
 
