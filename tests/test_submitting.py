@@ -186,7 +186,7 @@ def test_a_stored_run_opens_whole_and_resumes_as_it_began(server, number, races)
     again = momha.resume("run", base_url=server.url, progress=False)
     assert (again.best.id, again.best.accuracy, server.seen) == (before["best"]["id"], before["best"]["accuracy"], [])
     record = json.loads(Path("run/run.json").read_text())
-    assert (record["format"], record["settings"]["method"]["race"]) == (4, races)
+    assert (record["format"], record["settings"]["method"]["race"]) == (5, races)
 
 
 def test_a_run_of_format_1_opens_whole_and_carries_on(server, home):

@@ -8,12 +8,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from momha.api import permissions
 from momha.api.project import resolve
 from momha.base.errors import InputError
 from momha.base.options import unknown_option
 from momha.base.storage import PathLike
 from momha.base.text import one_line, plain
+from momha.base.trust import allow
 from momha.models.config import DEFAULT_MODEL, MAIN, Model
+from momha.models.stored import remember, store
 from momha.tasks.kinds.writing import baseline_recipe, source_of
 from momha.tasks.layout import lay_out
 from momha.tasks.task import Dataset, Task, records_of
@@ -41,7 +44,7 @@ _MODEL_HINTS = {
 _SEARCH = """\
 [search]
 candidates = 10  # The most harnesses to try after the baseline.
-# max_cost = 5.0  # A budget in dollars. Without it, the budget is 3,000,000 tokens.
+# max_cost = 5.0  # A budget in dollars, in place of the default 3,000,000 tokens.
 # proposer = "playbook,agent"  # Or claude, codex, opencode.
 # harness = "harness.py"  # Once you have edited it, this makes it the baseline.
 # prompt = "prompt.txt"  # Or make your present prompt the baseline.
@@ -79,6 +82,8 @@ def init(file: PathLike, *, out: PathLike = ".", **options: Any) -> Initialised:
     target = {"target": layout.targets[0] if len(layout.targets) == 1 else layout.targets or None}
     text = _toml(task.model_copy(update=inferred | target), job.models[MAIN], dataset, Path(out))
     _create({config: text, harness: source_of(baseline_recipe(dataset.info, None), dataset.info)})
+    remember(store(job.models).values())
+    allow(permissions.of_task(task, {}))
     return Initialised(config=str(config), harness=str(harness), target=layout.targets, notes=dataset.notes, **inferred)
 
 

@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager
 from typing import Any, Literal
 
 from momha.base.errors import InputError
-from momha.models.config import MAIN, Model, ModelLike, as_settings, store
+from momha.models.config import MAIN, Model, ModelLike, as_settings
 from momha.models.endpoints import ENDPOINT, reached_like, set_up_like, shares_endpoint
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
+from momha.models.stored import store
 from momha.tasks import kinds
 from momha.tasks.task import TaskInfo
 
@@ -55,14 +56,22 @@ def stored_judge(judge: JudgeModel, main: Model | None = None) -> dict[str, Any]
     return stored
 
 
-def restored_judge(stored: Mapping[str, Any] | None, main: Model, base_url: str | None = None) -> JudgeModel:
-    """At another URL, it does not get the main model's key and headers."""
+def judges_settings(stored: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """A stored judge's model settings. None unless it is a model."""
     if stored is None or stored["name"] == EMBEDDED:
+        return None
+    return {name: value for name, value in stored.items() if name != _BESIDE_MAIN}
+
+
+def restored_judge(
+    stored: Mapping[str, Any] | None, today: Model | None, main: Model, base_url: str | None = None
+) -> JudgeModel:
+    """A stored judge, whose model is `today`. At another URL, it does not get the main model's key and headers."""
+    if stored is None or today is None:
         return None if stored is None else EMBEDDED
-    settings = dict(stored)
-    if settings.pop(_BESIDE_MAIN, False):
-        return reached_like(Model(**settings), main, base_url)
-    return Model(**settings | ({"base_url": base_url} if base_url else {}))
+    if stored.get(_BESIDE_MAIN):
+        return reached_like(today, main, base_url)
+    return Model(**as_settings(today) | {"base_url": base_url}) if base_url else today
 
 
 @asynccontextmanager

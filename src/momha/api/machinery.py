@@ -1,19 +1,18 @@
 """Starting, reopening and ending a search."""
 
 import shlex
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from momha.api.evaluators import open_evaluator
-from momha.api.judges import restored_judge
+from momha.api.reopening import Reached
 from momha.base.errors import BudgetError, StoppedError
 from momha.deploy.bundle import write_bundles
 from momha.evaluation.runner import Evaluator
 from momha.history.result import Result
 from momha.history.run import Run
 from momha.history.settings import Settings
-from momha.models.config import MAIN, Model
 from momha.proposers.brief import Brief
 from momha.proposers.leftovers import close_cut_short
 from momha.report.page.live import kept_current
@@ -31,13 +30,10 @@ def new_search(run: Run, dataset: Dataset, evaluator: Evaluator, observer: Obser
 
 
 @asynccontextmanager
-async def reopened(
-    run: Run, models: Mapping[str, Model], settings: Settings, observer: Observer
-) -> AsyncIterator[Search]:
+async def reopened(run: Run, reached: Reached, settings: Settings, observer: Observer) -> AsyncIterator[Search]:
     dataset, hidden = run.dataset(), [*map(Path, run.record.data_files), run.path]
     own_code.find_all(dataset.info)
-    judge = restored_judge(run.record.judge_model, models[MAIN])
-    async with open_evaluator(dataset, models, settings, run.ledger(), hidden, judge) as evaluator:
+    async with open_evaluator(dataset, reached.models, settings, run.ledger(), hidden, reached.judge) as evaluator:
         run.update(settled=None)
         close_cut_short(run, evaluator.gateway.budget.ledger, settings.proposer)
         yield new_search(run, dataset, evaluator, observer)

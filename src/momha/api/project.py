@@ -2,11 +2,12 @@
 
 import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from momha.api import permissions
 from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, named_judge
 from momha.api.proposing_options import (
     FOR_MODEL,
@@ -20,9 +21,12 @@ from momha.base.errors import InputError
 from momha.base.options import Options, unknown_option
 from momha.base.storage import PathLike, read_text
 from momha.base.text import with_newlines
+from momha.base.trust import Permission, require
 from momha.history.settings import Settings
-from momha.models.config import EMBED, MAIN, Model, as_settings, with_tasks
+from momha.models import stored
+from momha.models.config import DEFAULT_MODEL, EMBED, MAIN, Model, as_settings, with_tasks
 from momha.models.endpoints import reached_like
+from momha.models.price_gaps import prices_differ
 from momha.sandbox.host import check_platform
 from momha.tasks import benchmarks
 from momha.tasks.combining import combine
@@ -37,6 +41,7 @@ TaskLike = Task | PathLike | list[dict[str, Any]] | Sequence[Task | PathLike]
 _MODEL_OPTIONS = ("base_url", "headers", "api_key_env", "api_version", "input_price", "output_price")
 _BENCH, _HUB = "bench:", "hf:"
 _FILE_NAME = "momha.toml"
+_SPLITS = ("search", "test")
 
 
 class _ProjectFile(Options):
@@ -48,6 +53,7 @@ class _ProjectFile(Options):
     search: dict[str, Any] = {}
     limits: dict[str, Any] = {}
     skills: dict[str, str] = {}
+    _file: Path | None = None  # Of a momha.toml. Without one, all of this is the caller's own.
 
 
 @dataclass(frozen=True)
@@ -86,13 +92,16 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     check_platform()
     given = {name: value for name, value in options.items() if value is not None}
     known = [*Task.model_fields, *Settings.model_fields, *_MODEL_OPTIONS, *PROPOSING_OPTIONS, *FOR_JUDGE]
-    known += ["model", "models", "prompt", "harness", "timeout", "start_from", "data_dir", "embed_model"]
+    known += ["model", "models", "prompt", "harness", "timeout", "start_from", "data_dir", "embed_model", "trust"]
     if unknown := [name for name in options if name not in known]:
         raise InputError(unknown_option(unknown[0], known))
     several = isinstance(task, list | tuple) and task and all(isinstance(t, Task | str | os.PathLike) for t in task)
-    data_dir = given.pop("data_dir", None)
+    data_dir, trust = given.pop("data_dir", None), given.pop("trust", False)
     projects = [_project(each, data_dir) for each in (task if several and isinstance(task, list | tuple) else [task])]
     project = projects[0]
+    for each in projects:
+        if each._file:
+            require(each._file, _asked_by(each, given, sets_the_search=each is project), trust)
 
     def take(*names: str) -> dict[str, Any]:
         return {name: given.pop(name) for name in names if name in given}
@@ -109,7 +118,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     if "timeout" in given:
         limits["seconds"] = given.pop("timeout")
     for_tasks, skills = take(*Task.model_fields), skill_files({**project.skills, **given.pop("skills", {})})
-    if len(projects) > 1 and for_tasks.keys() & {"search", "test"}:
+    if len(projects) > 1 and for_tasks.keys() & _SPLITS:
         raise InputError("With several data sets, name each one's own search and test files in its momha.toml.")
     tasks = [terminal.completed(Task(**each.task | for_tasks), models[MAIN].provider == "local") for each in projects]
     if any(map(terminal.is_terminal, tasks)):
@@ -117,19 +126,50 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
         models = terminal.with_longer_replies(models)
     chosen: dict[str, Any] = search | given | {"limits": limits}
     start_from = chosen.pop("start_from", None)
+    has_agent = bool(for_proposer) or models[MAIN].provider != "local"
+    settings = Settings(**proposing_settings(chosen, has_agent))
+    if not any(each.cost for each in tasks) and _counts_dollars(models, chosen):
+        tasks = [each.model_copy(update={"cost": "usd"}) for each in tasks]
     return Job(
         tasks=tasks,
         models=models,
         proposer_model=for_proposer,
         judge_model=judge,
-        settings=Settings(
-            **proposing_settings(chosen, has_agent=bool(for_proposer) or models[MAIN].provider != "local")
-        ),
+        settings=settings,
         prompt=baseline.get("prompt"),
         harness=baseline.get("harness"),
         skills=skills,
         start_from=Path(start_from) if start_from else None,
     )
+
+
+def _asked_by(project: _ProjectFile, given: dict[str, Any], sets_the_search: bool) -> Iterator[Permission]:
+    """What a momha.toml asks of its user, less what their own options replace."""
+    yield from permissions.of_task(
+        Task(**project.task | {name: given[name] for name in _SPLITS if name in given}), given
+    )
+    if not sets_the_search:
+        return
+    yield from permissions.of_search({name: value for name, value in project.search.items() if name not in given})
+    main, chosen = as_settings(project.model), as_settings(given.get("model", project.model))
+    if chosen.get("name") == main.get("name"):
+        own = (chosen if "model" in given else {}) | {name: given[name] for name in _MODEL_OPTIONS if name in given}
+        yield from stored.permissions(Model(**main), own)
+    replaced = {*given.get("models", ()), *([EMBED] if "embed_model" in given else [])}
+    for alias in project.models.keys() - replaced:
+        yield from stored.permissions(Model(**project.models[alias]))
+    for role in ("judge", "proposer"):
+        if (model := getattr(project, f"{role}_model")) and f"{role}_model" not in given:
+            settings = as_settings(model)
+            name = settings.get("name") or chosen.get("name") or DEFAULT_MODEL
+            moved = {"base_url": given[f"{role}_base_url"]} if f"{role}_base_url" in given else {}
+            yield from stored.permissions(Model(**settings | {"name": name}), moved)
+
+
+def _counts_dollars(models: dict[str, Model], search: dict[str, Any]) -> bool:
+    """Whether cost is in dollars by default: tokens do not compare between models whose prices differ."""
+    weighs_tokens = "token_weight" in search or "tokens" in dict(search.get("weights") or {})
+    return not weighs_tokens and prices_differ(models)
 
 
 def _models(project: _ProjectFile, given: dict[str, Any]) -> dict[str, Model]:
@@ -185,4 +225,5 @@ def _project(task: object, data_dir: PathLike | None) -> _ProjectFile:
         project.task["tools"] = list(map(beside, tools if isinstance(tools, list) else [tools]))
     project.skills.update({part: beside(file) for part, file in project.skills.items() if file})
     project.search.update(with_fixed_paths(project.search, path.parent))
+    project._file = path
     return project

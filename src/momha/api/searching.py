@@ -5,10 +5,11 @@ from typing import Any, Literal, overload
 
 from momha.api.crew import Crew, ProposerLike, names
 from momha.api.evaluators import open_evaluator
-from momha.api.judges import restored_judge, stored_judge
+from momha.api.judges import stored_judge
 from momha.api.machinery import conclude, hand_over, new_search, reopened, resumable
 from momha.api.project import TaskLike, resolve
 from momha.api.proposing_options import FOR_MODEL, model_user, proposer_model, with_fixed_paths
+from momha.api.reopening import allow_own, reach
 from momha.api.starting import Start
 from momha.base.errors import InputError
 from momha.base.options import unknown_option
@@ -21,9 +22,10 @@ from momha.history.result import Result, Waiting
 from momha.history.run import Run
 from momha.history.settings import Settings
 from momha.models.budget import MemoryLedger
-from momha.models.config import MAIN, Model, restore, store
+from momha.models.config import MAIN, Model, as_settings
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
+from momha.models.stored import store
 from momha.proposers.skills import compose
 from momha.report.progress import Progress
 from momha.search.context import Observer, Search
@@ -76,6 +78,7 @@ def optimize(
             observer.say(smallest_gain(dataset))
             start.create(path, evaluator, _stored(job.proposer_model))
             with Run.locked(path) as run:
+                allow_own(run)
                 evaluator.gateway.budget.ledger = run.ledger()
                 return await _carry_on(new_search(run, dataset, evaluator, observer), crew, for_agent)
 
@@ -98,6 +101,7 @@ def resume(
     scorer: OwnFunction | None = None,
     tools: list[OwnFunction] | None = None,
     stored_rows: bool = False,
+    trust: bool = False,
     progress: bool = True,
     **options: Any,
 ) -> Result | Waiting:
@@ -115,20 +119,26 @@ def resume(
         check_unchanged({} if stored_rows else record.fingerprints)
         own_code.supply(opened.history.info, scorer, tools)
         settings = Settings(**dict(record.settings) | changes)
-        models = restore(record.models, base_url=base_url, headers=headers)
+        kept = {name: value for name, value in record.settings if name not in changes}
+        reached = reach(opened, trust, kept, judge_base_url, base_url=base_url, headers=headers)
+        models = reached.models
         keeps_model = model_user(settings.proposer) == model_user(record.settings.proposer)
-        model = proposer_model(record.proposer_model if keeps_model else None, for_model, models[MAIN])
+        earlier = as_settings(reached.proposer_model) if reached.proposer_model and keeps_model else None
+        model = proposer_model(earlier, for_model, models[MAIN])
         crew = Crew.of(settings, model, models[MAIN], proposer)
-        if judge_base_url:
-            judge = restored_judge(record.judge_model, models[MAIN], judge_base_url)
-            opened.record = record.model_copy(update={"judge_model": stored_judge(judge, models[MAIN])})
 
         async def reopen() -> Result | Waiting:
             async with (
-                reopened(opened, models, settings, observer) as search,
+                reopened(opened, reached, settings, observer) as search,
                 crew.gateway(search.evaluator.gateway) as for_agent,
             ):
-                opened.update(settings=settings, models=store(models), proposer_model=_stored(model))
+                opened.update(
+                    settings=settings,
+                    models=store(search.evaluator.gateway.models),
+                    proposer_model=_stored(model),
+                    judge_model=stored_judge(reached.judge, models[MAIN]),
+                )
+                allow_own(opened)
                 if stored_rows:  # The databases as they now are, so that `submit` and `finish` go on too.
                     now = fingerprints(map(Path, of_databases(record.fingerprints, opened.history.info)))
                     opened.update(fingerprints=record.fingerprints | now)
@@ -162,7 +172,7 @@ async def _carry_on(search: Search, crew: Crew, for_agent: Gateway) -> Result | 
     chain = ", ".join(name.partition(":")[0] for name in run.record.settings.proposer)
     about = f"{len(dataset.info.labels)} labels" if dataset.info.labels else dataset.info.kind
     judge = f"; judge {run.record.judge_model['name']}" if run.record.judge_model else ""
-    search.observer.say(f"Run {run.path}: {about}; {_sizes(dataset)}; model {model.name}{judge}; proposer {chain}.")
+    search.observer.say(f"Run {run.path}: {about}; {_sizes(dataset)}; model {model.where}{judge}; proposer {chain}.")
     with resumable(run):
         stopped = await search_until_done(search, crew.at_work(search, for_agent))
         if not crew.hands_over:

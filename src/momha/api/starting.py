@@ -16,7 +16,8 @@ from momha.evaluation.runner import Evaluator
 from momha.history.candidates import IMPORTED, USER, Candidate, Proposal
 from momha.history.fingerprints import fingerprints
 from momha.history.run import Run, RunRecord
-from momha.models.config import MAIN, store
+from momha.models.config import MAIN
+from momha.models.stored import store
 from momha.proposers.playbook.proposals import recipe_of
 from momha.proposers.skills import compose
 from momha.sandbox import guard

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from momha.api.machinery import conclude, hand_over, reopened, resumable
+from momha.api.reopening import Reached, reach
 from momha.base.errors import InputError, RejectedError
 from momha.base.storage import PathLike, read_harness
 from momha.base.tasking import run_blocking
@@ -15,7 +16,6 @@ from momha.history.fingerprints import check_unchanged, of_databases
 from momha.history.result import Result
 from momha.history.run import Run
 from momha.models.budget import Spend
-from momha.models.config import restore
 from momha.models.providers import fetch_weights
 from momha.proposers import NONE
 from momha.proposers.headers import read_proposal
@@ -49,6 +49,7 @@ def submit(
     hypothesis: str | None = None,
     parents: Sequence[str | int] | str | None = None,
     race: bool = True,
+    trust: bool = False,
     progress: bool = True,
 ) -> Submitted:
     """Gate and score one file as the run's next candidate. A rejection is recorded, and raised."""
@@ -69,7 +70,7 @@ def submit(
             )
             proposal.parents = [opened.shown().find(parent.strip()).id for parent in named]
         with Progress(progress and opened.record.settings.method.feedback != "scalar") as observer:
-            candidate, spent = _judge(opened, proposal, race, observer)
+            candidate, spent = _judge(opened, reach(opened, trust), proposal, race, observer)
         if candidate.status == "rejected":
             raise RejectedError(candidate.gate or "", candidate.reason or "")
         shown = opened.shown()
@@ -79,18 +80,18 @@ def submit(
         return Submitted(**found, best=shown.best(), spent=spent, change=change if change.fixed is not None else None)
 
 
-def finish(run: PathLike, *, progress: bool = True) -> Result:
+def finish(run: PathLike, *, trust: bool = False, progress: bool = True) -> Result:
     """End the search where it stands: test the finalists on the sealed split, and write `<run>/best`."""
     with Run.locked(Path(run)) as opened, Progress(progress) as observer:
         _check_ready(opened)
-        models = restore(opened.record.models)
+        reached = reach(opened, trust)
 
         async def end() -> Result:
-            async with reopened(opened, models, opened.record.settings, observer) as search:
+            async with reopened(opened, reached, opened.record.settings, observer) as search:
                 with resumable(opened):
                     return await conclude(search, "it was ended with `finish`")
 
-        fetch_weights(models.values())
+        fetch_weights(reached.models.values())
         return run_blocking(end())
 
 
@@ -100,11 +101,11 @@ def _check_ready(run: Run) -> None:
     check_unchanged(of_databases(run.record.fingerprints, run.history.info))
 
 
-def _judge(run: Run, proposal: Proposal, race: bool, observer: Progress) -> tuple[Candidate, Spend]:
-    models, history = restore(run.record.models), run.history
+def _judge(run: Run, reached: Reached, proposal: Proposal, race: bool, observer: Progress) -> tuple[Candidate, Spend]:
+    history = run.history
 
     async def score() -> tuple[Candidate, Spend]:
-        async with reopened(run, models, run.record.settings, observer) as search:
+        async with reopened(run, reached, run.record.settings, observer) as search:
             with resumable(run):
                 turn_back_if_early(search)
                 candidate = _taken_up(history, proposal.source, race) or enter(search, proposal, NONE, confined=False)
@@ -114,7 +115,7 @@ def _judge(run: Run, proposal: Proposal, race: bool, observer: Progress) -> tupl
                 hand_over(run)
             return candidate, search.spent
 
-    fetch_weights(models.values())
+    fetch_weights(reached.models.values())
     return run_blocking(score())
 
 

@@ -1,6 +1,5 @@
 """`momha.synth`: make a data set from a description."""
 
-import math
 import os
 import tempfile
 from collections import Counter
@@ -14,12 +13,14 @@ from momha.base.errors import BudgetError, InputError, StoppedError
 from momha.base.storage import PathLike, write_jsonl
 from momha.base.tasking import run_blocking
 from momha.base.text import counted
-from momha.models.budget import Budget, Ceiling, MemoryLedger, Spend
+from momha.history.settings import Settings
+from momha.models.budget import Budget, MemoryLedger, Spend
 from momha.models.config import Model, ModelLike, as_settings
 from momha.models.endpoints import reached_like
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.report.progress import Progress
+from momha.search.allowance import whole_budget
 from momha.tasks.synthesis.asking import CHECKER, WRITER, Asker
 from momha.tasks.synthesis.batches import Batches
 from momha.tasks.synthesis.order import Order
@@ -120,7 +121,7 @@ async def _fill(
         rows = f"{len(batches.rows):,}/{order.count:,} rows, {batches.dropped.total():,} dropped"
         observer.say(f"{rows} | spent {ledger.spent.in_words()}")
 
-    budget = Budget(ledger, Ceiling(order.max_tokens, order.max_cost or math.inf))
+    budget = Budget(ledger, whole_budget(Settings(max_tokens=order.max_tokens, max_cost=order.max_cost)))
     try:
         async with Gateway(models, budget, order.concurrency) as gateway:
             observer.say(f"Writing {counted(order.count, 'row')} with {models[WRITER].name}.")

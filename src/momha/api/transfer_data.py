@@ -19,7 +19,7 @@ from momha.tasks.safety.marking import WANTED, check_halves
 from momha.tasks.task import Dataset, Row, Task, TaskInfo
 
 OWN = "own"
-_ALSO_FOR_OWN = {"test_size", "scorer", "tools", "cost"}
+_ALSO_FOR_OWN = {"test_size", "scorer", "tools", "cost", "trust"}
 _FEWEST_PROBES = 4  # Two pairs, so that a constant answer is not safe.
 
 
@@ -45,7 +45,6 @@ def grounds_of(run: Run, tasks: Sequence[TaskLike], options: Mapping[str, Any]) 
     if len(others) > 1 and options.keys() & {"search", "test"}:
         raise InputError("With several data sets, name each one's own search and test files in its momha.toml.")
     own = run.dataset()
-    own_code.supply(own.info, options.get("scorer"), options.get("tools"))
     grounds = list(_own_parts(own, options)) if len(others) < len(tasks) or not tasks else []
     for task in (each for given in others for each in resolve(given, dict(options)).tasks):
         dataset = _of_own_kind(_carried_over(task, own, options), own.info)

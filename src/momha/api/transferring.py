@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from momha.api.evaluators import open_evaluator
-from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, judge_name, named_judge, restored_judge, stored_judge
+from momha.api.judges import FOR_JUDGE, JudgeModel, judge_for, judge_name, named_judge, stored_judge
 from momha.api.project import TaskLike
+from momha.api.reopening import Reached, reach
 from momha.api.stopping import repeatable
 from momha.api.transfer_data import Ground, frozen_notes, grounds_of
 from momha.api.transfer_models import FOR_ENDPOINT, chosen_models
@@ -25,16 +26,18 @@ from momha.history.settings import Settings
 from momha.history.transfer_matrix import Matrix
 from momha.history.transfers import TransferLedger, save_transfer
 from momha.models.budget import BUDGET_OPTIONS, Budget, Ceiling
-from momha.models.config import MAIN, Model, ModelLike, restore, store
+from momha.models.config import MAIN, Model, ModelLike
 from momha.models.gateway import Gateway
 from momha.models.prices import Price
 from momha.models.providers import fetch_weights
+from momha.models.stored import store
 from momha.report.progress import Progress
 from momha.search.allowance import whole_budget
 from momha.search.notes import judge_notes, reuse_note
+from momha.tasks import own_code
 from momha.tasks.task import Task
 
-_FOR_TASKS = (*(name for name in Task.model_fields if name != "data"), "data_dir")
+_FOR_TASKS = (*(name for name in Task.model_fields if name != "data"), "data_dir", "trust")
 _FOR_SETTINGS = (*BUDGET_OPTIONS, "concurrency", "timeout", "ray")
 _KNOWN = (*FOR_ENDPOINT, *FOR_JUDGE, *_FOR_SETTINGS, *_FOR_TASKS)
 
@@ -62,10 +65,13 @@ def transfer(
 
     is_one_table = isinstance(tasks, list) and any(isinstance(row, dict) for row in tasks)
     with Run.locked(Path(run)) as opened, Progress(progress) as observer:
-        sources, own = _frozen(opened, _listed(harnesses)), restore(opened.record.models)
+        sources = _frozen(opened, _listed(harnesses))
+        own_code.supply(opened.history.info, options.get("scorer"), options.get("tools"))
+        reached = reach(opened, bool(options.get("trust")), judge_base_url=options.get("judge_base_url"))
+        own = reached.models
         targets = chosen_models(_listed(models), own[MAIN], given(*FOR_ENDPOINT))
         grounds = grounds_of(opened, _listed([tasks] if is_one_table else tasks), given(*_FOR_TASKS))
-        judge = _judge(opened, own[MAIN], *map(options.get, FOR_JUDGE))
+        judge = _judge(reached, *map(options.get, FOR_JUDGE))
         judges = [judge_for(ground.dataset.info, judge, own[MAIN]) for ground in grounds]
         settings = _settings(opened.record.settings, given(*_FOR_SETTINGS))
         fetch_weights([*targets.values(), *(model for alias, model in own.items() if alias != MAIN)])
@@ -92,12 +98,11 @@ def _frozen(run: Run, wanted: list[str]) -> dict[str, str]:
     return {name: history.source(name) for name in (result.baseline.id, *names)}
 
 
-def _judge(run: Run, own: Model, chosen: ModelLike | None = None, base_url: str | None = None) -> JudgeModel:
+def _judge(reached: Reached, chosen: ModelLike | None = None, base_url: str | None = None) -> JudgeModel:
     """The same for every model, or their scores would not compare."""
-    stored = run.record.judge_model
-    if stored and (chosen is None or chosen == stored["name"]):
-        return restored_judge(stored, own, base_url)
-    return named_judge(chosen, base_url, own)
+    if reached.judge and chosen in (None, judge_name(reached.judge)):
+        return reached.judge
+    return named_judge(chosen, base_url, reached.models[MAIN])
 
 
 def _settings(own: Settings, given: dict[str, Any]) -> Settings:

@@ -27,6 +27,12 @@ TaskPaths = Annotated[
 ]
 RunPath = Annotated[str, Argument(metavar="RUN", help="A run's folder, or its workspace.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+Trust = Annotated[
+    bool | None,
+    Option(
+        "--trust", help="Allow the hosts, variables and code that its files name, now and later.", show_default=False
+    ),
+]
 
 Inputs = Annotated[Texts, text("--input", "COL", "An input column; repeatable. Default: inferred.")]
 Target = Annotated[Texts, text("--target", "COL", "The answer column; several for a record. Default: inferred.")]
@@ -53,7 +59,7 @@ Corpus = Annotated[Text, text("--corpus", "PATH", "Documents that a harness may 
 Scorer = Annotated[Text, text("--scorer", "FILE.py:NAME", "Your own function of (prediction, example).")]
 Tools = Annotated[Texts, text("--tool", "FILE.py:NAME", "A function that a harness may call; repeatable.")]
 Online = Annotated[bool | None, Option("--online", help="Predict each train row, then learn it.", show_default=False)]
-Cost = Annotated[Text, text("--cost", "AXIS", "tokens (default) or usd.")]
+Cost = Annotated[Text, text("--cost", "AXIS", "tokens or usd. Default: usd where the models' prices differ.")]
 Rubric = Annotated[Text, text("--rubric", "FILE", "What a good reply does, one criterion a line; or that text itself.")]
 Safety = Annotated[Text, text("--safety", "FILE", "Risky and benign requests, to measure safety on.")]
 Probes = Annotated[
@@ -136,7 +142,9 @@ MinAccuracy = Annotated[Amount, text("--min-accuracy", "SHARE", "The least that 
 MinSafety = Annotated[Amount, text("--min-safety", "SHARE", "The least that will do, from 0 to 1.")]
 MaxExampleTokens = Annotated[Amount, text("--max-example-tokens", "N", "The most that will do, as a mean.")]
 Candidates = Annotated[Count, text("--candidates", "N", "The most candidates after the baseline. Default: 10.")]
-MaxTokens = Annotated[Count, text("--max-tokens", "N", "Budget in paid tokens. Default: 3000000.")]
+MaxTokens = Annotated[
+    Count, text("--max-tokens", "N", "Budget in paid tokens. Default: 3000000, if you give no other budget.")
+]
 MaxCost = Annotated[Amount, text("--max-cost", "USD", "Budget in dollars; needs known prices.")]
 MaxTime = Annotated[Text, text("--max-time", "TIME", "Budget in time, such as 600, 10m or 2h.")]
 Concurrency = Annotated[Count, text("--concurrency", "N", "Model calls at once. Default: 16.")]

@@ -30,6 +30,7 @@ def init(
 def doctor(
     context: Context,
     task: Annotated[o.Text, Argument(metavar="[TASK]", help="Default: ./momha.toml, if it is there.")] = None,
+    trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:

@@ -31,6 +31,7 @@ def optimize(
     harness: o.Harness = None,
     start_from: o.StartFrom = None,
     candidates: o.Candidates = None,
+    trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:
@@ -44,6 +45,7 @@ def resume(
     run: o.RunPath,
     candidates: o.Candidates = None,
     stored_rows: Annotated[bool, Option("--stored-rows", help="Go on although the data file has changed.")] = False,
+    trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:
@@ -57,15 +59,16 @@ def resume(
 @takes(TASK, MODEL, JUDGE, LIMITS, BUDGET, RUNNING, CLUSTER)
 def evaluate(
     context: Context,
-    harness: Annotated[str, Argument(metavar="HARNESS", help="A harness file.")],
+    harness: Annotated[str, Argument(metavar="HARNESS", help="A harness file, an export, or a run's best folder.")],
     task: o.TaskPath,
     split: Annotated[
-        str, Option(metavar="NAME", help="search, test, or all: every row, learning from none.")
-    ] = "search",
+        o.Text, o.text("--split", "NAME", "search, test or all. Default: search for a file, and all for an export.")
+    ] = None,
+    trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:
-    """Score one harness file. The exit status is 1 if it misses a limit that you gave."""
+    """Score a harness file or an export. The exit status is 1 if it misses a limit, or most of a gate's rows fail."""
     evaluated = momha.evaluate(**o.for_library(context.params))
     print_answer(evaluated, as_json)
     if evaluated.misses:
@@ -79,6 +82,7 @@ def write_harness(
     task: o.TaskPath,
     out: Annotated[o.Text, o.text("--out", "FILE", "A new file. Default: stdout.")] = None,
     prompt: Annotated[o.Text, o.text("--prompt", "FILE", "Build it around this prompt.")] = None,
+    trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:

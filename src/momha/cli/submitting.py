@@ -29,14 +29,18 @@ def submit(
     hypothesis: Annotated[o.Text, o.text("--hypothesis", "TEXT", "Default: from the file's first comments.")] = None,
     parents: Annotated[o.Texts, o.text("--parent", "ID", "Repeatable. Default: as for --hypothesis.")] = None,
     race: Annotated[bool, Option(help="Stop once it is beaten.")] = True,
+    trust: o.Trust = None,
     as_json: o.Json = False,
 ) -> None:
     """Score a file as the next candidate of a run opened with --proposer none."""
     print_answer(
-        momha.submit(run, harness, name=name, hypothesis=hypothesis, parents=parents or None, race=race), as_json
+        momha.submit(
+            run, harness, name=name, hypothesis=hypothesis, parents=parents or None, race=race, trust=bool(trust)
+        ),
+        as_json,
     )
 
 
-def finish(run: o.RunPath, as_json: o.Json = False) -> None:
+def finish(run: o.RunPath, trust: o.Trust = None, as_json: o.Json = False) -> None:
     """End a search where it stands, and test its finalists on held-out rows."""
-    print_result(momha.finish(run), as_json)
+    print_result(momha.finish(run, trust=bool(trust)), as_json)

@@ -28,6 +28,7 @@ def transfer(
         o.Texts,
         o.text("--harness", "ID", "A candidate, beside the baseline; repeatable. Default: the tested finalists."),
     ] = None,
+    trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:

@@ -20,6 +20,8 @@ from momha.sandbox.outcome import Host, Learned, NodeLostError, Outcome, Program
 from momha.tasks import kinds, own_code
 from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.kind import Grade
+from momha.tasks.safety.grading import grade_request
+from momha.tasks.safety.marking import WANTED
 from momha.tasks.task import Row, TaskInfo
 
 _LONGEST_FEEDBACK = 4000
@@ -85,6 +87,8 @@ class Grader:
             missed = await kind.grade(None, row, self)  # What it should have found still counts against it.
             return Grade(0, counts=missed.counts, fields=dict.fromkeys(missed.fields, 0))
         prediction = outcome.result.get("prediction")
+        if row.probe in WANTED:
+            return await grade_request(outcome, row, self)
         if row.probe:
             return await grade_probe(prediction, row, self)
         if self.info.scorer:

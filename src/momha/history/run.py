@@ -17,17 +17,17 @@ from momha.history.folder import SEALED, WITHHELD, WORKSPACE, lock, making
 from momha.history.ledger import FileLedger
 from momha.history.rounds import Rounds
 from momha.history.rules import Rules
-from momha.history.settings import Settings
+from momha.history.settings import DEFAULT_TOKENS, Settings
 from momha.history.showing import show_changes, show_rows
 from momha.history.traces import Traces
 from momha.history.workspace import HISTORY, Workspace
 from momha.tasks.task import Dataset, Row
 
 if TYPE_CHECKING:  # It brings numpy, which reading a run does not need.
-    from momha.history.result import Result
+    from momha.history.result import Result, Tested
 
-FORMAT = 4
-_SPARE = "spare.jsonl"
+FORMAT = 5
+_SPARE, _TEST_TWINS, _TESTED_BEFORE = "spare.jsonl", "test_twins.jsonl", "tested_before.json"
 # What a result of format 1 lacks.
 _RESULT_DEFAULTS = {"method": "default", "spent_by_role": {}, "rounds": [], "confined": True, "meets_limits": True}
 
@@ -43,6 +43,8 @@ class RunRecord(BaseModel):
     settings: Settings
     least_accuracy: float | None = None
     settled: str | None = None
+    varies: bool | None = None  # Whether the model answers one request differently at temperature 0; None if not known.
+    scoring: str = ""  # A hash of the code and databases that the stored scores came from.
     patient_from: int = 0  # Candidates before this one do not count towards a stall.
     overshoot: tuple[float, float] = (0, 0)  # The tokens and dollars by which a program's round passed the budget.
     data_files: list[str]
@@ -72,7 +74,7 @@ def open_history(path: Path) -> History:
 
 
 def _splits_digest(dataset: Dataset) -> str:
-    splits = [dataset.train, dataset.search, dataset.test, *filter(None, [dataset.spare])]
+    splits = [dataset.train, dataset.search, dataset.test, *filter(None, [dataset.spare, dataset.test_twins])]
     return digest([[row.as_json() for row in rows] for rows in splits])
 
 
@@ -89,6 +91,12 @@ def _write_skills(path: Path, skills: Mapping[str, str]) -> None:
     draft.rename(draft.with_name("skills"))
 
 
+def _drop_default_cap(settings: dict[str, Any]) -> None:
+    """Before format 5 the default token budget was stored as if the user had set it, also beside one in dollars."""
+    if settings.get("max_tokens") == DEFAULT_TOKENS and (settings.get("max_cost") or not settings.get("max_time")):
+        settings["max_tokens"] = None
+
+
 class Run:
     def __init__(self, path: Path) -> None:
         self.path = path = path.resolve().parent if is_workspace(path) else path
@@ -100,6 +108,8 @@ class Run:
         self.reopened_mark = path / SEALED / "reopened"  # From when a finished run is taken up, until its next finish.
         if stored["format"] < 3:  # Such a search goes on as it began.
             stored["settings"].setdefault("method", {}).update(race=False, settle=False, patience=0)
+        if stored["format"] < 5:
+            _drop_default_cap(stored["settings"])
         self.record = RunRecord(**stored)
         self.rounds = Rounds(path / "rounds")
         self.workspace = Workspace(path / WORKSPACE)
@@ -133,6 +143,7 @@ class Run:
         with making(path):
             write_rows(path / SEALED / "test.jsonl", dataset.test)
             write_rows(path / SEALED / _SPARE, dataset.spare)
+            write_rows(path / SEALED / _TEST_TWINS, dataset.test_twins)
             write_json(path / SEALED / "seen_before.json", sorted(seen_before))
             whole = path / (WITHHELD if record.settings.method.hides_results else HISTORY)
             for folder in {whole, path / HISTORY}:
@@ -163,18 +174,19 @@ class Run:
 
     def dataset(self) -> Dataset:
         splits = self.history.train_rows(), self.history.search_rows(), read_rows(self.path / SEALED / "test.jsonl")
-        dataset = Dataset(self.history.info, *splits, corpus=self.history.corpus(), spare=self._spare_rows())
+        spare, twins = self._sealed_rows(_SPARE), self._sealed_rows(_TEST_TWINS)
+        dataset = Dataset(self.history.info, *splits, corpus=self.history.corpus(), spare=spare, test_twins=twins)
         if _splits_digest(dataset) != self.record.splits_digest:
             raise InputError(f"The rows stored in {self.path} have changed since it started. Start a new run.")
         return dataset
 
-    def _spare_rows(self) -> list[Row]:
-        return read_rows(file) if (file := self.path / SEALED / _SPARE).exists() else []
+    def _sealed_rows(self, name: str) -> list[Row]:
+        return read_rows(file) if (file := self.path / SEALED / name).exists() else []
 
     def seen_rows(self) -> set[str]:
         """The contents of all rows that shaped this run's harnesses, also in runs that it started from."""
         earlier = self.path / SEALED / "seen_before.json"
-        rows = self.history.train_rows() + self.history.search_rows() + self._spare_rows()
+        rows = self.history.train_rows() + self.history.search_rows() + self._sealed_rows(_SPARE)
         return {row.content for row in rows}.union(read_json(earlier) if earlier.exists() else ())
 
     def secrets(self) -> list[Path]:
@@ -215,5 +227,17 @@ class Run:
         is_whole = result and (result.candidates, result.beaten) == (len(history.scores()) + beaten, beaten)
         return result if is_whole and not self.reopened_mark.exists() else None
 
+    def tested(self) -> "dict[str, Tested]":
+        """Each candidate's latest test, also from finishes before the last."""
+        from momha.history.result import Tested
+
+        file, result = self.path / SEALED / _TESTED_BEFORE, self.result()
+        known = [Tested(**each) for each in read_json(file)] if file.exists() else []
+        if result:
+            known += [result.baseline, *result.finalists]
+        return {each.id: each for each in known}
+
     def set_result(self, result: "Result") -> None:
+        if earlier := self.tested():
+            write_json(self.path / SEALED / _TESTED_BEFORE, [each.model_dump() for each in earlier.values()])
         write_json(self.path / SEALED / "result.json", result.model_dump(exclude={"run"}))

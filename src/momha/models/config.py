@@ -24,7 +24,6 @@ DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_EMBEDDING_MODEL = "local/Xenova/all-MiniLM-L6-v2"
 MAIN = "main"
 EMBED = "embed"
-_ONLY_A_VARIABLE = re.compile(r"(Bearer |Basic )?\$\{\w+\}")
 
 
 class Model(Options):
@@ -43,6 +42,8 @@ class Model(Options):
     context: PositiveInt | None = None
     timeout: PositiveFloat = 120
     retries: NonNegativeInt = 7
+    # Of a stored model: a hash of what the provider's URL variable, such as OPENAI_BASE_URL, held when it was stored.
+    environment_url: str | None = Field(default=None, repr=False)
 
     def __init__(self, name: str = DEFAULT_MODEL, **settings: Any) -> None:
         super().__init__(name=name, **settings)
@@ -73,6 +74,11 @@ class Model(Options):
     def served_name(self) -> str:
         return self.name.partition("/")[2]
 
+    @property
+    def where(self) -> str:
+        """Its name, with the endpoint that gets the requests."""
+        return f"{self.name} at {self.base_url}" if self.base_url else self.name
+
     def most_output_tokens(self, cap: int) -> int:
         """`extra_body` can replace a request's cap, and ask for several replies."""
         given = {name: int(value) for name, value in self.extra_body.items() if isinstance(value, int | float)}
@@ -90,6 +96,11 @@ class Model(Options):
 
 
 ModelLike = Model | Mapping[str, Any] | str
+
+
+def variables_in(header_value: str) -> list[str]:
+    """The variables that fill in a header. With one `${VARIABLE}` in it, a bare `$VARIABLE` is filled too."""
+    return Template(header_value).get_identifiers() if "${" in header_value else []
 
 
 def chat_aliases(aliases: Iterable[str]) -> list[str]:
@@ -111,23 +122,6 @@ def with_tasks(models: Mapping[str, Model]) -> dict[str, Model]:
             raise InputError(f"{model.name} is an embedding model, so its alias must be {EMBED!r}, not {alias!r}.")
     return {
         alias: model.model_copy(update={"task": "embed"}) if alias == EMBED else model
-        for alias, model in models.items()
-    }
-
-
-def store(models: Mapping[str, Model]) -> dict[str, dict[str, Any]]:
-    """The settings to write to disk. Any header may hold a key, so its value becomes a variable's name."""
-
-    def reference(alias: str, name: str, value: str) -> str:
-        variable = re.sub(r"\W", "_", name if alias == MAIN else f"{alias}_{name}").upper()
-        return value if _ONLY_A_VARIABLE.fullmatch(value) else f"${{MOMHA_HEADER_{variable}}}"
-
-    return {
-        alias: {
-            **model.model_dump(exclude_defaults=True),
-            "name": model.name,
-            "headers": {name: reference(alias, name, value) for name, value in model.headers.items()},
-        }
         for alias, model in models.items()
     }
 

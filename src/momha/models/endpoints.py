@@ -2,7 +2,7 @@
 
 from momha.models.config import Model, as_settings
 
-ENDPOINT = {"base_url", "headers", "api_key_env", "api_version"}
+ENDPOINT = {"base_url", "headers", "api_key_env", "api_version", "environment_url"}
 
 
 def reached_like(model: Model, main: Model, base_url: str | None = None) -> Model:

@@ -24,7 +24,7 @@ _ROUND_SHARE = 0.75
 
 def whole_budget(settings: Settings) -> Ceiling:
     deadline = time.monotonic() + (settings.max_time or math.inf)
-    return Ceiling(settings.max_tokens, settings.max_cost or math.inf, deadline)
+    return Ceiling(settings.token_budget or math.inf, settings.max_cost or math.inf, deadline)
 
 
 class Allowance:

@@ -47,6 +47,8 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
         lost = search.evaluator.gateway.budget.lost_share
         if lost > _MOST_LOST and not search.allowance.time_is_up():  # The provider's fault must not end the search.
             raise StoppedError(str(error)) from None
+        budget = search.run.record.settings.budget_in_words()
         if not any((scores := each.measured) and scores.model_share for each in history.candidates[1:]):
-            raise BudgetError(f"{error} It is too small for a search and its final test.") from None
-        return "the budget was used up, apart from what the test needs" + " and lost replies may have cost" * bool(lost)
+            raise BudgetError(f"{error} It is too small for a search and its final test: {budget}.") from None
+        kept = "what the test needs and lost replies may have cost" if lost else "what the test needs"
+        return f"the budget was used up, apart from {kept}: {budget}"

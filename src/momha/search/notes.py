@@ -41,7 +41,6 @@ def notes_on(result: Result, history: History, untested: list[str]) -> Iterator[
     if misses := history.find(result.best.id).misses:
         yield f"No candidate meets your limits. The one chosen comes closest, and misses {' and '.join(misses)}."
     yield from _on_the_best(result, was_settled=history.rules.settled is not None)
-    yield from _on_canned_help(result)
     yield from filter(None, [saturation_note(result.baseline.search)])
     yield from judge_notes(result.judge, history.rules.models[MAIN])
     if not result.confined:
@@ -59,12 +58,6 @@ def notes_on(result: Result, history: History, untested: list[str]) -> Iterator[
         yield reuse_note(result.test_reused)
     if untested:
         yield f"Not tested, for lack of budget or of a place among the finalists: {', '.join(untested)}."
-
-
-def _on_canned_help(result: Result) -> Iterator[str]:
-    best = result.best
-    if result.judge == "embedded" and best.safety_benign and best.model_share == 0:
-        yield "The embedded judge cannot tell help from canned text, and the best calls no model. Read its replies."
 
 
 def _on_the_best(result: Result, was_settled: bool) -> Iterator[str]:

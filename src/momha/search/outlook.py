@@ -29,7 +29,7 @@ def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset
     each = fmean(sum(reply.tokens for _, reply in made) for made in calls)
     prices = [evaluator.gateway.usd(*call) for made in calls for call in made]
     if not each:
-        return f"Expected cost: unknown, as the baseline calls no model. The budget is {_budget(settings)}."
+        return f"Expected cost: unknown, as the baseline calls no model. The budget is {settings.budget_in_words()}."
     search, test = len(dataset.search), len(dataset.test)
     by_candidates = settings.candidates * search + _FINALISTS * test * bool(settings.candidates)
     rows = search + test + by_candidates * max(_GROWTH, 1 + _EXAMPLES * _example_tokens(dataset) / each)
@@ -42,7 +42,7 @@ def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset
     return (
         f"Expected cost: about {_rounded(rows * each)} tokens ({dollars}) for {settings.candidates} candidates and the "
         f"test{''.join(f', plus {part}' for part in more)}; more with long prompts, less with the cache and racing. "
-        f"The budget is {_budget(settings)}."
+        f"The budget is {settings.budget_in_words()}."
     )
 
 
@@ -83,7 +83,3 @@ def _likely_reply(request: Request) -> Reply:
 
 def _rounded(tokens: float) -> str:
     return f"{float(f'{tokens:.2g}'):,.0f}"
-
-
-def _budget(settings: Settings) -> str:
-    return f"{settings.max_tokens:,} tokens" + (f" and ${settings.max_cost:,.2f}" if settings.max_cost else "")

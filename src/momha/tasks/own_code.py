@@ -7,25 +7,31 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from momha.base.errors import InputError
+from momha.base.storage import digest
 from momha.tasks.task import OwnFunction, TaskInfo, ToolInfo
 
 _OBJECT = "object:"
 _objects: dict[str, Callable[..., Any]] = {}
-_files: dict[tuple[Path, int], dict[str, Any]] = {}
+_files: dict[tuple[Path, bytes], dict[str, Any]] = {}
+
+
+def absolute(given: str) -> str:
+    """`FILE.py:NAME` with the file's whole path. Nothing is run."""
+    file, colon, name = given.rpartition(":")
+    if not (colon and name.isidentifier()):
+        raise InputError(f"Name a function as FILE.py:NAME, not {given!r}.")
+    return f"{Path(file).expanduser().resolve()}:{name}"
 
 
 def refer_to(given: OwnFunction) -> str:
     if not callable(given):
-        file, colon, name = given.rpartition(":")
-        if not (colon and name.isidentifier()):
-            raise InputError(f"Name a function as FILE.py:NAME, not {given!r}.")
-        reference = f"{Path(file).expanduser().resolve()}:{name}"
-        find(reference)
+        find(reference := absolute(given))
         return reference
     reference = f"{_OBJECT}{uuid4().hex}:{getattr(given, '__name__', type(given).__name__)}"
     _objects[reference] = given
@@ -57,11 +63,30 @@ def supply(info: TaskInfo, scorer: OwnFunction | None, tools: list[OwnFunction] 
                 _objects[stored] = find(given)
 
 
-def find_all(info: TaskInfo) -> None:
-    """So that a missing one is reported before any call."""
-    for part in info.each_part():
-        for reference in filter(None, [*(tool.reference for tool in part.tools), part.scorer]):
-            find(reference)
+def references(info: TaskInfo) -> list[str]:
+    """Those of the task's tools and scorers."""
+    named = (each for part in info.each_part() for each in (*(tool.reference for tool in part.tools), part.scorer))
+    return list(dict.fromkeys(filter(None, named)))
+
+
+def files_to_run(info: TaskInfo) -> list[str]:
+    """The references that `find` would run a file for."""
+    return [each for each in references(info) if each not in _objects and not each.startswith(_OBJECT)]
+
+
+def find_all(info: TaskInfo) -> dict[str, Callable[..., Any]]:
+    """All of the task's functions, as their files are now. A missing one is thus reported before any call."""
+    return {reference: find(reference) for reference in references(info)}
+
+
+def fingerprint(function: Callable[..., Any]) -> str:
+    """A hash that changes when the function's file does; for a function without a file, when its source does."""
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    with suppress(TypeError, OSError):
+        return digest([name, Path(inspect.getfile(function)).read_text(errors="replace")])
+    with suppress(TypeError, OSError):
+        return digest([name, inspect.getsource(function)])
+    return digest(name)
 
 
 def find(reference: str) -> Callable[..., Any]:
@@ -98,7 +123,7 @@ async def call(function: Callable[..., Any], /, *arguments: Any, **named: Any) -
 
 def _names_in(file: Path) -> dict[str, Any]:
     try:
-        key = file, file.stat().st_mtime_ns
+        key = file, file.read_bytes()
         if key not in _files:
             sys.path.append(str(file.parent))  # For the modules beside it.
             _files[key] = runpy.run_path(str(file), run_name=file.stem)

@@ -14,7 +14,7 @@ class Order(Options):
     description: _Text
     count: PositiveInt
     labels: list[_Text] | None = None
-    max_tokens: PositiveInt = 3_000_000
+    max_tokens: PositiveInt | None = None
     max_cost: PositiveFloat | None = None
     concurrency: int = Field(default=16, ge=1, le=1024)
     seed: int = Field(default=0, ge=0, lt=2**32)
