@@ -9,13 +9,26 @@ import signal
 import subprocess
 import sys
 import tarfile
+import threading
 import time
 from pathlib import Path
 
 import pytest
 from scripted import Fault
 from shipping import ASK_OR_FAIL, folder_with, open_run
-from support import ASK, SOLVER, cli, harness, json_lines, processes_in, right_label, stored_text, tickets, write_csv
+from support import (
+    ASK,
+    SOLVER,
+    cli,
+    harness,
+    json_lines,
+    processes_in,
+    right_label,
+    stored_text,
+    tickets,
+    wait_until,
+    write_csv,
+)
 
 import momha
 from momha.deploy.loading import aload
@@ -130,6 +143,93 @@ def test_unconfined_examples_are_independent_and_seeded_alike(model):
     with momha.load(folder) as confined, momha.load(folder, confined=False) as here:
         assert here.run_many(examples) == confined.run_many(examples)
     assert "harness" not in sys.modules
+
+
+SHARES_EVERYTHING = """
+import itertools, re
+
+SEEN, COUNT, PATTERN, NUMBERS = [], 0, re.compile("a"), {1: 2}.keys()
+
+
+def remember(text, memory=[]):
+    memory.append(text)
+    return memory
+
+
+class Harness:
+    asked = 0
+
+    def __init__(self, client, config=None):
+        self.client = client
+
+    def learn(self, examples):
+        self.rows, self.same, held = examples, SEEN, []
+        self.hold = lambda text: held.append(text) or held
+
+    def run(self, example):
+        global COUNT
+        COUNT, Harness.asked, text = COUNT + 1, Harness.asked + 1, example["text"]
+        SEEN.append(text)
+        self.rows[0]["text"] += text
+        target, kept = self.rows[1].pop("target"), [remember(text), self.hold(text)]
+        self.client.chat(text)
+        return {"prediction": [COUNT, Harness.asked, SEEN, self.same, self.rows, target, kept]}
+"""
+
+
+def test_unconfined_examples_share_no_variable_and_no_row(model):
+    folder = folder_with(SHARES_EVERYTHING, "shipped", model)
+    (folder / "train.jsonl").write_text('{"text": "a", "target": "login"}\n' * 2)
+    examples = [f"case {number}" for number in range(12)]
+    with momha.load(folder) as confined, momha.load(folder, confined=False) as here:
+        expected = confined.run_many(examples)
+        assert here.run_many(examples) == here.run_many(examples) == expected
+    assert expected[3]["prediction"][:3] == [1, 1, ["case 3"]]
+
+
+def test_an_unconfined_harness_that_loops_is_stopped(model):
+    folder = folder_with(harness("while True:\n    pass"), "shipped", model)
+    manifest = folder / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"limits": {}', '"limits": {"seconds": 0.3}'))
+    before = set(threading.enumerate())
+    with momha.load(folder, confined=False) as here:
+        assert "ran for over" in here.run_many(["loop"])[0]["error"]
+        wait_until(lambda: all(thread.name != "harness" for thread in set(threading.enumerate()) - before), 5)
+
+
+def test_a_harness_that_depends_on_a_sets_order_runs_unconfined_only_with_its_hash_seed(model):
+    ask = 'return {"prediction": self.client.chat(" ".join(%s(set(example["text"].split()))) + " case 1").text}'
+    open_run(tickets(30), model, harness(ask % "list"), harness(ask % "sorted"), **SMALL)
+    program = "import momha, sys; momha.load(sys.argv[1], confined=False).run('a b')"
+
+    def load(number, seed):
+        if not Path(f"export{number}").exists():
+            momha.export("run", f"export{number}", id=number)
+        arguments = [sys.executable, "-c", program, f"export{number}"]
+        return subprocess.run(arguments, env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True, text=True)
+
+    assert "Start Python with PYTHONHASHSEED=0" in load(1, "7").stderr
+    assert (load(1, "0").returncode, load(2, "7").returncode) == (0, 0)
+
+
+def test_a_standalone_harness_keeps_its_strings(model, server):
+    head = '''
+    import json, momha.kit
+    if json: from momha.kit import (
+        normalise,  # é
+    )
+    PROMPT = """
+    from momha import x
+    import momha
+    """
+    '''
+    run = 'return {"prediction": normalise(momha.kit.normalise("Login")), "prompt": PROMPT}'
+    open_run(tickets(30), model, harness(run, head), **SMALL)
+    momha.export("run", "alone", id=1, standalone=True)
+    program = ALONE.format(sdk="openai", client=f"OpenAI(base_url={server.url!r}, api_key='own')")
+    done = subprocess.run([sys.executable, "-c", program, "a"], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [{"prediction": "login", "prompt": "\nfrom momha import x\nimport momha\n"}]
 
 
 def test_an_unconfined_example_that_hangs_costs_only_itself(model):

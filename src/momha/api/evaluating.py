@@ -141,10 +141,9 @@ def _with_new_rows(evaluated: Evaluated, export: ExportJob, info: TaskInfo) -> E
     required, notes = export.job.settings.required, [*export.notes, *evaluated.notes]
     traces = list({trace.row: trace for trace in reversed(evaluated.traces) if trace.row not in export.seen}.values())
     new_rows = summarise(traces, info) if traces and accuracy_axis(traces, info).places else None
-    if new_rows:
-        missed = _misses(new_rows, required)
-    else:
-        missed = ["new_rows"] if _has_limit(required) else []
+    missed = _misses(new_rows, required) if new_rows else []
+    if not new_rows and _has_limit(required):
+        missed.append("new_rows")
     if others := evaluated.examples - (new_rows.examples if new_rows else 0):
         notes.append(
             f"Not new: {counted(others, 'row')} that the export learned from or was chosen on, near twins of its train "

@@ -2,6 +2,7 @@
 
 import platform
 import re
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -10,13 +11,16 @@ from pydantic import model_validator
 
 from momha.base.errors import InputError
 from momha.base.storage import read_json, write_json, write_jsonl, write_text
+from momha.base.tasking import run_blocking
 from momha.deploy.contents import KEPT, Bundle, Essentials, digest_of, read_contents
+from momha.deploy.rehearsing import may_depend_on_hashes, rehearse
 from momha.deploy.verdicts import worse_on
 from momha.evaluation.records import Scores
 from momha.history.result import Tested
 from momha.history.run import Run
 from momha.models.config import chat_aliases
-from momha.sandbox.outcome import Outcome, Program
+from momha.sandbox.host import open_sandbox
+from momha.sandbox.outcome import Outcome, Program, WorkerLostError
 from momha.sandbox.setup import KIT_NEEDS
 from momha.tasks import kinds
 from momha.tasks.task import TaskInfo
@@ -148,7 +152,15 @@ def write_bundle(folder: Path, bundle: Bundle[Manifest], searched: list[str]) ->
     write_json(folder / SEARCHED, searched)
     write_learning(folder, bundle.learning, bundle.program.config["corpus"])
     manifest = bundle.manifest.model_dump(mode="json")
+    if may_depend_on_hashes(bundle.program.source):
+        with suppress(InputError, WorkerLostError):  # A run can be exported where nothing can be confined.
+            manifest["rehearsal"] = run_blocking(_rehearse_confined(bundle))
     write_json(folder / "manifest.json", manifest | {"digest": digest_of(folder, manifest)})
+
+
+async def _rehearse_confined(bundle: Bundle[Manifest]) -> str:
+    async with open_sandbox(bundle.manifest.limits) as sandbox:
+        return await rehearse(sandbox, bundle)
 
 
 def write_learning(folder: Path, learning: Outcome, corpus: list[dict[str, Any]]) -> None:

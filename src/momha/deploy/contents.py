@@ -35,6 +35,7 @@ class Essentials(WithVerdict):
     limits: Limits
     seed: int
     digest: str = ""  # Of what was scored. Before format 4 there is none.
+    rehearsal: str = ""  # A digest of how it acted confined, if the order of a set could change that.
 
 
 Described = TypeVar("Described", bound=Essentials, covariant=True)
@@ -62,6 +63,7 @@ def read_contents(folder: Path, shape: type[Described]) -> Bundle[Described]:
         raise InputError(f"{folder} is damaged. {explain(error, shape)}") from None
     if manifest.digest and manifest.digest != digest_of(folder, stored):
         manifest.void_verdict("it has changed since it was scored")
+        manifest.rehearsal = ""
     task = manifest.task
     config = task.harness_config(
         chat_aliases(manifest.models), read_jsonl(folder / "corpus.jsonl") if task.documents else []

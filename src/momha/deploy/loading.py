@@ -11,7 +11,7 @@ from momha.base.errors import InputError
 from momha.base.storage import PathLike
 from momha.deploy.bundle import Manifest, read_bundle
 from momha.deploy.contents import Bundle
-from momha.deploy.engine import Engine
+from momha.deploy.engine import Engine, OpenSandbox
 from momha.deploy.shipped import ShippedHarness
 from momha.deploy.supplying import supply
 from momha.deploy.unconfined import in_this_process
@@ -63,7 +63,8 @@ def engine_for(
     fetch_weights(models.values())
     budget = Budget(MemoryLedger(), _ceiling(checked) if budgets else Ceiling())
     gateway = partial(Gateway, models, budget, checked.concurrency, cached=cached, shipped=True)
-    return Engine(bundle, task, gateway, open_sandbox if confined else in_this_process, checked.concurrency)
+    sandbox: OpenSandbox = open_sandbox if confined else partial(in_this_process, bundle)
+    return Engine(bundle, task, gateway, sandbox, checked.concurrency)
 
 
 def note_other_models(manifest: Manifest, models: Mapping[str, Model]) -> None:

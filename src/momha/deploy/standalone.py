@@ -41,7 +41,7 @@ def load(
     gateway = partial(Gateway, models, Budget(MemoryLedger(), Ceiling()), concurrency, cached=False, shipped=True)
     task, source = supply(bundle, tools, None), renamed(bundle.program.source, __name__.partition(".")[0])
     bundle = replace(bundle, program=replace(bundle.program, source=source))
-    return ShippedHarness(bundle.manifest, Engine(bundle, task, gateway, in_this_process, concurrency))
+    return ShippedHarness(bundle.manifest, Engine(bundle, task, gateway, partial(in_this_process, bundle), concurrency))
 
 
 def embeds(source: str) -> bool:

@@ -8,10 +8,15 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from contextvars import ContextVar
+from functools import partial
+from types import ModuleType
 from typing import Any
 
-from momha import kit
-from momha.deploy.generators import Generators
+from momha.base.errors import InputError
+from momha.deploy.contents import Bundle, Essentials
+from momha.deploy.learned_state import LearnedState, SharedRow
+from momha.deploy.rehearsing import rehearse
+from momha.deploy.turns import Turns, lock_for
 from momha.sandbox.conversation import Conversation
 from momha.sandbox.limits import Limits
 from momha.sandbox.line import Line
@@ -23,34 +28,37 @@ _STEP: ContextVar["_Step"] = ContextVar("step")
 
 
 class _Step(Channel):
-    """One thread's end of the wire. While its harness computes, the global random generators are its own."""
+    """One thread's end of the wire. Its harness computes only in its turns."""
 
-    def __init__(self, end: socket.socket, generators: Generators) -> None:
+    def __init__(self, end: socket.socket, turns: Turns) -> None:
         super().__init__(end.fileno())
-        self._end, self._generators = end, generators
+        self._end, self._turns = end, turns
 
-    def take(self, work: Callable[[], object]) -> None:
+    def take(self, work: Callable[[Turns], object]) -> None:
         _STEP.set(self)
-        with self._end, suppress(OSError):
+        with self._end, suppress(OSError, SystemExit):
             try:
-                self._generators.borrow()
+                self._turns.begin()
                 try:
-                    result = work()
+                    result = copy.deepcopy(work(self._turns))  # It may hold a row that the example changed.
                 finally:
-                    self._generators.hand_back()
+                    self._turns.end()
                 self.send("done", result=result)
             except BaseException as error:  # noqa: BLE001 - sys.exit() and the like are the harness's failures too
                 report_failure(self, error)
 
+    def write(self, unsent: bytes) -> None:
+        self._end.sendall(unsent)
+
     def receive(self) -> Any:
-        self._generators.hand_back()
+        self._turns.end()
         try:
             with self._end.makefile("rb") as lines:
                 if not (line := lines.readline()):
                     raise SystemExit  # The host is done with this example.
                 return json.loads(line)
         finally:
-            self._generators.borrow()
+            self._turns.begin()
 
 
 class _ThisThreads(Channel):
@@ -67,41 +75,43 @@ class _Harness:
     def __init__(self, program: Program, limits: Limits) -> None:
         self._program, self._limits = program, limits
         self._loaded = LoadedHarness(_ThisThreads(-1))
-        self._unchanging: dict[int, Any] = {}
+        self._lock, self._module = lock_for(program.source), ModuleType("harness")
+        self._rows: list[SharedRow] = []
         self.learning = Outcome()
 
     async def learn(self, host: Host) -> None:
         limits = self._limits.for_learning(self._program.size)
         self.learning = await self._step(self._learn, self._program.seed, limits, host)
+        if not self.learning.failure:
+            self._state = LearnedState(self._loaded._harness, self._module, [self._loaded._client, *self._rows])
 
     async def run(self, example: dict[str, Any], seed: int, host: Host) -> Outcome:
-        return await self._step(lambda: self._run(json.loads(json.dumps(example))), seed, self._limits, host)
+        return await self._step(partial(self._run, json.loads(json.dumps(example))), seed, self._limits, host)
 
-    def _learn(self) -> object:
+    def _learn(self, _: Turns) -> object:
         job = json.loads(json.dumps(self._program.job()))
-        rows = [*job["train"], *job["config"]["corpus"]]
+        for rows in (job["train"], job["config"]["corpus"]):
+            rows[:] = map(SharedRow, rows)
+            self._rows += rows
         users_own = sys.modules.get("harness")
         try:
-            self._loaded._learn(job)
+            return self._loaded._learn(job)
         finally:
-            sys.modules.pop("harness", None)
+            self._module = sys.modules.pop("harness", self._module)
             sys.modules.update({"harness": users_own} if users_own else {})
-        held = getattr(self._loaded._harness, "__dict__", {}).values()
-        built = [each for each in held if type(each).__module__.startswith(kit.__name__)]
-        self._unchanging = {id(each): each for each in (self._loaded._client, *rows, *built)}
-        return {}
 
-    def _run(self, example: dict[str, Any]) -> object:
-        """On a copy, so that one example leaves nothing for the next. Rows and the kit's objects are shared."""
-        return copy.deepcopy(self._loaded, dict(self._unchanging))._run({"example": example})
+    def _run(self, example: dict[str, Any], turns: Turns) -> object:
+        """On a copy, so that one example leaves nothing for the next."""
+        loaded = copy.copy(self._loaded)
+        loaded._harness = self._state.copy_for(turns)
+        return loaded._run({"example": example})
 
-    async def _step(self, work: Callable[[], object], seed: int, limits: Limits, host: Host) -> Outcome:
+    async def _step(self, work: Callable[[Turns], object], seed: int, limits: Limits, host: Host) -> Outcome:
         ours, theirs = socket.socketpair()
-        generators = Generators(seed, self._program.source)
-        with ours, Line(ours) as line, closing(generators):
-            step = _Step(theirs, generators)
-            threading.Thread(target=step.take, args=(work,), name="harness", daemon=True).start()
-            return await Conversation(line, limits, host, lambda: None, generators.seconds_waited).hold()
+        turns = Turns(self._lock, seed, self._program.source)
+        with ours, Line(ours) as line, closing(turns):
+            threading.Thread(target=_Step(theirs, turns).take, args=(work,), name="harness", daemon=True).start()
+            return await Conversation(line, limits, host, lambda: None, turns.seconds_waited).hold()
 
 
 class _ThisProcess:
@@ -116,5 +126,12 @@ class _ThisProcess:
 
 
 @asynccontextmanager
-async def in_this_process(limits: Limits) -> AsyncIterator[Sandbox]:
-    yield _ThisProcess(limits)
+async def in_this_process(bundle: Bundle[Essentials], limits: Limits) -> AsyncIterator[Sandbox]:
+    """Refuses a harness that this process's hash seed makes act otherwise than when it was scored."""
+    sandbox, scored = _ThisProcess(limits), bundle.manifest.rehearsal
+    if scored and sys.flags.hash_randomization and await rehearse(sandbox, bundle) != scored:
+        raise InputError(
+            "This harness depends on the order of a set, so here it would not answer as it was scored. "
+            "Start Python with PYTHONHASHSEED=0, as the search did."
+        )
+    yield sandbox

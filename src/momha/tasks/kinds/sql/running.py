@@ -18,6 +18,7 @@ Rows = list[tuple[Any, ...]]
 MOST_ROWS = 100_000
 LONGEST_SECONDS = 30
 _LONGEST_QUERY = 100_000
+_TIMED_OUT = -signal.SIGPROF if hasattr(signal, "SIGPROF") else 124  # The worker's status.
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def run_query(database: Path, sql: object, most_rows: int = MOST_ROWS, seconds: 
         result = worker.ask(f"{database.as_uri()}?mode=ro", sql, most_rows, seconds)
     finally:
         status = 0 if result else worker.end()
-    if status == -signal.SIGPROF:
+    if status == _TIMED_OUT:
         return Result(fault="query-timeout", error=f"the query took over {seconds:.0f} seconds")
     if not result:
         raise StoppedError(f"The process that runs queries ended with status {status}.")

@@ -4,11 +4,14 @@ SQLite's memory limit holds for a whole process, and one slow function call cann
 """
 
 import marshal
+import os
 import signal
 import sqlite3
 import sys
+import threading
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 _HEAP_BYTES = 512 << 20
@@ -70,13 +73,27 @@ def _answer(uri: str, sql: str, most_rows: int) -> dict[str, Any]:
         return {"fault": "unreadable" if name.startswith(_FILE_FAULTS) else fault, "error": str(error)[:300]}
 
 
+@contextmanager
+def _ending_after(seconds: float) -> Iterator[None]:
+    """End the process if the block takes longer: in processor time, which a busy machine does not use up."""
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        yield
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    else:  # Windows has only the clock.
+        timer = threading.Timer(seconds, os._exit, [124])
+        timer.daemon = True
+        timer.start()
+        yield
+        timer.cancel()
+
+
 def _serve() -> None:
     while True:
         uri, sql, most_rows, seconds = marshal.load(sys.stdin.buffer)
         began = time.process_time()
-        signal.setitimer(signal.ITIMER_PROF, seconds)  # Ends the process. A busy machine does not use up this time.
-        answer = _answer(uri, sql, most_rows)
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        with _ending_after(seconds):
+            answer = _answer(uri, sql, most_rows)
         message = marshal.dumps({**answer, "seconds": time.process_time() - began})
         sys.stdout.buffer.write(len(message).to_bytes(8) + message)
         sys.stdout.buffer.flush()
