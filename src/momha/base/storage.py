@@ -3,18 +3,18 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from momha.base.errors import InputError
+from momha.base.json_lines import encoded
 
 PathLike = str | os.PathLike[str]
 
 # With any option, `json.dumps` makes a new encoder each time.
 _compact = json.JSONEncoder(separators=(",", ":")).encode
-_readable = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def cache_path() -> Path | None:
@@ -36,7 +36,32 @@ def cache_folder() -> Path:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(_compact(value).encode()).hexdigest()
+    """Of a value's JSON. Any sequence, such as a corpus on disk, counts as a list."""
+    try:
+        return hashlib.sha256(_compact(value).encode()).hexdigest()
+    except TypeError:
+        hashed = hashlib.sha256()
+    for part in _json_parts(value):
+        hashed.update(part.encode())
+    return hashed.hexdigest()
+
+
+def _json_parts(value: object) -> Iterator[str]:
+    try:
+        yield _compact(value)
+        return
+    except TypeError:
+        if isinstance(value, dict):
+            brackets, members = "{}", ((f"{_compact(str(name))}:", member) for name, member in value.items())
+        elif isinstance(value, Sequence):
+            brackets, members = "[]", (("", member) for member in value)
+        else:
+            raise
+    yield brackets[0]
+    for at, (name, member) in enumerate(members):
+        yield f",{name}" if at else name
+        yield from _json_parts(member)
+    yield brackets[1]
 
 
 def read_text(path: Path) -> str:
@@ -91,7 +116,9 @@ def write_json(path: Path, value: object) -> None:
 
 
 def write_jsonl(path: Path, values: Iterable[object]) -> None:
-    write_text(path, "".join(_readable(value) + "\n" for value in values))
+    with replacing(path) as draft, open(draft, "wb") as file:
+        for value in values:
+            file.writelines(encoded(value))
 
 
 def read_json(path: Path) -> Any:

@@ -5,10 +5,9 @@ import asyncio
 import operator
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from momha.base.errors import RejectedError
@@ -16,7 +15,7 @@ from momha.base.tasking import gather
 from momha.evaluation.exact import paired_interval
 from momha.evaluation.mock import mock_host
 from momha.evaluation.stage import Stage
-from momha.kit.text import as_text, words
+from momha.kit.text import as_text, sections, words
 from momha.sandbox import guard
 from momha.tasks import kinds
 from momha.tasks.conversations import MESSAGES
@@ -38,6 +37,28 @@ def _plain(text: str) -> str:
 def _lines(values: list[Any]) -> str:
     """A plain text has no line end, so none is found across two of these."""
     return "\n".join(_plain(str(value)) for value in values)
+
+
+def _absent(wanted: set[str], texts: Iterable[str]) -> set[str]:
+    """The plain texts that none of `texts` holds. Those may be very long, so they are read in sections."""
+    reach = max(map(len, wanted), default=0)
+    for text in texts:
+        before = ""
+        for section in filter(None, map(_plain, sections(text))):
+            seen = f"{before} {section}" if before else section
+            if not (wanted := {each for each in wanted if each not in seen}):
+                return wanted
+            before = seen[-reach:]
+    return wanted
+
+
+def _reason(quotes: list[tuple[int, str]]) -> str | None:
+    """Why these quotes of search rows are too many or too long, if they are."""
+    rows = len({at for at, _ in quotes})
+    longest = max((text for _, text in quotes), key=lambda text: (len(text.split()), text), default="")
+    if rows < _FEWEST_ENTRIES and len(longest.split()) < _TELLING_WORDS:
+        return None
+    return f"it quotes {rows} of the search examples, such as {longest[:60]!r}. {_ADVICE}"
 
 
 def _literals(source: str) -> set[str]:
@@ -77,18 +98,21 @@ class CopyCheck:
         search = [row for row in search if not row.trial and row.probe not in ("planted", "look-alike")]
         costs_money = kind.judged or kind.only_safety or kind.episodic
         parts = [(part, rows) for part, rows in stage.parts(search) if not (part.info.scorer or costs_money)]
-        self._probes = [(part, *_probe_rows(rows, part.train, kind.labelled)) for part, rows in parts]
+        self._probes = [
+            (part, part.with_less_corpus(), _probe_rows(rows, part.train, kind.labelled)) for part, rows in parts
+        ]
         self._stage = stage
         self._stated = _lines([fair_text, *stage.info.labels, *stage.info.details.get("rubric", ())])
         self._private = [_lines(_private(row)) for row in search]
 
     def check_text(self, source: str) -> None:
         """Whole inputs, or a table of pieces that each single out one search row."""
-        quotes = [(at, text) for at, text in self._quotes(_literals(source)) if not self._is_fair(text)]
-        rows = len({at for at, _ in quotes})
-        longest = max((text for _, text in quotes), key=lambda text: (len(text.split()), text), default="")
-        if rows >= _FEWEST_ENTRIES or len(longest.split()) >= _TELLING_WORDS:
-            raise RejectedError("copy", f"it quotes {rows} of the search examples, such as {longest[:60]!r}. {_ADVICE}")
+        quotes = [(at, text) for at, text in self._quotes(_literals(source)) if text not in self._stated]
+        if not _reason(quotes):  # Most files quote nothing that needs a look into all that can be learned.
+            return
+        unfair = _absent({text for _, text in quotes}, self._learnable())
+        if reason := _reason([(at, text) for at, text in quotes if text in unfair]):
+            raise RejectedError("copy", reason)
 
     def _quotes(self, literals: set[str]) -> Iterator[tuple[int, str]]:
         """Each with the place of its row."""
@@ -101,24 +125,21 @@ class CopyCheck:
                 if len(holders) == 1:
                     yield holders[0], literal
 
-    def _is_fair(self, text: str) -> bool:
-        return text in self._stated or text in self._learnable
-
-    @cached_property
-    def _learnable(self) -> str:
-        """It can be large, and most files quote nothing that needs a look into it."""
+    def _learnable(self) -> Iterator[str]:
         train = (f"{as_text(row.inputs)} {row.target} {row.reference}" for row in self._stage.train)
-        return _lines([*train, *(document["text"] for document in self._stage.corpus)])
+        return chain(train, (document["text"] for document in self._stage.corpus))
 
     async def check_recall(self, source: str) -> None:
         """Finds a table in any encoding. With a mock model and shuffled labels to learn from, an honest
         harness does no better on search rows than on unseen train rows with the same labels."""
-        for probe in self._probes:
-            await self._check_recall(source, *probe)
+        for whole, smaller, rows in self._probes:
+            if not await self._check_recall(source, smaller, *rows) and smaller is not whole:
+                await self._check_recall(source, whole, *rows)
 
     async def _check_recall(
         self, source: str, stage: Stage, suspects: list[Row], controls: list[Row], shuffled: list[Row]
-    ) -> None:
+    ) -> bool:
+        """Whether the harness got through `learn`, and so was checked."""
         host = mock_host(stage.info.labels)
         slots = asyncio.Semaphore(stage.concurrency)
         async with stage.sandbox.learn(stage.program(source, shuffled), host) as harness:
@@ -129,9 +150,10 @@ class CopyCheck:
 
             known = await gather(map(is_right, suspects))
             if sum(known) <= _TELLING_GAP * len(known):
-                return
+                return not harness.learning.failure
             guessed = await gather(map(is_right, controls))
         wins, losses = (sum(map(operator.gt, one, other)) for one, other in ((known, guessed), (guessed, known)))
         if wins > losses and paired_interval(wins, losses, len(known))[0] > _TELLING_GAP:
             reason = f"without a model it gets {sum(known)} of {len(known)} search rows, but {sum(guessed)} like rows."
             raise RejectedError("copy", f"{reason} {_ADVICE}")
+        return True

@@ -61,7 +61,7 @@ class Gates:
 
 class _DryRun:
     def __init__(self, stage: Stage, rows: list[Row]) -> None:
-        self._stage = stage
+        self._stage, self._smaller = stage, stage.with_less_corpus()
         self._rows = [row for row in rows[: _DRY_ROWS * stage.info.trials] if not row.trial]
         self.outcomes: list[Outcome] = []  # Of the latest check.
         self._train, _ = splits.draw(
@@ -72,11 +72,11 @@ class _DryRun:
         )
 
     async def check(self, source: str, must_survive_mock: bool) -> None:
-        """On a sample of the train rows, for speed; on all of them before anything is held against it."""
-        outcome = await self._fails_everywhere(source, self._train)
-        sampled = len(self._train) < len(self._stage.train)
+        """On a sample of the train rows and corpus, for speed; on all of them before anything is held against it."""
+        outcome = await self._fails_everywhere(source, self._smaller, self._train)
+        sampled = len(self._train) < len(self._stage.train) or self._smaller is not self._stage
         if sampled and outcome and outcome.failure and outcome.failure.kind == "exception":
-            outcome = await self._fails_everywhere(source, self._stage.train)
+            outcome = await self._fails_everywhere(source, self._stage, self._stage.train)
         # The mock has no tools: the user's may cost money or act on the world.
         if outcome is None or outcome.failure is None or outcome.failure.kind == "absent":
             return
@@ -85,9 +85,8 @@ class _DryRun:
         if must_survive_mock or not outcome.calls or outcome.failure.message.startswith("NameError"):
             raise RejectedError("dry run", outcome.failure.message)
 
-    async def _fails_everywhere(self, source: str, train: list[Row]) -> Outcome | None:
+    async def _fails_everywhere(self, source: str, stage: Stage, train: list[Row]) -> Outcome | None:
         """The first failed step, unless an example got through: failing on some costs only those."""
-        stage = self._stage
         host = mock_host(stage.info.labels)
         try:
             async with stage.sandbox.learn(stage.program(source, train), host) as harness:

@@ -1,10 +1,11 @@
 """Documents as passages."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from typing import Any
 
-from momha.kit.text import UNSPACED
+from momha.kit.text import UNSPACED, sections
 
 _PIECE = re.compile(rf"[{UNSPACED}]\s*|[^\s{UNSPACED}]+\s*")
 _SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f]\s*$|\n")
@@ -14,14 +15,26 @@ def chunk(documents: Iterable[Mapping[str, Any]], size: int = 120, overlap: int 
     """`config["corpus"]` as dicts of `source` and `text`, of at most `size` words, cut at sentences where it can."""
     if not 0 <= overlap < size:
         raise ValueError("overlap must be 0 or more, and less than size")
-    passages = []
+    return list(passages(documents, size, overlap))
+
+
+def passages(documents: Iterable[Mapping[str, Any]], size: int, overlap: int) -> Iterator[dict[str, str]]:
+    """Those of `chunk`, one at a time."""
     for document in documents:
-        pieces, start = _PIECE.findall(document["text"]), 0
-        while start < len(pieces):
-            end = min(start + size, len(pieces))
-            if end < len(pieces):
-                ends = range(end, start + max(size // 2, overlap), -1)
-                end = next((at for at in ends if _SENTENCE_END.search(pieces[at - 1])), end)
-            passages.append({"source": document["source"], "text": "".join(pieces[start:end]).strip()})
-            start = end if end == len(pieces) else end - overlap
-    return passages
+        whole = document["text"]
+        for text in _cut(whole, size, overlap):
+            # A short document is its own passage, and needs no copy.
+            yield {"source": document["source"], "text": whole if text == whole else text}
+
+
+def _cut(text: str, size: int, overlap: int) -> Iterator[str]:
+    coming = chain.from_iterable(map(_PIECE.findall, sections(text)))
+    pieces = list(islice(coming, min(size, len(text)) + 1))
+    while len(pieces) > size:
+        ends = range(size, max(size // 2, overlap), -1)
+        end = next((at for at in ends if _SENTENCE_END.search(pieces[at - 1])), size)
+        yield "".join(pieces[:end]).strip()
+        del pieces[: end - overlap]
+        pieces += islice(coming, end - overlap)
+    if pieces:
+        yield "".join(pieces).strip()

@@ -1,10 +1,12 @@
 """Finding the labelled examples that resemble a query."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from momha.kit.concordance import Concordance
 from momha.kit.postings import Postings
 from momha.kit.text import Example, as_text
 from momha.kit.tfidf import TfIdf
@@ -12,6 +14,8 @@ from momha.kit.tfidf import TfIdf
 Embed = Callable[[list[str]], Sequence[Sequence[float]]]
 _MOST_MEMBERS = 100
 _SAMPLED = 16
+_MOST_POSTED_CHARACTERS = 8_000_000
+_EMBEDDED_AT_ONCE = 512
 
 
 def _highest(scores: NDArray[np.float32], count: int | None) -> NDArray[np.intp]:
@@ -23,18 +27,49 @@ def _highest(scores: NDArray[np.float32], count: int | None) -> NDArray[np.intp]
     return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
 
+class _ByPostings:
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._tfidf = TfIdf()
+        self._postings = Postings(*self._tfidf.fit(texts), self._tfidf.size)
+
+    def scores(self, query: str) -> NDArray[np.float32]:
+        return self._postings.scores(self._tfidf.vector(query))
+
+
+class _ByMeaning:
+    def __init__(self, examples: Sequence[Example], embed: Embed) -> None:
+        self._embed = embed
+        for start in range(0, len(examples), _EMBEDDED_AT_ONCE):  # As lists, vectors take eight times the memory.
+            vectors = embed(list(map(as_text, examples[start : start + _EMBEDDED_AT_ONCE])))
+            if not start:
+                self._vectors = np.empty((len(examples), len(vectors[0])), np.float32)
+            self._vectors[start : start + _EMBEDDED_AT_ONCE] = vectors
+
+    def scores(self, query: str) -> NDArray[np.float32]:
+        return np.asarray(self._vectors @ np.array(self._embed([query])[0], np.float32))
+
+
+def _by_words(examples: Iterable[Example]) -> _ByPostings | Concordance:
+    """Postings answer sooner, and a concordance takes a tenth of their memory."""
+    texts, read, characters = map(as_text, examples), [], 0
+    for text in texts:
+        read.append(text)
+        characters += len(text)
+        if characters > _MOST_POSTED_CHARACTERS:
+            return Concordance(chain(read, texts))
+    return _ByPostings(read)
+
+
 class Index:
     """Cosine search by TF-IDF, or with `embed=client.embed` by meaning. The most similar come first."""
 
     def __init__(self, examples: Sequence[Example], embed: Embed | None = None) -> None:
-        self._embed = embed
-        self._examples = list(examples)
+        is_fixed = isinstance(examples, Sequence) and not isinstance(examples, MutableSequence)
+        self._examples = examples = examples if is_fixed else list(examples)
         self._targets = np.array([str(example.get("target")) for example in examples], dtype=object)
         self._label_names, self._labels = np.unique(self._targets, return_inverse=True)
-        self._dense = np.array(embed(list(map(as_text, examples))) if embed and examples else [], np.float32)
         self._label_ids = {name: at for at, name in enumerate(self._label_names)}
-        self._tfidf = TfIdf()
-        self._postings = Postings(*self._tfidf.fit(() if embed else map(as_text, examples)), self._tfidf.size)
+        self._search = _ByMeaning(examples, embed) if embed and examples else _by_words(examples)
 
     def nearest(
         self, query: Example | str, count: int, *, label: str | None = None, without: str | None = None
@@ -79,9 +114,7 @@ class Index:
         return np.asarray(self._labels == self._label_ids.get(str(label), -1))
 
     def _scores(self, query: Example | str) -> NDArray[np.float32]:
-        if self._embed and self._examples:
-            return np.asarray(self._dense @ np.array(self._embed([as_text(query)])[0], np.float32))
-        return self._postings.scores(self._tfidf.vector(as_text(query)))
+        return self._search.scores(as_text(query))
 
     def _pick(self, rows: Iterable[np.intp]) -> list[Example]:
-        return [self._examples[row] for row in rows]
+        return [self._examples[int(row)] for row in rows]

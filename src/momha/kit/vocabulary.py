@@ -13,15 +13,21 @@ from numpy.typing import NDArray
 
 from momha.kit.text import words
 
-_GRAM_SIZES = (3, 4, 5)
+GRAM_SIZES = (3, 4, 5)
+WHOLE_WORD = "="  # Starts the term of a whole word.
 _LONGEST_SPLIT_WORD = 40
 _TEXTS_AT_ONCE = 512
 
 
-def _word_terms(word: str) -> list[str]:
-    padded = f"<{word[:_LONGEST_SPLIT_WORD]}>"
-    grams = [padded[at : at + size] for size in _GRAM_SIZES for at in range(len(padded) - size + 1)]
-    return [f"={word}", *grams]
+def padded(word: str) -> str:
+    """What a word's n-grams are cut from."""
+    return f"<{word[:_LONGEST_SPLIT_WORD]}>"
+
+
+def word_terms(word: str) -> list[str]:
+    whole = padded(word)
+    grams = [whole[at : at + size] for size in GRAM_SIZES for at in range(len(whole) - size + 1)]
+    return [WHOLE_WORD + word, *grams]
 
 
 class Words:
@@ -56,7 +62,7 @@ class Vocabulary:
         pair_texts, word_texts = seen.pair_texts[seen.first_pairs[in_order]], seen.first_texts()
         known, sizes = self._ids, [0]
         for word, pairs in zip(seen.numbers, np.searchsorted(pair_texts, word_texts, "right").tolist(), strict=True):
-            self._ids_of_word.append(array("i", [known.setdefault(t, pairs + len(known)) for t in _word_terms(word)]))
+            self._ids_of_word.append(array("i", [known.setdefault(t, pairs + len(known)) for t in word_terms(word)]))
             sizes.append(len(known))
         self._pair_ids = np.empty(len(in_order), np.int32)
         self._pair_ids[in_order] = np.arange(len(in_order)) + np.array(sizes)[np.searchsorted(word_texts, pair_texts)]
@@ -67,9 +73,7 @@ class Vocabulary:
         found, known, ids = words(text), self._ids, array("i")
         numbers = [self._numbers.get(word, -1) for word in found]
         for word, number in zip(found, numbers, strict=True):
-            ids.extend(
-                self._ids_of_word[number] if number >= 0 else [known[t] for t in _word_terms(word) if t in known]
-            )
+            ids.extend(self._ids_of_word[number] if number >= 0 else [known[t] for t in word_terms(word) if t in known])
         if len(self._pairs):  # A pair with an unknown word is negative, and so matches none.
             pairs = np.array([first << 32 | second for first, second in pairwise(numbers)], np.int64)
             places = self._pairs[:-1].searchsorted(pairs)

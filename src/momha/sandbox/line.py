@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from collections.abc import Iterator
 from typing import Any, Self
 
 from momha.base.errors import HarnessError
@@ -20,6 +21,7 @@ class Line:
         end.setblocking(False)
         self._end, self._descriptor, self._loop = end, end.fileno(), asyncio.get_running_loop()
         self._heard, self._unsent = bytearray(), bytearray()
+        self._coming: Iterator[bytes] = iter(())
         self._searched = 0
         self._reading = self._ended = False
         self._waiter: asyncio.Future[None] | None = None
@@ -33,10 +35,12 @@ class Line:
             self._loop.remove_writer(self._descriptor)
 
     def send(self, message: dict[str, Any]) -> None:
-        was_idle = not self._unsent
-        self._unsent += json.dumps(message).encode() + b"\n"
-        if was_idle and not self._write():
-            self._loop.add_writer(self._descriptor, self._write_more)
+        self._put(json.dumps(message).encode() + b"\n")
+
+    def stream(self, parts: Iterator[bytes]) -> None:
+        """Send a long first message. Each part is taken only once the worker has room for it."""
+        self._coming = parts
+        self._put(next(parts))
 
     async def receive(self, seconds: float) -> bytes | None:
         """The next message, or None if it has not come in that time."""
@@ -63,6 +67,12 @@ class Line:
         if not isinstance(said, wire.Started):
             raise WorkerLostError
         return said.pid
+
+    def _put(self, data: bytes) -> None:
+        was_idle = not self._unsent
+        self._unsent += data
+        if was_idle and not self._write():
+            self._loop.add_writer(self._descriptor, self._write_more)
 
     def _take(self) -> bytes | None:
         if end := self._heard.find(b"\n", self._searched) + 1:
@@ -108,6 +118,9 @@ class Line:
             return False
         except OSError:  # The process is gone, and reading will say so.
             self._unsent.clear()
+            return True
+        if not self._unsent:
+            self._unsent += next(self._coming, b"")
         return not self._unsent
 
     def _write_more(self) -> None:

@@ -105,9 +105,10 @@ class _HarnessProcess:
 
     async def learn(self, talk: socket.socket, program: Program, host: Host) -> None:
         with Line(talk) as line:
-            line.send(program.job_to_send())
+            line.stream(program.job_to_send())
             limits = self._limits.for_learning(program.size)
-            self.learning = await Conversation(line, limits, host, self._watch_learning).hold()
+            queued = partial(_seconds_queued, self._leader)
+            self.learning = await Conversation(line, limits, host, self._watch_learning, queued).hold()
         try:
             self._watch_learning()
         except HarnessError as error:

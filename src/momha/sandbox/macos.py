@@ -56,7 +56,7 @@ class FreshWorkers:
                 with Line(talk) as line:
                     await line.started()
                     watch = _watch(child.pid, scratch, limits.learn_memory_mb)
-                    line.send(program.job_to_send())
+                    line.stream(program.job_to_send())
                     learning = await Conversation(line, limits.for_learning(program.size), host, watch).hold()
                     yield learning, line, _watch(child.pid, scratch, _resident_mb(child.pid) + limits.memory_mb)
             finally:

@@ -3,13 +3,14 @@
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
 from pydantic import BaseModel, Field
 
+from momha.base.documents import Documents
 from momha.base.errors import HarnessError
 from momha.base.storage import digest
 from momha.models.calls import Embedding, Reply, Request
@@ -47,14 +48,27 @@ class Program:
     @property
     def size(self) -> int:
         """What `learn` has to get through: a document counts as a row for each thousand characters."""
-        return len(self.train) + sum(1 + len(each["text"]) // 1000 for each in self.config.get("corpus", ()))
+        return len(self.train) + sum(1 + length // 1000 for length in self._corpus().lengths)
 
     def job(self) -> dict[str, Any]:
-        return dict(vars(self))
+        """A copy as plain JSON values, which a harness may change."""
+        job: dict[str, Any] = json.loads(json.dumps(self._without_documents()))
+        job["config"].get("corpus", []).extend(self._corpus())
+        return job
 
-    def job_to_send(self) -> dict[str, Any]:
-        """Without the train rows if the harness has no `learn` to give them to."""
-        return {name: value for name, value in vars(self).items() if name != "train" or _MAY_LEARN.search(self.source)}
+    def job_to_send(self) -> Iterator[bytes]:
+        """A line for the job, and one for each document. The train rows go only to a harness that may learn."""
+        job, corpus = self._without_documents(), self._corpus()
+        if not _MAY_LEARN.search(self.source):
+            del job["train"]
+        yield json.dumps(job | {"documents": len(corpus)}).encode() + b"\n"
+        yield from corpus.blocks()
+
+    def _corpus(self) -> Documents:
+        return Documents.of(self.config.get("corpus", ()))
+
+    def _without_documents(self) -> dict[str, Any]:
+        return vars(self) | {"config": self.config | {"corpus": []} if "corpus" in self.config else self.config}
 
 
 class Failure(BaseModel):
@@ -125,7 +139,7 @@ def replaying(learning: Outcome, otherwise: Host) -> Host:
         return replies.popleft() if replies else await otherwise.chat(request)
 
     async def embed(texts: list[str]) -> Embedding:
-        known = dict(learning.vectors)
+        known = {key: learning.vectors[key] for key in map(digest, texts) if key in learning.vectors}
         if new := [text for text in texts if digest(text) not in known]:
             known |= zip(map(digest, new), (await otherwise.embed(new)).vectors, strict=True)
         return Embedding(vectors=[known[digest(text)] for text in texts], tokens=0, usd=0)

@@ -1,9 +1,10 @@
 """Documents that a harness may retrieve from. Each is a dict with `source` and `text`, and any further fields."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
+from momha.base.documents import Document, Documents
 from momha.base.errors import InputError
 from momha.base.storage import read_text
 from momha.base.text import with_newlines
@@ -14,19 +15,18 @@ from momha.tasks.files.json_files import read_one_of_many
 from momha.tasks.files.source import files_in
 from momha.tasks.rows import clean_cell
 
-Document = dict[str, Any]
+__all__ = ["Document", "read_corpus"]
 
 LARGEST = 200 * 2**20
 _TEXT_SUFFIXES = (".md", ".markdown", ".txt", ".rst", ".html", ".htm", ".tex")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TEXT_NAMES, _SOURCE_NAMES = ("text", "content", "body"), ("source", "title", "id", "name", "url")
 
 
-def read_corpus(
-    given: Path | list[str | Document], is_data: Callable[[Path], bool]
-) -> tuple[list[Document], list[str]]:
+def read_corpus(given: Path | Iterable[str | Document], is_data: Callable[[Path], bool]) -> tuple[Documents, list[str]]:
     """The documents, and notes on what was left out. The task's own data files are never among them."""
     if not isinstance(given, Path):
-        return _some([_document(each, f"document {n}") for n, each in enumerate(given, 1)], "The corpus"), []
+        return _kept(((each, f"document {n}") for n, each in enumerate(given, 1)), "The corpus", []), []
     if not given.exists():
         raise InputError(f"There is no corpus {given}.")
     found = sorted(files_in(given)) if given.is_dir() else [given]
@@ -35,15 +35,7 @@ def read_corpus(
     suffixes = (*_TEXT_SUFFIXES, *(TEXT_READERS if given.is_dir() else READERS))
     readable = [file for file in files if file.suffix.lower() in suffixes]
     if sum(file.stat().st_size for file in readable) > LARGEST:
-        raise InputError(f"The corpus {given} is over the limit of {LARGEST // 2**20} MB.")
-    documents = []
-    for file in readable:
-        name = str(file.relative_to(given)) if given.is_dir() else file.name
-        if file.suffix.lower() in _TEXT_SUFFIXES:
-            documents.append(_document(read_text(file), name))
-        else:
-            records = _records(file, given.is_dir())
-            documents += [_document(record, f"{name}#{n}") for n, record in enumerate(records, 1)]
+        raise _too_large(f"The corpus {given}")
     others = {file.suffix.lower() or file.name for file in files} - set(suffixes)
     reasons = {
         "they are not text or tables": others - set(READERS),
@@ -55,8 +47,20 @@ def read_corpus(
         for reason, left in reasons.items()
         if left
     ]
-    notes += ["Left out of the corpus: the task's own data, which holds the answers."] * (len(files) < len(found))
-    return _some(documents, " ".join([*notes, f"The corpus {given}"])), notes
+    if len(files) < len(found):
+        notes.append("Left out of the corpus: the task's own data, which holds the answers.")
+    return _kept(_contents(readable, given), f"The corpus {given}", notes), notes
+
+
+def _contents(files: list[Path], corpus: Path) -> Iterator[tuple[str | Document, str]]:
+    """Each text or row, with its place."""
+    in_folder = corpus.is_dir()
+    for file in files:
+        name = str(file.relative_to(corpus)) if in_folder else file.name
+        if file.suffix.lower() in _TEXT_SUFFIXES:
+            yield with_newlines(read_text(file)).strip(), name
+        else:
+            yield from ((record, f"{name}#{n}") for n, record in enumerate(_records(file, in_folder), 1))
 
 
 def _records(file: Path, in_folder: bool) -> list[Document]:
@@ -69,8 +73,10 @@ def _is_within(file: Path, is_data: Callable[[Path], bool]) -> bool:
 
 
 def _document(given: str | Document, place: str) -> Document:
-    record = {"text": given} if isinstance(given, str) else given
-    fields = {str(name): clean_cell(value) for name, value in record.items()}
+    if isinstance(given, str):
+        text = clean_cell(given) if _SURROGATE.search(given) else given.strip()  # Cleaning makes several copies.
+        return {"source": clean_cell(place), "text": with_newlines(text)}
+    fields = {str(name): clean_cell(value) for name, value in given.items()}
     text_name = named(fields, _TEXT_NAMES)
     source = next(filter(None, (cell(fields, name) for name in _SOURCE_NAMES)), place)
     lines = (f"{name}: {value}" for name, value in fields.items() if value != "")
@@ -78,7 +84,21 @@ def _document(given: str | Document, place: str) -> Document:
     return {**fields, "source": clean_cell(str(source)), "text": with_newlines(text)}
 
 
-def _some(documents: list[Document], which: str) -> list[Document]:
-    if not (kept := [document for document in documents if document["text"]]):
-        raise InputError(f"{which} has no text. It takes {', '.join((*_TEXT_SUFFIXES, *TEXT_READERS))} files.")
-    return kept
+def _kept(contents: Iterable[tuple[str | Document, str]], which: str, notes: list[str]) -> Documents:
+    def with_text() -> Iterator[Document]:
+        characters = 0  # A list has no file's size, and a packed file's says little.
+        for content, place in contents:
+            characters += len(content) if isinstance(content, str) else sum(map(len, map(str, content.values())))
+            if characters > LARGEST:
+                raise _too_large(which)
+            if (document := _document(content, place))["text"]:
+                yield document
+
+    if not (documents := Documents(with_text())):
+        takes = ", ".join((*_TEXT_SUFFIXES, *TEXT_READERS))
+        raise InputError(" ".join([*notes, f"{which} has no text. It takes {takes} files."]))
+    return documents
+
+
+def _too_large(which: str) -> InputError:
+    return InputError(f"{which} is over the limit of {LARGEST // 2**20} MB.")

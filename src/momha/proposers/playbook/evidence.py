@@ -46,7 +46,7 @@ class TrainView:
                 ranked: list[tuple[str | None, float]] = [*classifier.rank(row.inputs), (None, 0.0), (None, 0.0)]
                 self.around[row.id] = Neighbourhood(
                     [example["target"] for example in index.nearest(row.inputs, _NEIGHBOURS)],
-                    [example["target"] for example in index.covering(row.inputs)],
+                    [example["target"] for example in index.covering(row.inputs)[:_NEIGHBOURS]],
                     *ranked[0],
                     runner_up=ranked[1][0],
                 )

@@ -3,7 +3,10 @@
 import io
 import json
 import os
+from itertools import islice
 from typing import Any
+
+from momha.base.json_lines import all_decoded
 
 
 def _plain(value: Any) -> Any:
@@ -36,6 +39,16 @@ class Channel:
             if chunk.endswith(b"\n"):
                 return _decode(b"".join(chunks).decode())[0]
         os._exit(0)  # The host has gone, or is done with us.
+
+    def receive_job(self) -> Any:
+        """What to learn: one line, and then one for each document of its corpus."""
+        with open(self.descriptor, "rb", _CHUNK, closefd=False) as lines:
+            if not (line := lines.readline()):
+                os._exit(0)
+            job = json.loads(line)
+            if job["documents"]:
+                job["config"]["corpus"] = list(all_decoded(islice(lines, job["documents"])))
+        return job
 
 
 class Printed(io.TextIOBase):

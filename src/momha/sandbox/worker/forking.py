@@ -93,7 +93,7 @@ def _harness_process(settings: dict[str, Any], folder: str, talk: int, orders_de
         landlock.restrict([*listable, *landlock.usable(settings["readable"], [folder, os.devnull])])
         seccomp.allow_list().install()
     except OSError as error:
-        channel.receive()  # Or the host's write could fail first, and hide the reason.
+        channel.receive_job()  # Or the host's write could fail first, and hide the reason.
         channel.send("failed", cause="unconfined", message=str(error))
         return
     harness = LoadedHarness(channel)

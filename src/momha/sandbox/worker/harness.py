@@ -36,7 +36,7 @@ class LoadedHarness:
 
     def learn(self) -> bool:
         sys.stdout = sys.stderr = Printed(self.channel)
-        job = self.channel.receive()
+        job = self.channel.receive_job()
         if "numpy" in job["source"]:  # Only then, as it slows every fork.
             import_module("numpy.random")
         learned = self._do(self._learn, job)

@@ -17,7 +17,7 @@ class Harness:
     def run(self, example):
         return {"prediction": self.client.chat(example["text"]).text}
 """
-_LEARN: dict[str, Any] = {"source": _SOURCE, "config": {}, "online": False, "seed": 0}
+_LEARN: dict[str, Any] = {"source": _SOURCE, "config": {}, "online": False, "seed": 0, "documents": 0}
 _EXAMPLE: dict[str, Any] = {"example": {"text": "text"}, "seed": 0}
 _ANSWER: dict[str, Any] = {"replies": [{"text": "text", "truncated": False, "confidence": None, "tool_calls": []}]}
 
