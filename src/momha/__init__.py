@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use: `momha --help` and the confined worker need none of them.
 if TYPE_CHECKING:
+    from momha.api.caching import cache as cache
     from momha.api.checking import check as check
     from momha.api.diagnosing import doctor as doctor
     from momha.api.evaluating import evaluate as evaluate
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from momha.tasks.task import Task as Task
 
 _NAMES = {
+    "api.caching": "cache",
     "api.checking": "check",
     "api.evaluating": "evaluate",
     "api.diagnosing": "doctor",

@@ -71,7 +71,7 @@ class Crew:
         """One of its own, so that no harness can call the agent's model. The budget is shared."""
         async with AsyncExitStack() as held:
             model = self.agents_model
-            yield await held.enter_async_context(Gateway({MAIN: model}, main.budget, 1)) if model else main
+            yield await held.enter_async_context(main.beside({MAIN: model}, 1)) if model else main
 
     def at_work(self, search: Search, gateway: Gateway) -> list[Proposer]:
         async def check(proposal: Proposal) -> None:

@@ -15,6 +15,7 @@ from momha.models.budget import Budget, Ledger
 from momha.models.config import Model, chat_aliases
 from momha.models.gateway import Gateway
 from momha.models.prices import Price
+from momha.models.replaying import Replay, Say
 from momha.sandbox.host import open_sandbox
 from momha.search.allowance import whole_budget
 from momha.tasks import kinds
@@ -31,6 +32,8 @@ async def open_evaluator(
     ledger: Ledger,
     hidden: list[Path],
     judge: JudgeModel = None,
+    replay: Replay = "checked",
+    say: Say | None = None,
 ) -> AsyncIterator[Evaluator]:
     try:
         async with AsyncExitStack() as workers, AsyncExitStack() as gateways:
@@ -41,7 +44,7 @@ async def open_evaluator(
             try:
                 await asyncio.sleep(0)  # The worker starts on another core, while this one loads the prices.
                 budget = Budget(ledger, whole_budget(settings))
-                gateway = Gateway(models, budget, settings.concurrency, elsewhere=cluster)
+                gateway = Gateway(models, budget, settings.concurrency, elsewhere=cluster, replay=replay, say=say)
                 await gateways.enter_async_context(gateway)
             finally:
                 sandbox = await starting

@@ -80,5 +80,5 @@ async def judges_gateway(judge: JudgeModel, main: Gateway, concurrency: int) -> 
     if not isinstance(judge, Model):
         yield None
         return
-    async with Gateway({MAIN: judge}, main.budget, concurrency) as own:
+    async with main.beside({MAIN: judge}, concurrency) as own:
         yield main if judge.provider == "local" and own.models[MAIN] == main.models[MAIN] else own

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from momha.base.documents import Documents
 from momha.base.errors import InputError
 from momha.base.storage import read_json, read_jsonl, read_text, write_json, write_jsonl, write_text
 from momha.evaluation.objectives import frontier
@@ -89,8 +90,8 @@ class History:
     def _train_rows(self) -> list[Row]:
         return read_rows(self.folder / "train.jsonl")
 
-    def corpus(self) -> list[dict[str, Any]]:
-        return read_jsonl(self.folder / "corpus.jsonl") if self.info.documents else []
+    def corpus(self) -> Documents:
+        return Documents.read(self.folder / "corpus.jsonl") if self.info.documents else Documents()
 
     def search_rows(self) -> list[Row]:
         """None where the method shows no traces, and without answers where it hides those."""
