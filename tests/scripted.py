@@ -44,6 +44,8 @@ class Fault:
     status: int
     message: str = "scripted fault"
     headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)  # Of the error, beside its message.
+    body: object = None  # In the place of the usual one.
 
 
 @dataclass
@@ -91,7 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
         status, headers = 200, {}
         if isinstance(answer, Fault):
             status, headers = answer.status, answer.headers
-            answer = json.dumps({"error": {"message": answer.message}}).encode()
+            answer = json.dumps(answer.body or {"error": {"message": answer.message, **answer.fields}}).encode()
         elif not isinstance(answer, bytes):
             say = Say(answer) if isinstance(answer, str) else answer
             answer = json.dumps((_anthropic if seen.anthropic else _openai)(say)).encode()

@@ -31,7 +31,7 @@ class _Lane:
 
 class Dispatcher:
     def __init__(self, budget: Budget, concurrency: int, cached: bool = True, shipped: bool = False) -> None:
-        """Only a `shipped` harness may be blamed for a server's failure: anywhere else that would become a score."""
+        """Only a `shipped` harness is told of a server's failure: anywhere else that would become a score."""
         self._budget, self._cached, self._shipped = budget, cached, shipped
         self._waiters: Counter[object] = Counter()
         self._slots = asyncio.Semaphore(concurrency)
@@ -128,7 +128,7 @@ class Dispatcher:
         except doubtful:
             if stop.done():  # The error may be another call's.
                 raise
-            is_own = not isinstance(refusal, RefusedError) or refusal.blames_request
+            is_own = isinstance(refusal, RefusedError) and refusal.blames_request
             raise HarnessError("request" if is_own else "refused", str(refusal)) from None
 
     async def _persist(

@@ -87,22 +87,26 @@ class Complaint:
         if not self.is_bad_request or self.says(_ACCOUNT):
             return False
         parts = r"\b(messages?|roles?|tools?|schema|input)(\b|_)"
-        return bool(self._parameters) or self._has_code(_MALFORMED) or self.says(parts)
+        return bool(self._parameters) or self._has_code(_MALFORMED) or self.mentions(parts)
 
     def names(self, parameter: str) -> bool:
         """Whether it is about the parameter that this pattern matches."""
         if self._parameters:
             return bool(re.search(parameter, self._parameters, re.I))
-        return self.says(parameter)
+        return self.mentions(parameter)
 
     def may_quote(self, pattern: str) -> bool:
         """Whether only its message could match, and the request has such words too."""
         return not self._parameters and self._sent.has(pattern)
 
-    def says(self, pattern: str) -> bool:
+    def mentions(self, name: str) -> bool:
+        """As `says`, for a part of the request. Servers put its name in quotes, so one word is no quotation."""
+        return self.says(name, fewest_quoted=2)
+
+    def says(self, pattern: str, fewest_quoted: int = 1) -> bool:
         """Whether a code matches, or the server's own words do."""
         matches = (found for message in self._messages for found in re.finditer(pattern, message, re.I))
-        return self._has_code(pattern) or not all(self._sent.is_quoted(found) for found in matches)
+        return self._has_code(pattern) or not all(self._sent.is_quoted(found, fewest_quoted) for found in matches)
 
     def _has_code(self, pattern: str) -> bool:
         return bool(re.search(pattern, self._codes, re.I))

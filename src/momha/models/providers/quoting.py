@@ -19,16 +19,16 @@ class Sent:
         self._raw = "\n".join(texts)
         whole = [_plain(text) for text in texts]
         self._all = f" {' | '.join(whole)} "
-        self._lines = {*whole, *map(_plain, self._raw.splitlines())}
+        self._texts, self._lines = set(whole), set(map(_plain, self._raw.splitlines()))
 
     def has(self, pattern: str) -> bool:
         return bool(re.search(pattern, self._raw, re.I))
 
-    def is_quoted(self, found: re.Match[str]) -> bool:
+    def is_quoted(self, found: re.Match[str], fewest_words: int = 1) -> bool:
         """Whether a match in a message lies in words that came from the request.
 
-        A request may share a phrase with the server by chance. So the shared words must also run on, or be a whole
-        line of the request, or be set off as a quotation.
+        A request may share a phrase with the server by chance. So the shared words must also run on, or be set off as a
+        quotation, or be a whole text of the request, or a whole line that is more than the match.
         """
         message = found.string
         around = _WORD.finditer(message, max(0, found.start() - _CONTEXT), found.end() + _CONTEXT)
@@ -56,9 +56,9 @@ class Sent:
                 first, last = inside[0] - earlier, inside[-1] + later
                 if not is_shared(first, last):
                     break
-                if earlier + later == _NO_CHANCE or run(first, last) in self._lines:
-                    return True
-                if last > first and is_set_off(first, last):  # Servers set off a parameter's name, too.
+                further, shared = earlier + later, run(first, last)
+                is_whole = shared in self._texts or (further and shared in self._lines)
+                if last - first + 1 >= fewest_words and (further == _NO_CHANCE or is_whole or is_set_off(first, last)):
                     return True
         return False
 
