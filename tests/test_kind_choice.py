@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from reading import with_reader
 from scripted import Say
 from support import harness, write_csv
 
@@ -39,7 +40,7 @@ def test_predictions_are_letters_or_exact_texts(evaluate, tmp_path):
 
 
 def test_the_whole_file_tells_that_indexes_count_from_one_and_a_prompt_gets_the_options(evaluate, server, tmp_path):
-    server.script = lambda seen: f"I think the answer is ({right_letter(seen)})."
+    server.script = with_reader(lambda seen: f"I think the answer is ({right_letter(seen)}).", lambda reply: reply[-3])
     (tmp_path / "prompt.txt").write_text("Quiz: {question}")
     rows = questions(lambda n: n % 3 + 1)
     source = momha.harness("zero-shot", rows, prompt=tmp_path / "prompt.txt").source
@@ -67,6 +68,18 @@ def test_a_letter_is_read_only_where_the_reply_settles_on_one():
     assert {reply: read_letter(reply, options) for reply in [*read, *unread]} == read | dict.fromkeys(unread)
     assert read_letter("Answer: B", options, truncated=True) is None
     assert option_orders(["x", "y", "All of the above"], 3) == [[0, 1, 2]]
+
+
+def test_options_that_refer_to_others_keep_their_meaning_in_any_language():
+    assert (
+        option_orders(["rot", "blau", "A und B", "gelb"], 3)
+        == option_orders(["红", "蓝", "A和B", "黄"], 3)
+        == [[0, 1, 2, 3]]
+    )
+    orders = option_orders(["rot", "blau", "gelb", "Keine davon"], 3)
+    assert len(orders) == 3 and {order[-1] for order in orders} == {3}
+    both = ["rot", "blau", "Alle der oben genannten", "Keine der oben genannten"]
+    assert option_orders(both, 3) == [[0, 1, 2, 3], [1, 0, 2, 3]]
 
 
 def test_a_search_finds_reasoning_and_asks_again_when_it_is_cut_off(optimize, server, tmp_path):

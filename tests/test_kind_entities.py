@@ -5,6 +5,7 @@ import runpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from reading import with_reader
 from scripted import Say
 from shipping import open_run
 from support import harness, write_csv
@@ -89,6 +90,12 @@ def test_a_bad_annotation_is_named(cell, message):
         momha.harness("zero-shot", [*sightings(), {"text": TEXT, "entities": cell}])
 
 
+def test_offsets_that_count_tokens_are_refused():
+    rows = [{"text": f"Adele Lee left Oslo {n}", "entities": [[0, 2, "person"], [3, 4, "city"]]} for n in range(20)]
+    with pytest.raises(momha.InputError, match="count characters, not tokens"):
+        momha.harness("zero-shot", rows)
+
+
 def test_scores_and_faults(evaluate):
     cases = [
         ([ADA, OSLO], [OSLO, {"text": "AdaLee ", "type": "PERSON"}], (2, 2, 2), None),
@@ -122,13 +129,14 @@ def test_replies_to_a_users_prompt(tmp_path, server, evaluate):
         ("I cannot tell.", "I cannot tell."),
         (Say(json.dumps([ADA, OSLO])[:-9], truncated=True), None),
     ]
-    server.script = lambda seen: replies[int(seen.query.split()[-1])][0]
+    readings = {reply: {"entities": wanted} for reply, wanted in replies if isinstance(wanted, list)}
+    server.script = with_reader(lambda seen: replies[int(seen.query.split()[-1])][0], readings.get)
     (tmp_path / "prompt.txt").write_text("List each {labels} in: {text}")
     source = momha.harness("zero-shot", sightings(), prompt="prompt.txt").source
     traces = evaluate(source, sightings(len(replies)), split="all").traces
     assert [trace.prediction for trace in traces] == [wanted for _, wanted in replies]
     assert traces[-1].fault == "truncated"
-    assert all(len(seen.body["messages"]) == 1 and not seen.schema for seen in server.seen)
+    assert all(len(trace.calls[0].request.messages) == 1 and not trace.calls[0].request.json_schema for trace in traces)
 
 
 @pytest.mark.parametrize(("name", "calls"), [("single-pass", 1), ("pass-per-type", 2)])

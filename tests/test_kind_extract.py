@@ -3,6 +3,7 @@ import re
 from datetime import date
 
 import pytest
+from reading import with_reader
 from scripted import Say
 from support import harness, write_csv
 
@@ -56,7 +57,7 @@ def test_eight_fields_from_invoices_starting_from_a_prompt(tmp_path, server, opt
             return json.dumps(record)
         return f"Sure!\nInvoice number: {record['invoice_number']}\n**Vendor**: {record['vendor']}\nSum: 1"
 
-    server.script = script
+    server.script = with_reader(script, lambda _: dict.fromkeys(FIELDS))
     (tmp_path / "prompt.txt").write_text('Give the details of this invoice, as in {"vendor": "..."}.\n\n{invoice}')
     data = write_csv(tmp_path / "invoices.csv", [invoice(number) for number in range(40)])
     result = optimize(data, target=FIELDS, prompt=tmp_path / "prompt.txt", candidates=2)
@@ -73,7 +74,7 @@ def test_eight_fields_from_invoices_starting_from_a_prompt(tmp_path, server, opt
             "order_code": None,
             "paid": False,
         }
-    asked = [seen.query for seen in server.seen if not seen.query.startswith("These fields")]  # Less second turns.
+    asked = [seen.query for seen in server.seen if not seen.query.startswith(("These fields", "Here are"))]
     assert all(query.startswith('Give the details of this invoice, as in {"vendor"') for query in asked)
     assert server.seen[-1].body["response_format"]["json_schema"]["strict"]
 
@@ -92,6 +93,7 @@ def test_values_are_compared_by_field(evaluate):
         ("03/04/2024", "05/06/2024", ["3-4-2024"], ["2024-03-04", "2024-04-03", "04/03/2024"]),
         ("2024-03-04", "2024-12-25", ["04-Mar-2024", "2024/3/4"], ["03/04/2024", "04/03/2024", "4 March"]),
         ("2024-03-25", "2024-01-01", ["25/03/2024", "3/25/24"], ["2024-25-03", "may " + "9" * 40]),
+        ("2024-03-04T10:00Z", "2024-01-01", ["2024-03-04T12:00+02:00", "2024-03-04 10:00"], ["2024-03-04T10:00+02:00"]),
         ("yes", "no", [True, "Y", 1], [False, "maybe"]),
         ("007", "120", [" 007"], [7, "7"]),
         ("120", "007", [120], ["120.0", "$120"]),

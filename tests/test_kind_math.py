@@ -5,6 +5,7 @@ import signal
 import sys
 
 import pytest
+from reading import with_reader
 from scripted import Say
 from support import harness, write_csv
 
@@ -87,7 +88,8 @@ def test_the_baseline_reads_replies_to_a_users_prompt(evaluate, server, tmp_path
         "101 or 102",
         "#### 103",
     ]
-    server.script = lambda seen: replies[int(re.findall(r"Add (\d+)", seen.query)[0])]
+    readings = {replies[0]: "100", replies[2]: "101, 102"}
+    server.script = with_reader(lambda seen: replies[int(re.findall(r"Add (\d+)", seen.query)[0])], readings.get)
     (tmp_path / "prompt.txt").write_text("Work out: {question}")
     source = momha.harness("zero-shot", sums(), prompt=tmp_path / "prompt.txt").source
     traces = sorted(evaluate(source, sums(4), split="all").traces, key=lambda trace: trace.inputs["question"])

@@ -174,20 +174,22 @@ def test_named_harnesses(evaluate, server, shop, name, shown, tables, calls):
 
 
 ON_ORDERS = "FROM orders JOIN people ON orders.person = people.id"
-KEPT = NAMES, NOBODY, "SELECT nome, salary FROM people", "SELECT FROM", "SELECT 'a = ''Ann'' or so'"
+KEPT = (
+    *(NAMES, NOBODY, "SELECT nome, salary FROM people", "SELECT FROM", "SELECT 'a = ''Ann'' or so'"),
+    *("SELECT age FROM people WHERE city = 'rome'", "SELECT total FROM orders WHERE person = 'Ann'"),
+    *(f"SELECT id {ON_ORDERS}", "SELECT parent_id FROM people", "SELECT last_name FROM people"),
+)
 MENDED = {
     "SELECT nome FROM peoples WHERE city != 'nome'": "SELECT name FROM people WHERE city != 'nome'",
     "SELECT name FROM orders WHERE total > 1": f"SELECT name {ON_ORDERS} WHERE total > 1",
     "SELECT p.total FROM people p": "SELECT orders.total FROM people p JOIN orders ON orders.person = p.id",
-    f"SELECT id {ON_ORDERS}": f"SELECT orders.id {ON_ORDERS}",
-    "SELECT person_id FROM people": "SELECT id FROM people",
-    "SELECT age FROM people WHERE city = 'rome'": "SELECT age FROM people WHERE city = 'Rome'",
-    "SELECT total FROM orders WHERE person = 'Ann'": f"SELECT total {ON_ORDERS} WHERE people.name = 'Ann'",
+    f"SELECT orders.city {ON_ORDERS}": f"SELECT people.city {ON_ORDERS}",
+    "SELECT id FROM people a JOIN people b ON a.id = b.id": "SELECT a.id FROM people a JOIN people b ON a.id = b.id",
     **dict(zip(KEPT, KEPT, strict=True)),
 }
 
 
-def test_names_joins_and_values_are_mended_without_a_second_call(evaluate, server, shop):
+def test_names_and_joins_are_mended_without_a_second_call(evaluate, server, shop):
     written = list(MENDED)
     server.script = lambda seen: f"```sql\n{written[int(seen.query.split()[0])]}\n```"
     rows = [{"question": f"{at} Ann of Rome", "query": NAMES} for at in range(len(written))]
@@ -197,14 +199,62 @@ def test_names_joins_and_values_are_mended_without_a_second_call(evaluate, serve
     assert len(server.seen) == len(written)
 
 
-def test_a_value_that_its_own_column_holds_is_not_moved(shop):
-    def run(query):
-        with closing(sqlite3.connect(shop)) as connection:
-            return {"error": None, "rows": connection.execute(query).fetchall()}
+@pytest.fixture
+def flights(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "flights.sqlite")) as connection:
+        connection.executescript("""
+            CREATE TABLE airports (code TEXT PRIMARY KEY, country TEXT);
+            CREATE TABLE flights (
+                origin TEXT REFERENCES airports(code), destination TEXT REFERENCES airports(code),
+                min_price INT, fare_2023 INT
+            );
+            INSERT INTO airports VALUES ('Oslo', 'NO'), ('Paris', 'FR');
+            INSERT INTO flights VALUES ('Oslo', 'Paris', 80, 90);
+        """)
+    return tmp_path / "flights.sqlite"
 
-    schema = "CREATE TABLE people (\n  name TEXT,\n  city TEXT\n);"
-    query = "SELECT name FROM people WHERE city = 'Oslo'"
-    assert mend_sql(query, schema, {"people": {"name": ["Oslo"], "city": ["OSLO"]}}, run) == query
+
+@pytest.mark.parametrize("name", ["mend-names", "conditional-verification"])
+def test_a_query_that_rightly_finds_nothing_keeps_its_meaning(evaluate, server, flights, name):
+    right = "SELECT min_price FROM flights JOIN airports ON code = origin WHERE origin = 'Paris'"
+    server.script = lambda seen: right.replace("WHERE origin", "WHERE destination") if "[]" in seen.query else right
+    task = momha.Task(
+        [{"question": f"Flights from Paris? ({n})", "query": right} for n in range(12)], databases=flights
+    )
+    assert {trace.prediction for trace in evaluate(momha.harness(name, task).source, task).traces} == {right}
+
+
+def test_a_query_that_fails_is_not_mended_into_another_question(evaluate, server, flights):
+    written = [f"SELECT {column} FROM flights" for column in ("max_price", "fare_2024", "country")]
+    server.script = lambda seen: written[int(seen.query) % 3]
+    task = momha.Task([{"question": str(n), "query": "SELECT * FROM flights"} for n in range(12)], databases=flights)
+    traces = evaluate(momha.harness("mend-names", task).source, task, split="all").traces
+    assert {trace.prediction for trace in traces} == set(written)
+
+
+def test_two_empty_results_match_only_under_the_same_conditions(faults):
+    old, rich = f"{NAMES} WHERE age > 50 AND city = 'Bern'", "SELECT person FROM orders WHERE total > 9"
+    both = f"{NAMES} WHERE name = 'Oslo' AND city = 'Ann'"
+    cases = [
+        (old, f"{NAMES} WHERE ('Bern' = people.city) AND NOT age <= 50.0", None),
+        (old, f"{NAMES} WHERE city IN ('Bern') AND 50 < age ORDER BY name", None),
+        (old, old.replace(">", "<"), "no-rows"),
+        (old, old.replace("=", "!="), "no-rows"),
+        (old, old.replace("AND", "OR"), "no-rows"),
+        (old, f"{old} AND 0", "no-rows"),
+        (old, f"{old} LIMIT 0", "no-rows"),
+        (both, f"{NAMES} WHERE name = 'Cy' AND city = 'Ann' AND 'Oslo'", "no-rows"),
+        (f"{NAMES} WHERE name = 'Eve' AND city = 'Bern'", f"{NAMES} WHERE city = 'Eve' AND name = 'Bern'", "no-rows"),
+        (f"{NAMES} WHERE id IN ({rich})", JOINED.replace("> 1", "> 9"), None),
+        (f"{NAMES} WHERE age BETWEEN 60 AND 70", f"{NAMES} WHERE age >= 60 AND age <= 70", None),
+        (f"{NAMES} GROUP BY name HAVING count(*) > 1", f"{NAMES} GROUP BY name HAVING count(*) < 1", "no-rows"),
+        (
+            f"{NAMES} WHERE age > (SELECT max(age) FROM people)",
+            f"{NAMES} WHERE age < (SELECT min(age) FROM people)",
+            "no-rows",
+        ),
+    ]
+    assert faults(cases) == cases
 
 
 @given(st.text("SELECT FROM JOIN peoplnam.'=\"(), ", max_size=40), st.text(max_size=20))

@@ -4,6 +4,7 @@ import math
 import random
 
 import pytest
+from reading import with_reader
 from scripted import Fault, Say
 from support import TOPICS, Listed, harness, opaque_tickets, right_label, tickets
 
@@ -51,7 +52,7 @@ def test_a_placeholder_for_the_answer_is_refused(search):
 
 
 def test_invalid_labels_lead_to_constrained_choice(search, server):
-    server.script = lambda seen: right_label(seen) if seen.schema else "How can I help?"
+    server.script = with_reader(lambda seen: right_label(seen) if seen.schema else "How can I help?")
     result, moves = search(prompt="Sort this: {text}", candidates=3)
     assert result.best.accuracy == 1
     assert "22 answers are not a valid label" in moves["constrained-choice"].hypothesis

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from momha.kit.options import read_letter as read_letter
     from momha.kit.parsing import parse_json as parse_json
     from momha.kit.parsing import strip_reasoning as strip_reasoning
+    from momha.kit.plain import framed_label as framed_label
     from momha.kit.python_code import extract_code as extract_code
+    from momha.kit.reading import Reader as Reader
+    from momha.kit.reading import chat_whole as chat_whole
     from momha.kit.records import doubtful_fields as doubtful_fields
     from momha.kit.records import parse_record as parse_record
     from momha.kit.retrieval import Index as Index
@@ -50,7 +53,9 @@ _NAMES = {
     "mentions": "keep_in_text parse_entities",
     "options": "lettered letters option_orders read_letter",
     "parsing": "parse_json strip_reasoning",
+    "plain": "framed_label",
     "python_code": "extract_code",
+    "reading": "Reader chat_whole",
     "records": "doubtful_fields parse_record",
     "retrieval": "Index",
     "schemas": "compact_schema",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from momha.kit.labels import match_label, normalise
 from momha.kit.parsing import parse_json, strip_reasoning
+from momha.kit.plain import plain_json, plain_label
 from momha.kit.text import Example
 
 if TYPE_CHECKING:  # It loads numpy, which reading labels does not need.
@@ -17,7 +18,9 @@ if TYPE_CHECKING:  # It loads numpy, which reading labels does not need.
 
 _FENCE = re.compile(r"^```.*$", re.MULTILINE)
 _JSON_START = re.compile(r"""\[\s*["']|\{\s*["']""")
-_LEAD = re.compile(r"^(?:[-*\u2022]\s+|\d+[.)]\s+|(?:labels?|tags?|answer):\s+)", re.IGNORECASE)
+_BULLET = re.compile(r"^(?:[-*\u2022]|\d+[.)])\s+")
+_LEAD = re.compile(rf"{_BULLET.pattern}|^(?:labels?|tags?|answer):\s+", re.IGNORECASE)
+_HEADING = re.compile(r":(?:\s|$)|\uff1a")
 _JOINT = re.compile(r"[;|,\uff1b\uff0c]|\band\b")
 _FULL_WIDTH = {";": "\uff1b", ",": "\uff0c"}
 _NOTHING = ("[]", "none", "none.")
@@ -26,13 +29,38 @@ _VOTERS = 20
 
 
 def write_labels(labels: Sequence[str], config: Mapping[str, Any]) -> str:
-    """A set as text that `read_labels` reads back exactly: one label a line, or else a JSON list."""
+    """A set as text that is read back exactly: one label a line, or else a JSON list."""
     lines = "\n".join(labels)
-    return lines if read_labels(lines, config) == list(labels) else json.dumps(labels, ensure_ascii=False)
+    is_exact = read_labels(lines, config) == plain_labels(lines, config, as_lines=True) == list(labels)
+    return lines if is_exact else json.dumps(labels, ensure_ascii=False)
+
+
+def plain_labels(text: str, config: Mapping[str, Any], as_lines: bool = False) -> list[str] | None:
+    """The labels that a text consists of, as JSON or as a list of items; None if it may say anything more.
+
+    Outside JSON an unlisted item may be a sentence, or a word for "none", unless the model was asked `as_lines`.
+    """
+    if normalise(text) in _NOTHING and not plain_label(text, config["labels"]):
+        return []
+    value = plain_json(text)
+    if isinstance(value, dict) and len(value) == 1:
+        (value,) = value.values()
+    if isinstance(value, list) and all(isinstance(each, str | int | float) for each in value):
+        items, at_its_word = [item for each in value if (item := str(each).strip())], True
+    else:
+        lines = "\n".join(_BULLET.sub("", line.strip()) for line in _FENCE.sub("", text).splitlines())
+        items = _separated(lines, config["separators"])
+        at_its_word = as_lines and not _HEADING.search(text) and not _JSON_START.search(text)
+        if not items:
+            return None
+    found = [plain_label(item, config["labels"]) for item in items]
+    if None in found and not (config["other_labels"] and at_its_word):
+        return None
+    return list(dict.fromkeys(label or item for label, item in zip(found, items, strict=True)))
 
 
 def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) -> list[str] | None:
-    """The labels in a reply (lines, separated text or JSON), spelled as in `config`; None if cut off or unreadable."""
+    """The labels that a reply mentions (in lines, separated text or JSON); None if it is cut off or has none."""
     text = _FENCE.sub("", strip_reasoning(reply)).strip()
     if truncated or not text:
         return None
@@ -105,9 +133,13 @@ def _json_items(text: str) -> list[str] | None:
 
 
 def _text_items(text: str, separators: str) -> list[str]:
-    marks = re.escape(separators + "".join(_FULL_WIDTH.get(mark, "") for mark in separators))
     lines = [_LEAD.sub("", line.strip()) for line in text.splitlines() if not line.rstrip().endswith(":")]
-    return [item.strip() for item in re.split(f"[\n{marks}]", "\n".join(lines)) if item.strip()]
+    return _separated("\n".join(lines), separators)
+
+
+def _separated(text: str, separators: str) -> list[str]:
+    marks = re.escape(separators + "".join(_FULL_WIDTH.get(mark, "") for mark in separators))
+    return [item.strip() for item in re.split(f"[\n{marks}]", text) if item.strip()]
 
 
 def _listed(item: str, labels: Sequence[str]) -> list[str]:

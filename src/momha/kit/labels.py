@@ -21,7 +21,7 @@ def normalise(text: object) -> str:
 
 
 def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
-    """The one label that a reply gives, or None if it gives none or several.
+    """The one label that a reply mentions, or None if it mentions none or several. It cannot tell a negation.
 
     A truncated reply may be thinking aloud, so only a label that stands alone at its start counts.
     """
@@ -51,6 +51,12 @@ def closest_label(reply: str, labels: Iterable[str], truncated: bool = False) ->
         return found
     text = _loosen(strip_reasoning(reply))[:_LONGEST_COMPARED]
     return max(labels, key=lambda label: fuzz.WRatio(text, _loosen(label)))
+
+
+def mentioned_labels(text: str, labels: Iterable[str]) -> list[str]:
+    """The labels whose words are in a text, whatever it says of them."""
+    loose = {key: label for label in labels if (key := _loosen(label))}
+    return [loose[key] for key in _mentioned(_loosen(text), loose)]
 
 
 def _loosen(text: str) -> str:

@@ -21,6 +21,7 @@ _STATED = re.compile(r"\banswer(?: is\b[*:]*|\**:\**)\s*(?:(?:\$\$|\\\[)\s*)?([^
 _SENTENCE_END = re.compile(r"\.\s+|\n")
 _PROSE = re.compile(r"(?<![\\\w{])[^\W\d_]{2,} [^\W\d_]{2,}|^[A-Z][a-z]+ ")
 _VALUE = re.compile(rf"\$(?! )([^$]+)(?<! )\$(?!\d)|\\\((.{{1,400}}?)\\\)|({_NUMBER})")
+_DECIMAL_COMMA = re.compile(r"^-?[\d.]+(?:,|\{,\})(?!\d{3}(?!\d))\d+(?![\d,])")  # Or two values.
 _LATEX_TOKEN = re.compile(r"(\\[a-zA-Z]+|[\^_](?:\{[^{}]{1,12}\}|\w)|[=<>!+|])")
 _LONGEST_SOLUTION, _SOLUTION_END, _PASSAGE_WORDS = 2000, 400, 200
 _TOP_LEVEL = 5
@@ -39,6 +40,24 @@ def final_answer(reply: str, guess: bool = False) -> str:
         rivals = [each for each in earlier if re.fullmatch(_NUMBER, _unwrapped(each))]
         return _joined([*rivals, _last_value(last) if guess else last])
     return _last_value(reply) if guess else ""
+
+
+def plain_value(text: str) -> str:
+    """The one value that a text boxes, puts after `####` or consists of; "" if there is any doubt."""
+    if _BOX.search(text):
+        found = {_unwrapped(box) for box in _boxes(text)}
+    elif hashed := _HASHES.findall(text):
+        found = {_unwrapped(each) for each in hashed if _is_bare(each)} if text.endswith(hashed[-1]) else set()
+    else:
+        found = {_unwrapped(text)} if _is_bare(text) else set()
+    value = found.pop() if len(found) == 1 else ""
+    return "" if _DECIMAL_COMMA.search(value) else value
+
+
+def _is_bare(text: str) -> bool:
+    """Whether it has a digit or a LaTeX command, and no word, name, further line or calculation."""
+    rest = re.sub(r"\\[a-zA-Z]+|^[a-zA-Z] ?=", "0", _unwrapped(text))
+    return bool(re.search(r"\d", rest)) and not re.search(r'[a-zA-Z]{2}|[^\W\da-zA-Z_]|[\n:="#]', rest)
 
 
 def _boxes(text: str) -> Iterator[str]:

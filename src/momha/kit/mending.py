@@ -1,12 +1,12 @@
 """Mending a query that SQLite refused for a name, in plain code."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from rapidfuzz import fuzz
+from rapidfuzz.distance import OSA
 
-from momha.kit.schemas import NAME, Table, Values, as_literal, read_tables
+from momha.kit.schemas import NAME, Table, Values, read_tables
 
 Run = Callable[[str], Mapping[str, Any]]
 
@@ -14,54 +14,25 @@ _ERROR = re.compile(r"(no such table|no such column|ambiguous column name): (?:(
 _KEYWORDS = "WHERE|GROUP|ORDER|LIMIT|HAVING|JOIN|INNER|LEFT|RIGHT|FULL|CROSS|NATURAL|ON|USING|UNION|INTERSECT|EXCEPT"
 _SOURCE = re.compile(rf"\b(?:FROM|JOIN)\s+({NAME})(?:\s+(?:AS\s+)?(?!(?:{_KEYWORDS})\b)(\w+))?", re.IGNORECASE)
 _TEXT = r"'(?:[^']|'')*'" + r'|"[^"]*"'
-_COMPARISON = re.compile(rf"(?P<name>\b(?:\w+\.)?(?P<column>\w+))(?P<sign>\s*(?:=|!=|<>)\s*)(?P<text>{_TEXT})|{_TEXT}")
-_SHORTEST_PLACED = 5  # With its quotes. Many columns hold 'F' or 'no' by chance.
-_LEAST_LIKENESS = 65
+_SHORTEST_MISSPELLED = 4
 _MOST_MENDS = 5
 
 
-def mend_sql(sql: str, schema: str, values: Values, run: Run) -> str:
-    """Corrects wrong and ambiguous names, joins a missing table, and looks for a value in the column that holds it.
+def mend_sql(sql: str, schema: str, values: Values | None, run: Run) -> str:
+    """Mends a query that SQLite refuses for a name, where only one thing can be meant. A query that runs is kept.
 
-    `values` is what the tool of that name gave, and `run` calls the tool `query`. Only a result that runs is returned.
+    It corrects a slip in a name, names a column's table, and joins a missing table. `run` calls the tool `query`, and
+    `values` is not used. If the result does not run either, the query is returned as it was.
     """
-    tables = {table.name.lower(): table for table in read_tables(schema)}
-    for mended in dict.fromkeys([_with_values_placed(sql, tables, values, run), sql]):
-        for _ in range(_MOST_MENDS + 1):
-            if not (error := run(mended)["error"]):
-                return mended
-            found = _ERROR.search(error)
-            if not found or (changed := _mend(mended, tables, *found.groups())) == mended:
-                break
-            mended = changed
+    tables, mended = {table.name.lower(): table for table in read_tables(schema)}, sql
+    for _ in range(_MOST_MENDS + 1):
+        if not (error := run(mended)["error"]):
+            return mended
+        found = _ERROR.search(error)
+        if not found or (changed := _mend(mended, tables, *found.groups())) == mended:
+            break
+        mended = changed
     return sql
-
-
-def _with_values_placed(sql: str, tables: dict[str, Table], values: Values, run: Run) -> str:
-    aliases = {table.name: found[2] or found[1] for found, table in _sources(sql, tables)}
-
-    def is_there(column: str, text: str) -> bool:
-        having = (table.name for table in tables.values() if _has(table, column))
-        return any(run(f"SELECT 1 FROM {table} WHERE {column} = {text} LIMIT 1")["rows"] for table in having)
-
-    def placed(test: re.Match[str]) -> str:
-        holders = [
-            (table, column, value)
-            for table, columns in (values.items() if test["column"] else ())
-            for column, held in columns.items()
-            for value in held
-            if isinstance(value, str) and value.lower() == test["text"][1:-1].lower()
-        ]
-        if not holders or is_there(test["column"], test["text"]):
-            return test[0]
-        if own := [value for _, column, value in holders if column.lower() == test["column"].lower()]:
-            return f"{test['name']}{test['sign']}{as_literal(own[0])}"
-        if len(test["text"]) < _SHORTEST_PLACED:
-            return test[0]
-        table, column, value = min(holders, key=lambda holder: holder[0] not in aliases)
-        return f"{aliases.get(table, table)}.{column}{test['sign']}{as_literal(value)}"
-
-    return _COMPARISON.sub(placed, sql)
 
 
 def _sources(sql: str, tables: dict[str, Table]) -> list[tuple[re.Match[str], Table]]:
@@ -70,51 +41,69 @@ def _sources(sql: str, tables: dict[str, Table]) -> list[tuple[re.Match[str], Ta
 
 def _mend(sql: str, tables: dict[str, Table], fault: str, owner: str | None, name: str) -> str:
     if fault == "no such table":
-        meant = _closest(name, (table.name for table in tables.values()))
+        meant = _respelled(name, (table.name for table in tables.values()))
         return _replace(sql, rf"(?<=FROM\s){name}|(?<=JOIN\s){name}|{name}(?=\.)", meant) if meant else sql
     used = {found[2] or found[1]: table for found, table in _sources(sql, tables)}
     absent = [table for table in tables.values() if table not in used.values() and _has(table, name)]
-    if joined := _joined(sql, tables, [table for table in absent if table.name.lower() == (owner or "").lower()]):
-        return joined
+    if named := [table for table in absent if table.name.lower() == (owner or "").lower()]:
+        return _joined(sql, tables, named) or sql
     written = rf"{owner}\.{name}" if owner else rf"(?<!\bAS\s){name}(?!\s*[.(])"
-    if holder := next((alias for alias, table in used.items() if _has(table, name)), None):
-        return _replace(sql, written, f"{holder}.{name}")
-    if joined := _joined(sql, tables, absent):
-        return joined
-    meant = _closest(name, (column for table in used.values() for column in table.columns))
+    if holders := [alias for alias, table in used.items() if _has(table, name)]:
+        is_one = len(holders) == 1 or (not owner and _are_equated(sql, holders, name))
+        return _replace(sql, written, f"{holders[0]}.{name}") if is_one else sql
+    if absent:
+        return _joined(sql, tables, absent) or sql
+    meant = _respelled(name, (column for table in used.values() for column in table.columns))
     return _replace(sql, written, f"{owner}.{meant}" if owner else meant) if meant else sql
 
 
+def _are_equated(sql: str, aliases: list[str], column: str) -> bool:
+    """Whether the column has one value in both tables, as an inner join on it ensures."""
+    one, other = (re.escape(f"{alias}.{column}") for alias in aliases[:2])
+    is_joined = re.search(rf"\bON\s+(?:{one}\s*=\s*{other}|{other}\s*=\s*{one})\b(?!\s+OR\b)", sql, re.IGNORECASE)
+    return len(aliases) == 2 and bool(is_joined) and not re.search(r"\b(?:LEFT|RIGHT|FULL)\b", sql, re.IGNORECASE)
+
+
 def _joined(sql: str, tables: dict[str, Table], wanted: list[Table]) -> str | None:
-    """Only to the table after a FROM: one after a JOIN is followed by its own ON."""
-    for found, table in _sources(sql, tables):
-        for other in wanted:
-            if found[0][:4].upper() == "FROM" and (on := _link(found[2] or found[1], table, other)):
-                return f"{sql[: found.end()]} JOIN {other.name} ON {on}{sql[found.end() :]}"
-    return None
+    """If just one foreign key leads to a wanted table, and from the table after a FROM: others have their own ON."""
+    ways = [
+        (found, other, on)
+        for found, table in _sources(sql, tables)
+        for other in wanted
+        for on in _links(found[2] or found[1], table, other)
+    ]
+    if len(ways) != 1:
+        return None
+    ((found, other, on),) = ways
+    return f"{sql[: found.end()]} JOIN {other.name} ON {on}{sql[found.end() :]}" if found[0][0] in "Ff" else None
 
 
 def _has(table: Table, column: str) -> bool:
     return column.lower() in map(str.lower, table.columns)
 
 
-def _link(alias: str, table: Table, other: Table) -> str | None:
+def _links(alias: str, table: Table, other: Table) -> Iterator[str]:
     for (one, start), (two, end) in (((alias, table), (other.name, other)), ((other.name, other), (alias, table))):
         for own, target, theirs in start.links:
             if target.lower() == end.name.lower():
-                return " AND ".join(f"{one}.{a} = {two}.{b}" for a, b in zip(own, theirs or end.key, strict=False))
-    return None
+                yield " AND ".join(f"{one}.{a} = {two}.{b}" for a, b in zip(own, theirs or end.key, strict=False))
 
 
-def _closest(name: str, known: Iterable[str]) -> str | None:
-    """By spelling; or the end of a longer name, as `id` is of `student_id`."""
+def _respelled(name: str, known: Iterable[str]) -> str | None:
+    """The only known name that differs by underscores and one slip of a letter. `min_price` is no `max_price`."""
 
-    def likeness(other: str) -> float:
-        short, long = sorted((name.lower(), other.lower()), key=len)
-        return max(fuzz.ratio(short, long), _LEAST_LIKENESS * long.endswith(f"_{short}"))
+    def is_slip(other: str) -> bool:
+        first, second = (re.sub(r'[\s_"]', "", each.lower()) for each in (name, other))
+        if re.findall(r"\d+", first) != re.findall(r"\d+", second):
+            return False
+        # A short word is as likely another word: `x_pos`, `lat`.
+        apart = set(name.lower().split("_")) ^ set(other.lower().split("_"))
+        return first == second or (
+            OSA.distance(first, second) == 1 and min(map(len, apart), default=0) >= _SHORTEST_MISSPELLED
+        )
 
-    best = max(known, key=likeness, default=None)
-    return best if best and likeness(best) >= _LEAST_LIKENESS else None
+    close = {other.lower(): other for other in known if is_slip(other)}
+    return close.popitem()[1] if len(close) == 1 else None
 
 
 def _replace(sql: str, pattern: str, new: str) -> str:

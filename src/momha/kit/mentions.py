@@ -1,11 +1,12 @@
 """Typed mentions: reading them out of a reply, and finding them in the text."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from momha.kit.labels import match_label, normalise
 from momha.kit.parsing import parse_json, strip_reasoning
+from momha.kit.plain import plain_json, plain_label
 
 Entity = dict[str, str]
 
@@ -37,6 +38,27 @@ def parse_entities(reply: str, types: Iterable[str]) -> list[Entity] | None:
         for mention, name in pairs
         if mention.strip()
     ]
+
+
+def plain_entities(reply: str, types: Sequence[str], source: str) -> list[Entity] | None:
+    """The entities that a reply consists of, all of listed types; None if it may say anything more.
+
+    Outside JSON, a word may as well mean "none" or "and", so each line must give one mention from the `source`.
+    """
+    if (value := plain_json(reply)) is not None:
+        pairs = _from_json(value)
+        items = value.get("entities", value) if isinstance(value, dict) else value
+        if isinstance(items, dict):
+            items = [item for found in items.values() for item in (found if isinstance(found, list) else [found])]
+        is_whole = pairs is not None and isinstance(items, list) and len(pairs) == len(items)
+    else:
+        pairs = _from_lines(reply, {normalise(name) for name in types})
+        lines = [line for line in reply.splitlines() if line.strip()]
+        is_whole = len(pairs) == len(lines) and all(mention and mention in source for mention, _ in pairs)
+    typed = [(mention.strip(), plain_label(name, types)) for mention, name in pairs or ()]
+    if not is_whole or not all(name for _, name in typed):
+        return None
+    return [{"text": mention, "type": name} for mention, name in typed if mention and name]
 
 
 def keep_in_text(entities: Iterable[Entity], text: str) -> list[Entity]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from momha.kit.labels import normalise
 from momha.kit.parsing import parse_json, strip_reasoning
+from momha.kit.plain import plain_json
 from momha.kit.values import is_null, read_amounts, read_boolean
 
 Schema = Mapping[str, Any]
@@ -48,6 +49,46 @@ def parse_record(reply: str | Mapping[str, Any], schema: Schema) -> dict[str, An
         if isinstance(candidate, Mapping) and (found := pick_fields(candidate, names)):
             return {name: _typed(found.get(name), schema["properties"][name]) for name in names}
     return None
+
+
+def unclear_fields(reply: str, schema: Schema, rules: Mapping[str, str], source: str) -> list[str]:
+    """The fields whose value `parse_record` may not have got from a reply about the text `source`."""
+    names, record = list(schema["properties"]), parse_record(reply, schema)
+    if record is None:
+        return names
+    stated = plain_json(reply)
+    if not (is_json := isinstance(stated, dict)):
+        stated = dict(line.partition(":")[::2] for line in reply.splitlines() if line.strip())
+    assert isinstance(stated, dict)
+    given, absent = pick_fields(stated, names), doubtful_fields(record, schema, source)
+    says_more = len(given) < len(stated)
+
+    def is_unclear(name: str) -> bool:
+        value, field = record[name], without_null(schema["properties"][name])
+        if is_null(value):
+            return name not in given and says_more
+        if "enum" in field:
+            return value not in field["enum"]
+        if field["type"] in ("array", "object"):
+            return not is_json or _has_other_keys(given.get(name), field)
+        rule = rules.get(name, "text").partition(":")[0]
+        if rule == "boolean":
+            return read_boolean(value) is None
+        if rule == "number":
+            return not read_amounts(value)
+        if rule == "date":
+            return re.search(r"[^\W\d_TZ]", str(value)) is not None
+        return name in absent  # It may be a word for "none", or have a remark beside it.
+
+    return list(filter(is_unclear, names))
+
+
+def _has_other_keys(value: Any, field: Schema) -> bool:
+    if isinstance(value, list):
+        return any(_has_other_keys(item, without_null(field.get("items", {}))) for item in value)
+    if "properties" not in field:
+        return False
+    return not isinstance(value, dict) or len(pick_fields(value, list(field["properties"]))) < len(value)
 
 
 def doubtful_fields(record: Mapping[str, Any], schema: Schema, text: str) -> list[str]:

@@ -24,8 +24,7 @@ _FILLER = frozenset({"a", "an", "and", "by", "for", "id", "in", "is", "of", "on"
 def extract_sql(reply: str, truncated: bool = False) -> str:
     """The query in a reply, without fences or chatter; "" if there is none, or if it may have been cut off."""
     reply = strip_reasoning(reply).strip()
-    blocks = [block for block in _BLOCK.finditer(reply) if _STARTS[1].search(block[1])]
-    if blocks:
+    if blocks := fenced_queries(reply):
         block = blocks[-1]
         text, closed, opens = block[1], bool(block[2]), block.start() == 0
     elif start := _STARTS[0].search(reply) or _STARTS[1].search(reply):
@@ -38,6 +37,10 @@ def extract_sql(reply: str, truncated: bool = False) -> str:
     if truncated and not (opens and (closed or end is not None)):
         return ""
     return text[:end].strip()
+
+
+def fenced_queries(reply: str) -> list[re.Match[str]]:
+    return [block for block in _BLOCK.finditer(reply) if _STARTS[1].search(block[1])]
 
 
 def annotate_schema(schema: str, values: Values) -> str:

@@ -1,7 +1,6 @@
 """A recipe as one short, readable harness file. The user's text enters it only as string literals."""
 
 import ast
-import json
 import re
 
 import momha.kit
@@ -15,8 +14,14 @@ _MODULES = ("collections", "json", "re")
 
 
 def literal(text: str) -> str:
-    lines = [json.dumps(line, ensure_ascii=False) for line in text.splitlines(keepends=True) or [""]]
+    """Python source for a string, with a line of source for each of its lines."""
+    lines = [_escaped(line) for line in re.findall(r"[^\n]*\n|[^\n]+", text) or [""]]
     return lines[0] if len(lines) == 1 else "(\n" + "".join(f"    {line}\n" for line in lines) + ")"
+
+
+def _escaped(line: str) -> str:
+    """No character is left as it is that an editor, or the indenting of the source, could take for a line break."""
+    return '"' + "".join('\\"' if each == '"' else repr(each)[1:-1] for each in line) + '"'
 
 
 def render(kind: Kind, recipe: Recipe, info: TaskInfo) -> str:
@@ -31,14 +36,22 @@ def render(kind: Kind, recipe: Recipe, info: TaskInfo) -> str:
     )
     environment.filters["literal"] = literal
     template, fields = as_template(recipe.prompt, info) if recipe.prompt else ("", [])
-    values = [f"example[{literal(name)}]" for name in fields]
-    values += ['labels=", ".join(self.config["labels"])'] * bool(info.parts)
+
+    def values_through(function: str = "") -> str:
+        values = [f"example[{literal(name)}]" for name in fields]
+        if function:
+            values = [f"{function}({value})" for value in values]
+        if info.parts:
+            values.append('labels=", ".join(self.config["labels"])')
+        return ", ".join(values)
+
     text = environment.select_template(["harness.py.jinja", "base.py.jinja"]).render(
         recipe=recipe,
         warning=WARNING,
         info=info,
         prompt=template if fields else None,
-        prompt_values=", ".join(values),
+        prompt_values=values_through(),
+        values_through=values_through,
         instruction="" if fields else template.format(labels=", ".join(info.labels)) or kind.instruction(info),
     )
     summary, _, code = text.lstrip().partition("\n")

@@ -15,7 +15,8 @@ class Recipe(Choices):
     prompt: str | None = None  # The user's, in place of ours.
     list_labels: bool = True
     allowed: Literal["anything", "labels", "shown"] = "labels"
-    force_label: bool = False  # Turn an unreadable reply into the closest label.
+    force_label: bool = False  # Take the label out of the markup and the frames that the user's harness leaves on it.
+    frames: tuple[tuple[str, str], ...] = ()  # The texts before and after a label.
     reply_tokens: int | None = None
     examples: Examples = "none"
     count: int = 0

@@ -1,14 +1,13 @@
 """A recipe as a short, readable harness file. The user's text enters it only as string literals."""
 
 import json
-import re
 from collections.abc import Iterator
-from itertools import count
 from textwrap import indent
 
 import momha.kit
 from momha.tasks.columns import ANSWER_NAMES
 from momha.tasks.kinds.classify.recipe import ALWAYS, NO_MODEL, Recipe
+from momha.tasks.kinds.classify.renaming import with_harness_renamed
 from momha.tasks.kinds.rendering import WARNING, literal
 from momha.tasks.prompts import as_template, label_list
 from momha.tasks.task import TaskInfo
@@ -43,6 +42,7 @@ _SECOND_LOOK = {
         "    label, confidence = second"
     ),
 }
+_AS_TEXT = "as_text(example)"
 _SKIP = 'if chance >= {threshold}:  # The classifier is sure enough: no model call.\n    return {{"prediction": guess}}'
 
 
@@ -60,6 +60,8 @@ def render(recipe: Recipe, info: TaskInfo, own_source: str = "") -> str:
         return _file("TF-IDF and logistic regression. It never calls the model.", [], methods)
     constants, system, query = _wording(recipe, info)
     start = ["self.client = client", 'self.labels = config["labels"]']
+    if recipe.allowed == "anything":
+        start.append(f"self.reader = Reader(client, {'INSTRUCTION' if query == _AS_TEXT else 'PROMPT'})")
     start += ["self.seen = []"] * info.online
     start += ['self.task = config["description"] or "Classify the text."'] * ("self.task" in system)
     methods = [
@@ -95,7 +97,7 @@ def _summary(recipe: Recipe) -> str:
 
 def _wording(recipe: Recipe, info: TaskInfo) -> tuple[list[str], str, str]:
     """The file's constants, and the expressions for the system message and for the query."""
-    constants, system, query = [], [], "as_text(example)"
+    constants, system, query = [], [], _AS_TEXT
     template, fields = as_template(recipe.prompt, info) if recipe.prompt else ("", [])
     separator = json.dumps("\n" if "\n" in label_list(info.labels) else ", ")
     labels = f"{separator}.join(self.labels)"
@@ -161,30 +163,35 @@ def _ask(recipe: Recipe, system: str, query: str) -> Iterator[str]:
         "shown": ', choices=[other["target"] for other in shown] or self.labels',
     }[recipe.allowed]
     options += f", max_tokens={recipe.reply_tokens}" if recipe.reply_tokens else ""
-    yield f"reply = self.client.chat(messages{options})"
-    if recipe.force_label:
-        yield "return closest_label(reply.text, self.labels, reply.truncated), reply.confidence"
-    elif recipe.allowed == "anything":
-        yield "return match_label(reply.text, self.labels, reply.truncated) or reply.text, reply.confidence"
+    chat = "chat_whole(self.client, " if recipe.prompt else "self.client.chat("
+    yield f"reply = {chat}messages{options})"
+    if recipe.allowed == "anything":
+        yield "return self.reader.label(reply, self.labels) or reply.text, reply.confidence"
     else:
         yield "return reply.text, reply.confidence"
 
 
 def _wrapper(recipe: Recipe, info: TaskInfo, own_source: str) -> str:
-    """The user's file with its class renamed, and a subclass after it. Names are kept apart from theirs."""
-    learn = ['if hasattr(super(), "learn"):\n    super().learn(examples)']
-    run = ["result = super().run(example)", "return result"]
+    """The user's file, and after it a harness that holds theirs. It shares no attribute and no other global with it."""
+    own, own_name = with_harness_renamed(own_source)
+    start = ["import momha.kit\n", "self.kit = momha.kit", 'self.labels = list(config["labels"])']
+    start.append(f"self.own = {own_name}(client, config)")
+    learn = ['if hasattr(self.own, "learn"):\n    self.own.learn(examples)']
+    run = ["return self.own.run(example)"]
     if recipe.force_label:
-        run.insert(1, 'result["prediction"] = momha.kit.closest_label(str(result["prediction"]), self.all_labels)')
+        frames = "".join(f"({literal(before)}, {literal(after)}), " for before, after in recipe.frames)
+        start.append(f"self.frames = [{frames.removesuffix(', ')}]  # What it writes before and after a label.")
+        run = [
+            "result = self.own.run(example)",
+            'return {**result, "prediction": self.kit.framed_label(result["prediction"], self.labels, self.frames)}',
+        ]
     if recipe.skip_from is not None:
-        learn.insert(0, f"self.shortcut = momha.kit.{_classifier(info)}")
-        run[:0] = ["guess, chance = self.shortcut.predict(example)", _SKIP.format(threshold=recipe.skip_from)]
-    start = ["super().__init__(client, config)", 'self.all_labels = config["labels"]']
+        learn.insert(0, f"self.classifier = self.kit.{_classifier(info)}")
+        run[:0] = ["guess, chance = self.classifier.predict(example)", _SKIP.format(threshold=recipe.skip_from)]
     methods = [
         _method("__init__(self, client, config=None)", start),
         _method("learn(self, examples)", learn),
         _method("run(self, example)", run),
     ]
-    parent = next(name for n in count(1) if (name := f"Own{n if n > 1 else ''}Harness") not in own_source)
-    renamed = re.sub(r"(?<=class )Harness\b|\bHarness(?=\.\w|, self\))", parent, own_source).rstrip()
-    return f"{renamed}\n\n\nimport momha.kit\n\n\nclass Harness({parent}):\n" + "\n\n".join(methods) + "\n"
+    named_back = f'{own_name}.__name__ = {own_name}.__qualname__ = "Harness"'
+    return f"{own.rstrip()}\n\n\n{named_back}\n\n\nclass Harness:\n" + "\n\n".join(methods) + "\n"

@@ -9,15 +9,17 @@ from momha.kit import normalise
 from momha.tasks import columns
 from momha.tasks.conll import TAG
 from momha.tasks.files import Record
-from momha.tasks.kinds.entities.annotations import as_tokens, read_annotation
+from momha.tasks.kinds.entities.annotations import as_tokens, cuts_through_words, read_annotation
 from momha.tasks.kinds.entities.scoring import grade_entities, unspaced
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
+from momha.tasks.kinds.whole_file import OnceATask
 from momha.tasks.metrics import Metric, exact_share, mean_score, micro_f1
 from momha.tasks.structured import decoded, strict_object
-from momha.tasks.task import Row, Task, TaskInfo
+from momha.tasks.task import Row, Task, TaskInfo, records_of
 
 _PLAIN_NAMES = ("entities", "ner_tags", "ner", "spans", "mentions")
+_SAMPLE = 1000
 
 
 class EntitiesRecipe(Recipe):
@@ -64,6 +66,8 @@ class Entities(Kind):
         inputs = {name: _joined(value) for name, value in cells.inputs.items()}
         if cells.answer in (None, ""):
             return Example(inputs, "") if task.scorer else None
+        if _counts_tokens(task, next(iter(cells.answers)), *inputs):
+            raise InputError("most offsets cut through a word. They must count characters, not tokens")
         entities = read_annotation(cells.answer, cells.record, list(inputs), task.labels or [])
         spelling = {normalise(name): name for name in _given_types(task)}
         for entity in entities if spelling else ():
@@ -109,6 +113,11 @@ class Entities(Kind):
         elif types > 1:
             why = f"{errors} errors come with {types} types to look for at once. Ask for one type at a time."
             yield Move("pass-per-type", recipe.but(per_type=True), why, 0.08 * errors, (types - 1) * seen.tokens)
+
+
+@OnceATask
+def _counts_tokens(task: Task, column: str, *inputs: str) -> bool:
+    return cuts_through_words(records_of(task.data)[:_SAMPLE], column, list(inputs))
 
 
 def _is_annotation(cell: Any) -> bool:

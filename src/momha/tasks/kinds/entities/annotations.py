@@ -1,5 +1,6 @@
 """The many ways in which a file marks entities, read as one list of `{"text", "type"}`."""
 
+import re
 from typing import Any
 
 from momha.base.errors import InputError
@@ -12,6 +13,8 @@ from momha.tasks.structured import decoded
 _TOKEN_NAMES = ("tokens", "words")
 _TEXT_NAMES = ("text", "sentence")
 _OFFSET_KEYS = (("start", "end"), ("start_offset", "end_offset"), ("start_char", "end_char"), ("begin", "end"))
+_IN_WORD = re.compile(r"(?<=[A-Za-z\u00c0-\u052f])[A-Za-z\u00c0-\u052f]")  # Of the scripts that surely have spaces.
+_FEWEST_TELLING = 3
 
 
 def as_tokens(cell: Any) -> list[str] | None:
@@ -66,13 +69,30 @@ def _from_tags(tags: list[str], record: Record, source: Any) -> list[Entity]:
     return tagged_entities(tokens, tags)
 
 
-def _entity(item: Any, source: Any) -> Entity:
-    mention, name = mention_and_type(item)
-    offsets = None
+def cuts_through_words(records: list[Record], column: str, inputs: list[str]) -> bool:
+    """Whether most offsets, taken as those of characters, start or end inside a word, as offsets of tokens do."""
+    cuts = []
+    for record in records:
+        value, source = decoded(record.get(column)), _source(record, inputs)
+        items = value.get("entities") if isinstance(value, dict) else value
+        for item in items if isinstance(items, list) and isinstance(source, str) else ():
+            if (offsets := _offsets(item)) and all(type(at) is int for at in offsets):
+                cuts.append(any(_IN_WORD.match(source, at) for at in offsets))
+    return len(cuts) >= _FEWEST_TELLING and 2 * sum(cuts) > len(cuts)
+
+
+def _offsets(item: Any) -> list[Any] | None:
     if isinstance(item, list | tuple) and len(item) == 3:
-        *offsets, name = item
-    elif isinstance(item, dict) and not isinstance(mention, str):
-        offsets = next(([item[start], item[end]] for start, end in _OFFSET_KEYS if {start, end} <= item.keys()), None)
+        return list(item[:2])
+    if isinstance(item, dict) and not isinstance(mention_and_type(item)[0], str):
+        return next(([item[start], item[end]] for start, end in _OFFSET_KEYS if {start, end} <= item.keys()), None)
+    return None
+
+
+def _entity(item: Any, source: Any) -> Entity:
+    (mention, name), offsets = mention_and_type(item), _offsets(item)
+    if offsets and not isinstance(item, dict):
+        name = item[2]
     if offsets:
         start, end = offsets
         in_text = isinstance(source, str) and not as_tokens(source)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from momha.kit import normalise
 from momha.kit.records import pick_fields
 from momha.kit.values import is_null, read_amounts, read_boolean
-from momha.tasks.kinds.extract.dates import read_dates
+from momha.tasks.kinds.extract.dates import read_dates, same_moment
 
 T = TypeVar("T")
 
@@ -92,8 +92,8 @@ def _same_scalar(wanted: Any, given: Any, rule: str) -> bool:
     elif name == "date":
         first, second = read_dates(wanted), read_dates(given)
         if first and second:
-            date = _meaning(first, convention)
-            return first == second or (date is not None and date == _meaning(second, convention))
+            date, given_date = _meaning(first, convention), _meaning(second, convention)
+            return first == second or bool(date and given_date and same_moment(date, given_date))
     elif name == "boolean":
         truths = {_BITS.get(str(value), read_boolean(value)) for value in (wanted, given)}
         if None not in truths:

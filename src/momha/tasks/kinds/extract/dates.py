@@ -43,7 +43,19 @@ def _whole_date(text: str) -> datetime | None:
 
     defaults = datetime(2000, 1, 1), datetime(2004, 3, 20)
     try:
-        one, other = (parser.parse(text.upper(), default=default, ignoretz=True) for default in defaults)
+        one, other = (parser.parse(text.upper(), default=default, tzinfos=_zone) for default in defaults)
     except (ValueError, ArithmeticError):
         return None
     return one if one == other else None
+
+
+def _zone(_name: str | None, offset: int | None) -> int | None:
+    """A zone's name alone says too little: there are three called IST."""
+    return offset
+
+
+def same_moment(one: datetime, other: datetime) -> bool:
+    """A time without a zone equals that time in any."""
+    if one.tzinfo and other.tzinfo:
+        return one == other
+    return one.replace(tzinfo=None) == other.replace(tzinfo=None)

@@ -32,8 +32,8 @@ def sql_moves(recipe: SqlRecipe, seen: Seen) -> Iterator[Move[SqlRecipe]]:
     empty, wrong = seen.errors("no-rows"), seen.errors("wrong-rows", "wrong-columns", "wrong-order")
     schema = _schema_tokens(recipe, seen)
     if not recipe.mend:
-        why = f"{failed} queries did not run and {empty} found nothing. Mend their names and joins in plain code."
-        yield Move("mend-names", recipe.but(mend=True), why, 0.3 * (failed + empty))
+        why = f"{failed} queries did not run. Mend their names and joins in plain code."
+        yield Move("mend-names", recipe.but(mend=True), why, 0.3 * failed)
     if not recipe.compact and ((saved := schema - _schema_tokens(recipe.but(compact=True), seen)) > 0 or not seen.rows):
         why = f"Types and keys take about {saved:.0f} of {seen.tokens:.0f} tokens. Give each table one line."
         fixes = seen.errors("context", "tokens") + 0.05 * seen.errors()
@@ -44,17 +44,17 @@ def sql_moves(recipe: SqlRecipe, seen: Seen) -> Iterator[Move[SqlRecipe]]:
     if not recipe.annotate:
         why = f"{empty} queries found nothing and {wrong} the wrong thing. Show values that each column holds."
         more = _schema_tokens(recipe.but(compact=False), seen)
-        fixes = (0.5 * empty + 0.15 * wrong) / (1 + recipe.mend)  # Mending has already placed the values.
+        fixes = 0.5 * empty + 0.15 * wrong
         yield Move("annotated-schema", recipe.but(annotate=True), why, fixes, more)
     if not recipe.prune and ((saved := schema - _schema_tokens(recipe.but(prune=True), seen)) > 0 or not seen.rows):
         why = f"Tables that the question does not touch take about {saved:.0f} tokens. Leave them out."
         fixes = seen.errors("context", "tokens") + 0.1 * failed - 0.02 * len(seen.rows)
         yield Move("pruned-schema", recipe.but(prune=True), why, fixes, -saved)
     if recipe.verify == "never":
-        why = f"{wrong + empty} queries ran but were wrong. Show a complex query its result, and ask for a check."
-        yield Move("verify-complex", recipe.but(verify="complex"), why, 0.15 * (wrong + empty), seen.tokens / 2)
+        why = f"{wrong} queries gave the wrong result. Show a complex query its result, and ask for a check."
+        yield Move("verify-complex", recipe.but(verify="complex"), why, 0.15 * wrong, seen.tokens / 2)
     elif recipe.verify == "complex":
-        unchecked = seen.errors(where=lambda row: not row.notes.get("verified"))
+        unchecked = seen.errors(where=lambda row: not row.notes.get("verified") and row.fault != "no-rows")
         why = f"{unchecked} wrong queries were too simple to be checked. Check every one."
         yield Move("verify-always", recipe.but(verify="always"), why, 0.1 * unchecked, seen.tokens / 3)
     if not recipe.plan:

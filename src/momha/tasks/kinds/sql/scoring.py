@@ -12,6 +12,7 @@ from momha.tasks.kinds.sql.running import Result, run_query
 
 _LEAST_SECONDS, _TIMES_SLOWER = 5, 10
 _SHOWN_ROWS, _SHOWN_COLUMNS = 3, 8
+_MOST_PARSED = 2000  # Characters beyond twice the reference's. The parser runs without a time limit.
 
 
 def score(database: Path, prediction: object, reference: str) -> Grade:
@@ -31,7 +32,7 @@ def score(database: Path, prediction: object, reference: str) -> Grade:
     elif not wanted.rows:
         if _asks_the_same(str(prediction), given, reference, wanted):
             return Grade(1)
-        return Grade(0, "no-rows", "Neither query returns rows, but their tables, columns or compared values differ.")
+        return Grade(0, "no-rows", "Neither query returns rows, but their tables, columns or conditions differ.")
     elif _agrees(database, given, reference, wanted):
         return Grade(1)
     else:
@@ -67,8 +68,13 @@ def _asks_the_same(prediction: str, given: Result, reference: str, wanted: Resul
     """Any query can return nothing, so the evidence must come from the query itself."""
     if _tables(given) != _tables(wanted) or _columns(given) != _columns(wanted):
         return False
+    if prediction == reference:
+        return True
+    if len(prediction) > _MOST_PARSED + 2 * len(reference):
+        return False
     names = {column for _, column in wanted.reads}
-    return prediction == reference or syntax.condition_values(reference, names) <= syntax.mentioned_values(prediction)
+    tested = syntax.conditions(reference, names)
+    return tested is not None and tested == syntax.conditions(prediction, names)
 
 
 def _tables(result: Result) -> set[str]:

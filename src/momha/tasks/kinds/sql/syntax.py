@@ -1,6 +1,6 @@
-"""What scoring needs to know of a query's text. Only a reference is parsed; a prediction is only split into tokens."""
+"""What scoring needs to know of a query's text."""
 
-import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 _DIALECT = "sqlite"
+_MIRRORED = {"gt": "lt", "lt": "gt", "gte": "lte", "lte": "gte"}
+_OPPOSITES = {"eq": "neq", "neq": "eq", "gt": "lte", "lte": "gt", "lt": "gte", "gte": "lt"}
 
 
 @dataclass(frozen=True)
@@ -63,24 +65,89 @@ def ranking(sql: str, columns: list[str]) -> Ranking | None:
     return Ranking(whole.sql(_DIALECT, comments=False), keys, max(int(offset.expression.to_py()), 0) if offset else 0)
 
 
-def condition_values(sql: str, names: set[str]) -> set[str]:
-    """What the query compares with. SQLite takes a double-quoted word for text, unless it is one of these `names`."""
+def conditions(sql: str, names: set[str]) -> set[tuple[object, ...]] | None:
+    """What a query tests, in a form that aliases, order and joins do not change; None if it cannot be parsed.
+
+    SQLite takes a double-quoted word for text, unless it is one of these `names`.
+    """
     query = _parsed(sql)
     if query is None:
-        return set()
-    names = names | {alias.alias.lower() for alias in query.find_all(exp.Alias)}
-    found = set()
-    for node in query.find_all(exp.Literal, exp.Column):
-        is_value = isinstance(node, exp.Literal) or (
-            node.this.args.get("quoted") and not node.args.get("table") and node.name.lower() not in names
-        )
-        if is_value and isinstance(node.parent, exp.Predicate):
-            found.add(_plain(node.name))
+        return None
+    aliases = {alias.alias.lower(): alias.this for alias in query.find_all(exp.Alias)}
+
+    def terms(side: exp.Expr) -> tuple[str, ...]:
+        if isinstance(side, exp.Column) and not side.table and side.name.lower() not in names:
+            side = aliases.get(side.name.lower(), side)
+        return tuple(filter(None, (_term(node, names) for node in side.dfs(prune=_is_leaf))))
+
+    found: set[tuple[object, ...]] = {(node.key,) for node in query.find_all(exp.Except, exp.Intersect)}
+    for clause in query.find_all(exp.Where, exp.Having, exp.Join):
+        condition = clause.args.get("on") if isinstance(clause, exp.Join) else clause.this
+        for test, is_denied, is_optional in _tests(condition) if condition else ():
+            for sign, one, other in _comparisons(test):
+                if sign == "eq" and not is_denied and _is_link(one, other, names):
+                    continue
+                sign = _OPPOSITES.get(sign, f"not {sign}") if is_denied else sign
+                sides = terms(one), tuple(term for each in other for term in terms(each))
+                found.add((is_optional, min((sign, *sides), (_MIRRORED.get(sign, sign), *sides[::-1]))))
+    for limit in query.find_all(exp.Limit, exp.Offset):
+        if isinstance(limit, exp.Offset) or limit.expression.name == "0":
+            found.add((limit.key, terms(limit.expression)))
     return found
 
 
-def mentioned_values(sql: str) -> set[str]:
-    return {_plain(token.text) for token in _tokens(re.sub(r"(?<![\w.'\"])\.(?=\d)", "0.", sql))}
+def _tests(condition: exp.Expr) -> Iterator[tuple[exp.Expr, bool, bool]]:
+    """Each test, whether it is negated, and whether it is one of several alternatives."""
+    waiting = [(condition, False, False)]
+    while waiting:
+        node, is_denied, is_optional = waiting.pop()
+        if isinstance(node, exp.Paren | exp.Not):
+            waiting.append((node.this, is_denied != isinstance(node, exp.Not), is_optional))
+        elif isinstance(node, exp.And | exp.Or):
+            is_choice = isinstance(node, exp.Or) != is_denied
+            waiting += [(side, is_denied, is_optional or is_choice) for side in (node.left, node.right)]
+        else:
+            is_denied = is_denied != bool(node.args.get("negate"))
+            is_choice = isinstance(node, exp.In) and len(node.expressions) > 1 and not is_denied
+            yield node, is_denied, is_optional or is_choice
+
+
+def _comparisons(test: exp.Expr) -> list[tuple[str, exp.Expr, list[exp.Expr]]]:
+    """A test as signs, each with what is on its left and on its right."""
+    if isinstance(test, exp.Between):
+        return [("gte", test.this, [test.args["low"]]), ("lte", test.this, [test.args["high"]])]
+    if isinstance(test, exp.In):
+        return [("eq", test.this, [each]) for each in test.expressions or [test.args.get("query") or test]]
+    if isinstance(test, exp.Binary) and isinstance(test, exp.Predicate):
+        return [("eq" if isinstance(test, exp.Like) else test.key, test.left, [test.right])]
+    return [("true", test, [])]
+
+
+def _is_link(one: exp.Expr, other: list[exp.Expr], names: set[str]) -> bool:
+    """Whether an equation only ties two tables together, by a join or by a subquery."""
+    sides = [side.unnest() for side in (one, *other)]
+    columns = [
+        side.selects[0] if isinstance(side, exp.Select) and not side.args.get("limit") else side for side in sides
+    ]
+    return all(isinstance(column, exp.Column) and column.name.lower() in names for column in columns)
+
+
+def _is_leaf(node: exp.Expr) -> bool:
+    """A subquery's own conditions are listed apart."""
+    return isinstance(node, exp.Column | exp.From | exp.Join | exp.Where | exp.Having)
+
+
+def _term(node: exp.Expr, names: set[str]) -> str:
+    if isinstance(node, exp.Column) and node.name.lower() in names:
+        return f"column {node.name.lower()}"
+    if isinstance(node, exp.Literal | exp.Column):
+        return f"value {_plain(node.name)}"
+    if isinstance(node, exp.Ordered):
+        return "desc" if node.args.get("desc") else "asc"
+    if isinstance(node, exp.Boolean | exp.Anonymous):
+        return str(node.this).lower()
+    is_operation = isinstance(node, exp.Func | exp.Binary | exp.Neg | exp.Null | exp.Distinct)
+    return node.key if is_operation and not isinstance(node, exp.Lower | exp.Upper) else ""
 
 
 def _without_aliases(key: exp.Expr, aliases: dict[str, exp.Expr]) -> exp.Expr:

@@ -1,0 +1,308 @@
+"""Getting the answer out of a reply in any language and format."""
+
+import json
+import re
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+from momha.kit.label_sets import plain_labels
+from momha.kit.labels import match_label, mentioned_labels, normalise
+from momha.kit.maths import plain_value
+from momha.kit.mentions import Entity, plain_entities
+from momha.kit.options import lettered, letters, lone_capitals
+from momha.kit.parsing import strip_reasoning
+from momha.kit.plain import named_parts, plain_json, plain_label, plain_letter
+from momha.kit.python_code import extract_code, parse_python
+from momha.kit.records import doubtful_fields, parse_record, unclear_fields
+from momha.kit.sql import extract_sql, fenced_queries
+from momha.kit.text import words
+
+NO_ANSWER = "(no answer)"
+_FOLLOW_UP = (
+    "Here are the instructions that a model was given, without its input, and its reply.\n\n"
+    "<instructions>\n{prompt}\n</instructions>\n\n<reply>\n{reply}\n</reply>\n\n"
+    "Report what the reply says. Do not solve the task yourself, and do not correct the reply. {request}"
+)
+_SMALLEST_CAP, _USUAL_CAP = 256, 2048
+_LOOP = 200  # Characters.
+_NUMBER = re.compile(r"[-\d.,:/]+")
+_FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
+_NOT_SQL = re.compile("syntax error|unrecognized token|incomplete input")
+
+
+class Reply(Protocol):
+    text: str
+    truncated: bool
+
+
+def chat_whole(client: Any, messages: Any, **options: Any) -> Any:
+    """As `client.chat`, but a reply that the default cap cuts off is asked for again, with four times the room."""
+    reply = client.chat(messages, **options)
+    is_stuck = reply.text[-_LOOP:] in reply.text[:-_LOOP] and len(reply.text) > _LOOP
+    if not reply.truncated or options.get("max_tokens") or is_stuck:
+        return reply
+    cap = reply.output_tokens if reply.output_tokens >= _SMALLEST_CAP else _USUAL_CAP  # A server may miscount.
+    for times in (4, 2):
+        with suppress(RuntimeError):  # The model has less room than that.
+            reply = client.chat(messages, **{**options, "max_tokens": times * cap})
+            break
+    if reply.truncated:
+        client.note(unread=True)
+    return reply
+
+
+class Reader:
+    """Reads a reply to `prompt`: directly if it is unambiguous, and otherwise by one constrained call.
+
+    That call does not see the example, so it cannot solve the task. Where it fails, or goes against the reply's own
+    words, the trace gets the note `unread`. A reply that gives no answer, or was cut off, is read as None.
+    """
+
+    def __init__(self, client: Any, prompt: str = "", model: str | None = None) -> None:
+        self._client, self._prompt, self._model = client, prompt, model
+
+    def label(self, reply: Reply, labels: Sequence[str]) -> str | None:
+        """The one label that the reply gives."""
+        if reply.truncated:
+            return match_label(reply.text, labels, truncated=True)
+        return self._one_of(
+            _finished(reply),
+            labels,
+            plain=lambda text: plain_label(text, labels),
+            mentioned=lambda text: mentioned_labels(text, labels),
+            request="Which of these labels does it give as its answer?\n" + "\n".join(labels),
+        )
+
+    def letter(self, reply: Reply, options: Sequence[str]) -> str | None:
+        """The letter of the option that the reply chooses."""
+        by_letter = dict(zip(letters(options), options, strict=True))
+
+        def mentioned(text: str) -> list[str]:
+            alone, named = lone_capitals(text), mentioned_labels(text, options)
+            return [letter for letter, option in by_letter.items() if letter in alone or option in named]
+
+        return self._one_of(
+            _finished(reply),
+            list(by_letter),
+            plain=lambda text: plain_letter(text, by_letter),
+            mentioned=mentioned,
+            request=f"Which of these options does it choose? Give the letter.\n{lettered(options)}",
+        )
+
+    def labels(self, reply: Reply, config: Mapping[str, Any], as_lines: bool = False) -> list[str] | None:
+        """The labels that the reply gives, spelled as in `config`. `as_lines`: it was asked for one a line."""
+        if not (text := _finished(reply)):
+            return None
+        known = config["labels"]
+        for part in [text, *self._only_part(text)]:
+            if (found := plain_labels(part, config, as_lines)) is not None:
+                return found
+        item = {"type": "string"} if config["other_labels"] else {"type": "string", "enum": known}
+        request = "List the labels that it gives: none if it says that none applies, null if it gives no answer."
+        if known:
+            request += " Spell these as they are here:\n" + "\n".join(known)
+        listed = self._list(text, request, "labels", item)
+        found = None if listed is None else plain_labels(json.dumps(listed), config)
+        mentioned = set(mentioned_labels(text, known))
+        is_invalid = listed is not None and found is None
+        is_invented = not all(label in known or _holds(text, label) for label in found or ())
+        if is_invalid or is_invented or (mentioned and mentioned.isdisjoint(found or ())):
+            self._unread()
+        return found
+
+    def entities(self, reply: Reply, types: Sequence[str], source: str) -> list[Entity] | None:
+        """The `{"text", "type"}` list that the reply gives for the text `source`."""
+        if not (text := _finished(reply)):
+            return None
+        if (found := plain_entities(text, types, source)) is not None:
+            return found
+        entity = _object({"text": {"type": "string"}, "type": {"type": "string", "enum": list(types)}})
+        request = (
+            "List the entities that it names, each copied exactly: none if it says that there are none, null if it "
+            f"gives no answer. Give each the type that it means, one of: {', '.join(types)}."
+        )
+        if (listed := self._list(text, request, "entities", entity)) is None:
+            return None
+        found = plain_entities(json.dumps(listed), types, source)
+        if found is None or not all(_holds(text, each["text"]) for each in found):
+            self._unread()
+        return found
+
+    def record(self, reply: Reply, config: Mapping[str, Any], source: str) -> dict[str, Any] | None:
+        """The fields that the reply gives for the text `source`. Those that it states plainly stay as they are."""
+        if not (text := _finished(reply)):
+            return None
+        schema = config["schema"]
+        record = parse_record(text, schema)
+        if not (unclear := unclear_fields(text, schema, config["rules"], source)):
+            return record
+        request = f"Give its values for these fields, and null where it gives none:\n{config['guide']}"
+        read = parse_record(self._json(text, request, schema) or {}, schema)
+        if read is None:
+            self._unread()
+            return record
+        if any(read[name] and name in unclear for name in doubtful_fields(read, schema, text)):
+            self._unread()
+        if record is None and not any(value not in (None, []) for value in read.values()):
+            return None
+        return {**(record or {}), **{name: read[name] for name in unclear}}
+
+    def value(self, reply: Reply) -> str | None:
+        """The final answer to a maths problem; "" if a whole reply gives none."""
+        if not (text := _finished(reply)):
+            return None if reply.truncated else ""
+        for part in [text, *self._only_part(text)]:
+            if stated := plain_value(part):
+                return stated
+        request = (
+            "Give its final answer as a number or in LaTeX, with its sign, and with a point as the decimal mark. "
+            "Write a scale such as million in digits. If it offers several answers, give all, joined by commas."
+        )
+        found = self._copied(text, request)
+        given, written, last = (_figures(each) for each in (found or "", text, text.splitlines()[-1]))
+        is_invented = bool(given and written) and not any(figure in "".join(written) for figure in given)
+        if is_invented or (len(last) == 1 and last[0] not in "".join(given)):
+            self._unread()
+        return found or ""
+
+    def answer(self, reply: Reply) -> str:
+        """A free-text answer, without what the reply says around it; the whole reply if there is none."""
+        text = strip_reasoning(reply.text).strip()
+        word = text.removesuffix(".")
+        if reply.truncated or not text or (word.isalnum() and len(words(word)) == 1) or _NUMBER.fullmatch(text):
+            return text
+        for part in self._only_part(text):
+            if "\n" not in part and part[:1].isalnum() and part.removesuffix(".")[-1:].isalnum():
+                return part
+        request = "Copy its answer exactly, and whole, without any introduction, explanation or markup around it."
+        return self._verbatim(text, request) or text
+
+    def query(self, reply: Reply) -> str:
+        """The SQL query that the reply gives; "" if there is none."""
+        guess = extract_sql(reply.text, reply.truncated)
+        if reply.truncated or not guess:
+            return guess
+        text = _finished(reply)
+        for part in [*self._only_part(text), text]:
+            query = extract_sql(part)
+            if query and (len(fenced_queries(part)) == 1 or self._is_only_sql(part, query)):
+                return query
+        return self._verbatim(text, "Copy its final SQL query exactly.", extract_sql) or guess
+
+    def code(self, reply: Reply) -> str:
+        """The Python source that the reply gives."""
+        guess = extract_code(reply.text, reply.truncated)
+        if not (text := _finished(reply)):
+            return guess
+        if plain_json(text) is None and ("```" in text or _is_python(guess)):
+            return guess
+        for part in self._only_part(text):
+            if _is_python(code := extract_code(part)):
+                return code
+        return self._verbatim(text, "Copy its final Python code exactly, with its indentation.", extract_code) or guess
+
+    def _one_of(
+        self,
+        text: str,
+        choices: Sequence[str],
+        plain: Callable[[str], str | None],
+        mentioned: Callable[[str], list[str]],
+        request: str,
+    ) -> str | None:
+        if not text:
+            return None
+        if found := plain(text):
+            return found
+        parts, mentions = named_parts(text, self._prompt), set(mentioned(text))
+        stated = {found for part in parts if (found := plain(part.partition("\n")[0]))}
+        # Reasoning may mention other answers, if the only named part comes after it.
+        concludes = len(parts) == 1 and "\n" not in parts[0] and parts[0] in text.splitlines()[-1]
+        if len(stated) == 1 and (concludes or mentions <= stated):
+            return stated.pop()
+        request += f"\n\nIf it gives none of them, or several, say {NO_ANSWER}"
+        said = self._follow_up(text, request, choices=[*choices, NO_ANSWER])
+        found, expected = said if said in choices else None, stated or mentions
+        if said == NO_ANSWER and found is None:
+            is_credible = len(expected) != 1
+        else:
+            is_credible = found is not None and (found in expected or not expected)
+        if not is_credible:
+            self._unread()
+        return found
+
+    def _only_part(self, text: str) -> list[str]:
+        parts = named_parts(text, self._prompt)
+        return parts if len(parts) == 1 else []
+
+    def _is_only_sql(self, text: str, query: str) -> bool:
+        """Whether the text is that query alone. Only SQLite can tell words that follow it from its own."""
+        if text.strip("` \n").removesuffix(";").strip() != query:
+            return False
+        return not _NOT_SQL.search(self._client.tool("query", sql=query)["error"] or "")
+
+    def _verbatim(self, text: str, request: str, clean: Callable[[str], str] = str.strip) -> str:
+        """A part of the reply. It is "" for anything else, which would be the follow-up's own work."""
+        found = clean(self._copied(text, request) or "")
+        if found and not _holds(text, found):
+            self._unread()
+            return ""
+        return found
+
+    def _copied(self, text: str, request: str) -> str | None:
+        """It is "" if the reply gives no answer, and None if the call failed."""
+        request += ' Reply as {"answer": "..."}, with an empty string if it gives none.'
+        found = self._json(text, request, _object({"answer": {"type": "string"}})).get("answer")
+        if type(found) in (str, int, float):
+            return str(found)
+        self._unread()
+        return None
+
+    def _list(self, text: str, request: str, name: str, item: dict[str, Any]) -> list[Any] | None:
+        schema = _object({name: {"anyOf": [{"type": "array", "items": item}, {"type": "null"}]}})
+        found = self._json(text, f'{request}\n\nReply as {{"{name}": [...]}}.', schema).get(name, False)
+        if isinstance(found, list | None):
+            return found
+        self._unread()
+        return None
+
+    def _json(self, text: str, request: str, schema: Mapping[str, Any]) -> dict[str, Any]:
+        found = plain_json(self._follow_up(text, request, schema=schema))
+        return found if isinstance(found, dict) else {}
+
+    def _follow_up(self, text: str, request: str, **constraint: Any) -> str:
+        """It is "" if the call failed."""
+        message = _FOLLOW_UP.format(prompt=self._prompt, reply=text, request=request)
+        try:
+            reply = chat_whole(self._client, message, model=self._model, **constraint)
+        except RuntimeError:  # Too long for the model.
+            return ""
+        return _finished(reply)
+
+    def _unread(self) -> None:
+        self._client.note(unread=True)
+
+
+def _finished(reply: Reply) -> str:
+    return "" if reply.truncated else strip_reasoning(reply.text).strip()
+
+
+def _object(fields: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def _holds(text: str, part: str) -> bool:
+    """Spacing and letter case aside; the text may have the part as a JSON string."""
+    forms = (part, json.dumps(part)[1:-1], json.dumps(part, ensure_ascii=False)[1:-1])
+    return any(normalise(form).replace(" ", "") in normalise(text).replace(" ", "") for form in forms)
+
+
+def _figures(text: str) -> list[str]:
+    """The significant digits of each number, which neither its script, its separators nor its scale change."""
+    numbers = ("".join(str(int(each)) for each in found if each.isdecimal()) for found in _FIGURE.findall(text))
+    return [number.strip("0") or "0" for number in numbers]
+
+
+def _is_python(code: str) -> bool:
+    return bool(code) and parse_python(textwrap.dedent(code)) is not None
