@@ -79,7 +79,7 @@ def test_momha_changes_the_best_screens_and_holds_a_floor(optimize, server):
     assert column("parents")[1:5] == [["0000-baseline"], ["0001-x"], ["0001-x"], ["0001-x"]]
     paid = [charge["purpose"] for charge in json_lines("run/ledger.jsonl")]
     assert paid.count("0001-x search") == 22 and paid.count("0002-x search") <= 200
-    assert momha.trace("run", 3).examples == 10
+    assert momha.trace("run", 3).examples == 20  # Ten rows left it in doubt.
 
 
 def test_the_playbook_keeps_to_the_parent_rule(optimize):

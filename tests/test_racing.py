@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
+import simulated
 from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label, opaque_tickets, right_label, tickets
 
 import momha
+from momha.evaluation import racing
 from momha.history.run import Run
 
 SIZES = {"search_size": 60, "test_size": 12, "train_size": 3}
@@ -43,11 +46,11 @@ def test_the_beaten_stop_early_alike_at_any_concurrency_and_never_join_the_front
     cheap = skilled(10).replace(".text}", '.text if example["text"].endswith("7") else "login"}')
     sources = skilled(10), skilled(100), cheap
     result = search(*sources, concurrency=64)
-    assert states("run") == [("scored", 60), ("beaten", 10), ("scored", 60), ("scored", 60)]
+    assert states("run") == [("scored", 60), ("beaten", 20), ("scored", 60), ("scored", 60)]
     assert (result.best.id, result.candidates, result.beaten) == ("0002-listed", 4, 1)
     assert momha.pareto("run").frontier == ["0003-listed", "0002-listed"]
-    assert len(list(Path("run/history/0001-listed/traces").glob("[0-9a-f]*.json"))) == 10
-    assert Path("run/history/0001-listed/summary.txt").read_text().startswith("Partial: beaten by 0000-baseline on 10")
+    assert len(list(Path("run/history/0001-listed/traces").glob("[0-9a-f]*.json"))) == 20
+    assert Path("run/history/0001-listed/summary.txt").read_text().startswith("Partial: beaten by 0000-baseline on 20")
     assert max(Counter(seen.query for seen in server.seen).values()) == 1
     search(*sources[:1], concurrency=1, out="again")
     assert states("again") == states("run")[:2]
@@ -63,18 +66,18 @@ def test_a_beaten_submission_can_be_scored_in_full(search):
     search(proposer="none")
     Path("poor.py").write_text(skilled(10))
     stopped = momha.submit("run", "poor.py", progress=False)
-    assert (stopped.status, stopped.scores.examples, stopped.reward) == ("beaten", 10, None)
+    assert (stopped.status, stopped.scores.examples, stopped.reward) == ("beaten", 20, None)
     assert momha.submit("run", "poor.py", race=False, progress=False).scores.examples == 60
 
 
 def test_a_zero_shot_baseline_far_below_plain_code_is_stopped_early_and_still_tested(optimize, server):
     server.script = lambda seen: "billing"
     result = optimize(tickets(150), candidates=1, search_size=60, test_size=30)
-    assert states("run") == [("beaten", 10), ("scored", 60)] and len(server.seen) == 10 + 30
-    assert (result.baseline.search.examples, result.baseline.examples) == (10, 30)
+    assert states("run") == [("beaten", 15), ("scored", 60)] and len(server.seen) == 15 + 30
+    assert (result.baseline.search.examples, result.baseline.examples) == (15, 30)
     assert (result.best.id, result.verdict["accuracy"]) == ("0001-no-model", "better")
-    assert "of 10 rows" in Path("run/report.html").read_text() and momha.diff("run", "best").fixed
-    assert momha.export("run", "first", id=0).search.examples == 10
+    assert "of 15 rows" in Path("run/report.html").read_text() and momha.diff("run", "best").fixed
+    assert momha.export("run", "first", id=0).search.examples == 15
     assert momha.transfer("run", harnesses="baseline", progress=False).baseline == "0000-baseline"
     assert momha.resume("run", candidates=3, progress=False).candidates == 4
 
@@ -153,7 +156,7 @@ def test_the_cost_and_the_smallest_gain_come_before_the_first_call(server, opaqu
     assert "already saturates the search split" in after
 
 
-def test_the_outlook_allows_for_long_examples_trials_and_a_baseline_that_is_stopped(optimize, server, capsys):
+def test_the_outlook_allows_for_long_examples_and_trials(optimize, server, capsys):
     server.script = right_label
     rows = [{**row, "text": "filler " * 150 + row["text"]} for row in tickets(360)]
     optimize(rows, search_size=100, test_size=20, trials=2, candidates=1, proposer="playbook,none", progress=True)
@@ -161,7 +164,7 @@ def test_the_outlook_allows_for_long_examples_trials_and_a_baseline_that_is_stop
     expected = int(re.search(r"about ([\d,]+) tokens", said)[1].replace(",", ""))
     assert expected > (200 + 3 * 40) * 4 * len("filler " * 150) / 4
     assert "could show is 30.0 points" in said  # 6 rows of 20.
-    assert states("run")[0][0] == "beaten" and "already saturates" in said
+    assert "already saturates" in said
 
 
 def test_eval_fails_below_a_given_limit(server, opaque):
@@ -171,3 +174,82 @@ def test_eval_fails_below_a_given_limit(server, opaque):
         "eval", "own.py", opaque, "--model", "openai/x", "--base-url", server.url, "--min-accuracy", 0.99, "--json"
     )
     assert (done.returncode, json.loads(done.stdout)["misses"]) == (1, ["min_accuracy"])
+
+
+@pytest.mark.parametrize(
+    "case", ["noisy_accuracy", "groups", "macro_f1", "macro_f1_over_never", "balanced_accuracy", "data_sets", "safety"]
+)
+def test_a_true_lead_of_ten_points_is_not_stopped(case):
+    pairs = simulated.draws(getattr(simulated, case), 60, 100, 0.1)
+    assert sum(simulated.race(pair, seed) < len(pair.rows) for seed, pair in enumerate(pairs)) <= 1
+
+
+def test_a_model_that_varies_leaves_doubt_about_the_rows_that_have_run():
+    pair = simulated.Pair(simulated.task(), 0).add(np.arange(400) % 20 < 2, np.isin(np.arange(400) % 40, (2, 3, 22)))
+    so_far = [*pair.new[:320], *[None] * 80]
+    steady, varying = (racing.lead(so_far, pair.old, pair.info, varies=varies) for varies in (False, True))
+    assert steady.is_beaten() and not varying.is_beaten()
+
+
+def fraud_rows(count, seed):
+    """Only the number tells the label, and 3% are fraud."""
+    chance = random.Random(seed)
+    labels = ["fraud" if at % 100 < 3 else "fine" for at in range(count)]
+    words = (" ".join("".join(chance.choices("bdklmnrstaeiou", k=6)) for _ in range(4)) for _ in labels)
+    return [
+        {"text": f"{text} {int(label == 'fraud')}", "label": label} for text, label in zip(words, labels, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_candidate_that_finds_rare_fraud_is_not_stopped_for_its_false_alarms(optimize, server, seed):
+    rows = fraud_rows(100, 0)
+    alarms = {row["text"] for row in rows[:8]}
+    server.script = lambda seen: "fraud" if seen.query.startswith("9%") and seen.query[4:] in alarms else "fine"
+    Path("own.py").write_text(skilled(0))
+    task = momha.Task(fraud_rows(6, 1), search=rows, test=fraud_rows(6, 2), metric="macro-f1")
+    optimize(task, harness="own.py", proposer=Listed(skilled(9)), seed=seed)
+    baseline, candidate = momha.list_candidates("run").candidates
+    assert candidate.status == "scored" and candidate.scores.accuracy > baseline.scores.accuracy + 0.25
+
+
+@pytest.fixture
+def slow_starter(server):
+    """A model that is wrong on its first ten rows, and right on two in three after that."""
+    turns = {}
+
+    def reply(seen):
+        turn = turns.setdefault(seen.query, len(turns))
+        return (
+            right_label(seen) if turn >= 10 and turn % 3 else next(each for each in TOPICS if each != right_label(seen))
+        )
+
+    server.script = reply
+    return {"task": opaque_tickets(150), "candidates": 1, "search_size": 60, "test_size": 12, "seed": 1}
+
+
+@pytest.mark.parametrize("limits", [{}, {"min_accuracy": 0.45}, {"max_example_tokens": 1000}])
+def test_a_baseline_that_starts_badly_is_not_given_up_for_worse_plain_code(optimize, slow_starter, limits):
+    assert optimize(**slow_starter, **limits).best.id == "0000-baseline"
+    assert states("run") == [("scored", 60)] * 2
+
+
+def test_the_finish_completes_a_baseline_that_was_stopped_on_too_little(optimize, slow_starter, monkeypatch):
+    with monkeypatch.context() as laxer:
+        laxer.setattr(racing, "DOUBT", 0.3, raising=False)
+        optimize(**slow_starter, proposer="playbook,none")
+    assert states("run")[0] == ("beaten", 10)
+    assert momha.finish("run", progress=False).best.id == "0000-baseline"
+    assert states("run") == [("scored", 60)] * 2
+
+
+def test_screening_does_not_reject_a_better_candidate_for_an_unlucky_few_rows(search, server):
+    turns = {}
+
+    def unlucky_at_first(seen):
+        if not seen.query.startswith("99%"):
+            return by_skill(seen)
+        return "none" if turns.setdefault(seen.query, len(turns)) < 5 else opaque_label(seen.query)
+
+    server.script = unlucky_at_first
+    assert search(skilled(99), method="momha", candidates=1).best.id == "0001-listed"

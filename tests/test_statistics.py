@@ -1,15 +1,22 @@
 import random
 from functools import cache
 from math import comb
+from pathlib import Path
 
+import numpy as np
 import pytest
+import simulated
 from hypothesis import given
 from hypothesis import strategies as st
+from support import Listed, harness
 
+import momha
+from momha.evaluation import statistics
 from momha.evaluation.exact import paired_interval
 from momha.evaluation.objectives import Weights, frontier
 from momha.evaluation.records import Scores, Trace
 from momha.evaluation.statistics import compare
+from momha.tasks import metrics
 from momha.tasks.task import Row, TaskInfo
 
 interval = cache(paired_interval)
@@ -95,3 +102,101 @@ def test_rare_labels_do_not_fake_a_gain_in_a_balanced_metric(sizes, trials):
         difference = compared(old, new, "balanced-accuracy", targets=targets).accuracy
         missed += not difference.low <= 0 <= difference.high
     assert missed <= 2
+
+
+def of(pair, **options):
+    return compare(pair.old, pair.new, pair.rows, pair.info, **options)
+
+
+def records(old, new):
+    return of(simulated.Pair(simulated.task("fields", "extract"), 0).add(old, new)).accuracy
+
+
+@pytest.mark.parametrize("fields", [4, 6, 10])
+@pytest.mark.parametrize("first", [1, 3])
+def test_rows_that_all_move_one_way_by_a_field_give_a_verdict(fields, first):
+    """The `first` of the changed rows moves by more fields than the rest."""
+    whole, moves = np.ones(42), np.array([first] + [1] * 41) / fields
+    assert records(whole, whole - moves * (np.arange(42) < 16)).verdict == "worse"
+    assert records(whole - moves * (np.arange(42) < 14), whole).verdict == "better"
+    assert records(whole - moves * (np.arange(42) < 5), whole).verdict == "unproven"
+
+
+def test_few_small_changes_do_not_rule_out_a_large_one():
+    whole = np.ones(42)
+    losses = [records(whole - 0.1 * (np.arange(42) < changed), whole).worst_loss for changed in (0, 1, 3)]
+    assert losses[0] == pytest.approx(1 - 0.025 ** (1 / 42), rel=0.05)  # Clopper and Pearson's bound for none of 42.
+    assert losses[0] > losses[1] > losses[2] > 0.01
+
+
+@pytest.mark.parametrize(("mended", "broken", "verdict"), [(0, 16, "worse"), (14, 0, "better")])
+def test_a_search_on_records_gives_that_verdict(optimize, mended, broken, verdict):
+    chance = random.Random(0)
+
+    def rows(moods):
+        words = [["".join(chance.choices("bcdfghklmnprstaeiou", k=7)) for _ in range(6)] for _ in moods]
+        return [
+            {"text": " ".join([mood, *own]), "record": dict(zip("abcdef", own, strict=True))}
+            for mood, own in zip(moods, words, strict=True)
+        ]
+
+    def slipping(mood):
+        return harness(
+            f"""
+            mood, *words = example["text"].split()
+            return {{"prediction": dict(zip("abcdef", ["no" if mood == "{mood}" else words[0], *words[1:]]))}}
+            """
+        )
+
+    Path("own.py").write_text(slipping("old"))
+    test = rows(["old"] * mended + ["new"] * broken + ["none"] * (42 - mended - broken))
+    task = momha.Task(rows(["none"] * 3), search=rows(["old"] * 6), test=test, kind="extract", target="record")
+    result = optimize(task, harness="own.py", proposer=Listed(slipping("new")))
+    assert (result.best.id, result.best.examples, result.verdict["accuracy"]) == ("0001-listed", 42, verdict)
+
+
+@pytest.mark.parametrize("case", ["unequal_groups", "macro_f1", "fields", "skewed_fields", "data_sets", "safety"])
+def test_the_interval_covers_the_truth(case):
+    missed = 0
+    for pair in simulated.draws(getattr(simulated, case), 60, 100, 0):
+        found = getattr(of(pair), pair.axis)
+        missed += not found.low <= pair.truth <= found.high
+    assert missed <= 5
+
+
+def test_a_few_twins_cost_little_power():
+    old, new = np.arange(200) >= 28, np.arange(200) < 188  # 28 rows are mended, and 12 broken.
+    alone = of(simulated.Pair(simulated.task(), 0).add(old, new)).accuracy
+    twins = [at // 5 if 50 <= at < 65 else None for at in range(200)]
+    grouped = of(simulated.Pair(simulated.task(), 0).add(old, new, groups=twins)).accuracy
+    assert (alone.verdict, grouped.verdict) == ("better", "better")
+    assert grouped.high - grouped.low < 1.1 * (alone.high - alone.low)
+
+
+@pytest.mark.parametrize(
+    "metric", [metrics.mean_score, metrics.exact_share, metrics.balanced_accuracy, metrics.macro_f1]
+)
+@given(st.lists(st.tuples(*[st.sampled_from("abcd")] * 3), min_size=1, max_size=12))
+def test_a_formula_for_swings_gives_what_changing_each_row_does(metric, rows):
+    targets, *sides = zip(*rows, strict=True)
+    old, new = (metrics.to_marks(np.equal(targets, given), targets, given) for given in sides)
+    tried = [metric(np.where(np.arange(len(rows))[:, None] == at, new, old)) - metric(old) for at in range(len(rows))]
+    assert metrics.swings(metric, old, new) == pytest.approx(tried)
+
+
+def test_dollars_are_compared_where_they_count_and_are_known():
+    pair = simulated.accuracy(np.random.default_rng(0), 30, 0)
+    for trace in pair.new:
+        trace.usd = 0.01
+    assert of(pair).usd is None
+    assert (of(pair, dollars=True).usd.verdict, of(pair, dollars=True).tokens.verdict) == ("worse", "unproven")
+    pair.info.cost = "usd"
+    assert of(pair).usd.estimate == pytest.approx(0.01)
+    pair.old[0].usd = None
+    assert of(pair).usd is None
+
+
+@pytest.mark.parametrize(("rows", "size", "gain"), [(31, 1, 5 / 31), (40, 2, 0.3), (10, 2, None), (3, 1, None)])
+def test_the_smallest_gain_that_rows_could_show(rows, size, gain):
+    test = [Row(str(at), {}, "a", str(at // size)) for at in range(rows)]
+    assert statistics.smallest_provable_gain(test) == pytest.approx(gain)

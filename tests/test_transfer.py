@@ -11,8 +11,9 @@ from scripted import Fault, Say, ScriptedServer
 from support import ASK, SOLVER, Listed, cli, harness, opaque_tickets, right_label, stored_text, tickets, write_csv
 
 import momha
+from momha.evaluation.levels import spreads_of
 from momha.evaluation.records import Trace
-from momha.evaluation.spreads import over_models, spreads_of
+from momha.evaluation.spreads import over_models
 from momha.history.run import Run
 from momha.history.transfers import read_transfers
 from momha.tasks.task import Row, TaskInfo

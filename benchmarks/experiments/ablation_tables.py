@@ -8,8 +8,9 @@ from experiments import frozen, intents
 from experiments.cells import change, share, short_name, table
 from experiments.scaling import lifted
 from momha.api.project import resolve
+from momha.evaluation.levels import spreads_of
 from momha.evaluation.objectives import Weights
-from momha.evaluation.spreads import Spread, over_models, spreads_of
+from momha.evaluation.spreads import over_models
 
 _CONTROLS = ("scores-only", "random-moves")
 _MOST_REWARD = 2
@@ -81,10 +82,7 @@ def _means(setting, dataset, steps):
     by_seed = [spreads_of(frozen.traces_of(setting, step, dataset.test), units, dataset.info) for step in steps]
     means = {axis: over_models([[each[axis] for each in by_seed]]) for axis in ("accuracy", "safety", "tokens")}
     weights, (accuracy, safety, tokens) = Weights(), means.values()
-    value = accuracy.value + weights.safety * safety.value - weights.tokens * tokens.value
-    errors = accuracy.errors + weights.safety * safety.errors - weights.tokens * tokens.errors
-    down, up = ((accuracy.down + safety.down) / _MOST_REWARD, (accuracy.up + safety.up) / _MOST_REWARD)
-    return means | {"reward": Spread(value, errors, down, up)}
+    return means | {"reward": accuracy + safety * weights.safety - tokens * weights.tokens}
 
 
 def _reward(spread):

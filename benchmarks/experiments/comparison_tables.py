@@ -4,7 +4,7 @@ from experiments import peers
 from experiments.cells import gain, share, table
 from experiments.contests import CONTESTS, budget_of, dataset_of
 from experiments.frozen import traces_of
-from momha.evaluation.spreads import spreads_of
+from momha.evaluation.levels import spreads_of
 from momha.evaluation.statistics import compare
 
 _SYSTEMS = ["System", "Search", "Test", "momha's lead", "No answer", "Tokens an example", "Search tokens", "Proposals"]

@@ -8,7 +8,7 @@ from experiments.cells import gain, share, short_name, table
 from experiments.scaling import lifted
 from momha.api.project import resolve
 from momha.base.storage import digest
-from momha.evaluation.spreads import spreads_of
+from momha.evaluation.levels import spreads_of
 from momha.evaluation.statistics import compare
 
 HARNESSES = {"none": "zero-shot", "bm25": "bm25", "routed": "four-route-bm25"}

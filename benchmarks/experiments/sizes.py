@@ -6,7 +6,7 @@ from experiments import frozen, intents
 from experiments.cells import gain, share, short_name, table
 from experiments.setting import LARGE, SMALL, TARGET
 from momha.api.project import resolve
-from momha.evaluation.spreads import spreads_of
+from momha.evaluation.levels import spreads_of
 from momha.evaluation.statistics import compare
 
 SEARCH = "claims/search/joint-0"

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from momha.evaluation.bootstrap import DRAWS, outer_ends
-from momha.evaluation.exact import Floats
+from momha.evaluation.bootstrap import outer_ends, resample
+from momha.evaluation.exact import TAIL, Floats
 
 
 class Agreement(BaseModel):
@@ -58,11 +58,9 @@ def _kappa(tables: Floats) -> Floats:
 
 
 def _interval(by_group: Floats) -> tuple[float, float]:
-    """A Bayesian bootstrap. Each end allows for one group that the sample missed, so 10 of 10 is no certainty."""
-    random = np.random.default_rng(0)
-    alike, counts = np.unique(by_group, axis=0, return_counts=True)
-    drawn = np.tensordot(random.gamma(counts, size=(DRAWS, len(counts))), alike, axes=1)
-    unseen = random.exponential(by_group.sum() / len(by_group), size=(DRAWS, 1, 1))
-    agreeing = np.eye(by_group.shape[1])
-    worse, better = (_kappa(drawn + unseen * cells / cells.sum()) for cells in (1 - agreeing, agreeing))
-    return outer_ends(worse, better)
+    """The unseen group is of the mean size, and all disagreement or all agreement. So 10 of 10 is no certainty."""
+    groups, labels, _ = by_group.shape
+    agreeing = np.eye(labels).ravel()
+    bad, good = (cells / cells.sum() * by_group.sum() / groups for cells in (1 - agreeing, agreeing))
+    draws = resample(by_group.reshape(groups, -1), bad, good, lambda sums: _kappa(sums.reshape(-1, labels, labels)))
+    return outer_ends(*draws, TAIL)

@@ -1,35 +1,36 @@
-"""What the bootstraps share. Each draws groups of rows, and gives a 95% interval."""
+"""The one resampler: Rubin's Bayesian bootstrap over groups of rows, with one group more than was seen.
 
-from collections import defaultdict
-from collections.abc import Iterable
+Each draw gives every group an exponential weight. A sample can miss a rare outcome, so an interval's low end counts a
+further group that went badly, and its high end one that went well. For a share of single rows that is the
+Clopper-Pearson interval, and for wins against losses it is McNemar's exact test.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from momha.evaluation.exact import TAIL, Floats
-from momha.tasks.metrics import Marks, Metric
-from momha.tasks.task import Row
+from momha.evaluation.exact import Floats
 
-DRAWS = 2000
-
-
-def clusters(rows: list[Row]) -> list[list[int]]:
-    """The places of each group's rows. A row without a group is one by itself."""
-    members: dict[tuple[str | None, int], list[int]] = defaultdict(list)
-    for at, row in enumerate(rows):
-        members[row.group, at if row.group is None else 0].append(at)
-    return list(members.values())
+_FEWEST_DRAWS, _MOST_DRAWS = 4_000, 20_000
+_WEIGHTS_AT_ONCE = 200_000
 
 
-def swings(metric: Metric, base: Marks, other: Marks, groups: Iterable[list[int]]) -> Floats:
-    """How far the metric moves when one group at a time has its marks from `other`."""
-    before, changed, moves = metric(base), base.copy(), []
-    for group in groups:
-        changed[group] = other[group]
-        moves.append(metric(changed) - before)
-        changed[group] = base[group]
-    return np.array(moves, np.float64)
+def resample(groups: Floats, bad: Floats, good: Floats, statistic: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+    """Draws of a statistic of the groups' summed tallies: with the `bad` group added, and with the `good` one.
+
+    `groups` has a line of tallies for each. The draws are seeded, and do not depend on the order of the lines.
+    """
+    alike, counts = np.unique(groups, axis=0, return_counts=True)
+    at_once = max(_WEIGHTS_AT_ONCE // len(alike), 1)
+    draws = min(max(at_once, _FEWEST_DRAWS), _MOST_DRAWS)
+    random = np.random.default_rng(0)
+    unseen = random.exponential(size=(draws, 1))
+    # A sum of exponential weights is one gamma weight.
+    sizes = (min(at_once, draws - done) for done in range(0, draws, at_once))
+    sums = np.concatenate([random.standard_gamma(counts, size=(size, len(counts))) @ alike for size in sizes])
+    return statistic(sums + unseen * bad), statistic(sums + unseen * good)
 
 
-def outer_ends(worse: Floats, better: Floats) -> tuple[float, float]:
+def outer_ends(worse: Floats, better: Floats, tail: float) -> tuple[float, float]:
     """The low end of the first draws, and the high end of the second."""
-    return float(np.quantile(worse, TAIL)), float(np.quantile(better, 1 - TAIL))
+    return float(np.quantile(worse, tail)), float(np.quantile(better, 1 - tail))

@@ -5,22 +5,26 @@ concurrency, with any cache, and after any interruption.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from momha.base.storage import digest
+from momha.evaluation.gains import Axes, axes_of, places_of, row_stakes, score_gain
 from momha.evaluation.objectives import Weights
 from momha.evaluation.records import Trace
-from momha.evaluation.scoring import Axis, accuracy_axis, safety_axis
-from momha.tasks.metrics import mean_score
-from momha.tasks.task import TaskInfo
+from momha.evaluation.scoring import Axis
+from momha.evaluation.spreads import Spread, usual_size
+from momha.tasks.task import TaskInfo, content_of
 
 _FIRST_LOOK, _LEAST_STEP, _GROWTH, _LAST_LOOK = 10, 5, 1.2, 0.85
 Z = 1.64
 TOLERANCE = 0.01  # What a stopped candidate may plausibly be ahead by.
+SAFE_LEAD = 0.1  # What it is beyond doubt not ahead by.
+DOUBT = 0.0015  # At one look. Over all of them, the risk stays under 1%.
 _COST_Z, _COST_TOLERANCE = 1.0, 0.05
 
 
@@ -30,6 +34,12 @@ class Gap:
 
     mean: float = 0
     error: float = 0
+    spread: Spread | None = field(default=None, compare=False)
+
+    @property
+    def most(self) -> float:
+        """The lead that it is beyond doubt below, on these rows and on others like them. Infinite if none has run."""
+        return self.spread.interval(DOUBT)[1] if self.spread else self.mean + self.error
 
 
 @dataclass(frozen=True)
@@ -41,60 +51,74 @@ class Lead:
 
     def quality(self, weights: Weights) -> Gap:
         mean = self.accuracy.mean + weights.safety * self.safety.mean
-        return Gap(mean, math.hypot(self.accuracy.error, weights.safety * self.safety.error))
+        accuracy, safety = self.accuracy.spread, self.safety.spread
+        error = math.hypot(self.accuracy.error, weights.safety * self.safety.error if weights.safety else 0)
+        spread = accuracy + safety * weights.safety if accuracy and safety else accuracy
+        return Gap(mean, error, spread if math.isfinite(error) else None)
 
-    @property
-    def is_beaten(self) -> bool:
-        """It is ahead on no axis so far, and surely not on accuracy and safety together, nor on cost."""
+    def is_beaten(self, safe_lead: float = SAFE_LEAD) -> bool:
+        """It is ahead on no axis so far, unlikely to end ahead in quality or cost, and surely not by `safe_lead`."""
         both = self.quality(Weights())
         return (
             max(self.accuracy.mean, self.safety.mean, both.mean + Z * both.error) < TOLERANCE
             and self.cost.mean - _COST_Z * self.cost.error >= -_COST_TOLERANCE * self.rival_cost
+            and all(gap.most <= safe_lead for gap in (self.accuracy, self.safety))
         )
 
 
-def lead(traces: Sequence[Trace | None], rival: Sequence[Trace], info: TaskInfo, of_all_rows: bool = True) -> Lead:
-    """`traces` has None for the rows not yet run. Without `of_all_rows`, the errors are about rows never seen."""
-    mixed = [own or other for own, other in zip(traces, rival, strict=True)]
+def lead(
+    traces: Sequence[Trace | None],
+    rival: Sequence[Trace],
+    info: TaskInfo,
+    of_all_rows: bool = True,
+    varies: bool = False,
+    groups: Sequence[Hashable] | None = None,
+) -> Lead:
+    """A candidate's lead over a rival. `traces` has None for the rows not yet run.
 
-    def gap(old: Axis | None, new: Axis | None) -> Gap:
-        if not (old and new):
+    The errors shrink to nothing as the rows run out. They do not without `of_all_rows`, when they are about rows never
+    seen, nor if the model `varies`, as a row that has run is then no certainty. `groups` has each row's; by default
+    only a row's trials are one.
+    """
+    units = groups or [content_of(trace.row) if info.trials > 1 else at for at, trace in enumerate(rival)]
+    is_run = np.array([trace is not None for trace in traces])
+    old, new = axes_of(rival, info), axes_of([own or other for own, other in zip(traces, rival, strict=True)], info)
+
+    def gap(axis: str) -> Gap:
+        if axis not in old:
             return Gap()
-        seen = [n for n, at in enumerate(old.places) if traces[at]]
-        # One more disagreement is allowed for, or a run of agreements would look certain.
-        return gap_of(_swings(old, new, seen), len(old.places) if of_all_rows else math.inf, unseen=1)
+        if not (share := float(is_run[places_of(old[axis])].mean())):
+            return Gap(0, math.inf)
+        # The rows so far may lack the weightiest, such as those of a rare label.
+        least_stake = usual_size(row_stakes(old[axis])) / share
+        spread = score_gain(_only(old[axis], is_run), _only(new[axis], is_run), units, least_stake)
+        return Gap(spread.value, spread.error * math.sqrt(1 - share if of_all_rows and not varies else 1), spread)
 
     def cost(trace: Trace) -> float:
         return (trace.usd or 0) if info.cost == "usd" else trace.tokens
 
-    old = accuracy_axis(rival, info)
-    more = np.array([cost(mixed[at]) - cost(rival[at]) for at in old.places if traces[at]], np.float64)
+    own = places_of(old["accuracy"])
+    more = [cost(trace) - cost(rival[at]) for at in own if (trace := traces[at])]
     return Lead(
-        accuracy=gap(old, accuracy_axis(mixed, info)),
-        safety=gap(safety_axis(rival), safety_axis(mixed)),
-        cost=gap_of(more, len(old.places), unseen=0),
-        rival_cost=sum(cost(rival[at]) for at in old.places) / len(old.places),
+        accuracy=gap("accuracy"),
+        safety=gap("safety"),
+        cost=_cost_gap(more, math.inf if varies else len(own)),
+        rival_cost=sum(cost(rival[at]) for at in own) / len(own),
     )
 
 
-def _swings(old: Axis, new: Axis, seen: list[int]) -> NDArray[np.float64]:
-    """What each row's change does to the metric, on the scale where the mean over all rows is the whole change."""
-    if old.metric is mean_score:
-        return new.marks[seen, 0] - old.marks[seen, 0]
-    before, marks, swings = old.value, old.marks.copy(), np.zeros(len(seen))
-    for n, at in enumerate(seen):
-        if (marks[at] != new.marks[at]).any():
-            marks[at] = new.marks[at]
-            swings[n] = len(marks) * (old.metric(marks) - before)
-            marks[at] = old.marks[at]
-    return swings
+def _only(axes: Axes, is_run: NDArray[np.bool_]) -> Axes:
+    """On the rows that have run."""
+    parts = (
+        Axis([at for at in axis.places if is_run[at]], axis.marks[is_run[axis.places]], axis.metric) for axis in axes
+    )
+    return [part for part in parts if part.places]
 
 
-def gap_of(sample: NDArray[np.float64], population: float, unseen: float) -> Gap:
-    if not (size := len(sample)):
+def _cost_gap(more: list[float], rows: float) -> Gap:
+    if not more:
         return Gap(0, math.inf)
-    variance = (((sample - sample.mean()) ** 2).sum() + unseen) / size
-    return Gap(float(sample.mean()), math.sqrt(variance / size * (1 - size / population)))
+    return Gap(float(np.mean(more)), math.sqrt(np.var(more) / len(more) * (1 - len(more) / rows)))
 
 
 def looks(rows: int) -> Iterator[int]:
@@ -105,12 +129,22 @@ def looks(rows: int) -> Iterator[int]:
 
 
 class Race:
-    """`rivals` holds fully scored candidates' traces, in the rows' order."""
+    """`rivals` holds fully scored candidates' traces, in the rows' order. `varies` and `groups` are as for `lead`."""
 
-    def __init__(self, row_ids: list[str], rivals: Mapping[str, list[Trace]], info: TaskInfo, seed: int) -> None:
+    def __init__(
+        self,
+        row_ids: list[str],
+        rivals: Mapping[str, list[Trace]],
+        info: TaskInfo,
+        seed: int,
+        varies: bool = False,
+        groups: Sequence[Hashable] | None = None,
+        safe_lead: float = SAFE_LEAD,
+    ) -> None:
         places = range(len(row_ids))
         self._order = sorted(places, key=lambda at: digest([seed, row_ids[at]])) if rivals else list(places)
-        self._rivals, self._info = rivals, info
+        self._rivals, self._safe_lead = rivals, safe_lead
+        self._lead = partial(lead, info=info, varies=varies, groups=groups)
         self.lost_to: tuple[str, Lead] | None = None
 
     def waves(self, traces: Sequence[Trace | None]) -> Iterator[list[int]]:
@@ -126,5 +160,5 @@ class Race:
         so_far = [trace if at in run else None for at, trace in enumerate(traces)]
         if not any(trace.tokens or trace.judge_tokens for trace in so_far if trace):
             return None  # It costs nothing to finish.
-        leads = ((name, lead(so_far, rival, self._info)) for name, rival in self._rivals.items())
-        return next(((name, found) for name, found in leads if found.is_beaten), None)
+        leads = ((name, self._lead(so_far, rival)) for name, rival in self._rivals.items())
+        return next(((name, found) for name, found in leads if found.is_beaten(self._safe_lead)), None)

@@ -1,62 +1,95 @@
-"""Intervals for figures on several models and data sets: a multiplier bootstrap, clustered by group and by model.
+"""A figure with each group's part in it, from which the bootstrap gives an interval."""
 
-A group has the same random weights wherever it is scored. So harnesses are paired by example, and scoring the same
-rows on a further model is no further evidence about the rows.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from statistics import fmean, stdev
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from statistics import stdev
 
 import numpy as np
+from numpy.typing import NDArray
 
-from momha.evaluation.bootstrap import DRAWS, clusters, outer_ends, swings
-from momha.evaluation.exact import Floats
-from momha.evaluation.records import Trace
-from momha.evaluation.scoring import Axis, accuracy_axis, safety_axis
-from momha.tasks.metrics import extremes, mean_score
-from momha.tasks.task import Row, TaskInfo
-
-_UNSEEN, _FEW_GROUPS, _MODELS = "0", "1", "2"  # Seeds.
+from momha.evaluation.bootstrap import outer_ends, resample
+from momha.evaluation.exact import TAIL, Floats
+from momha.tasks.task import Row
 
 
 @dataclass(frozen=True)
 class Spread:
-    """A figure and its bootstrap errors, which are None if it rests on one group.
+    """Spreads add, subtract and scale. A group of one name is then one group, so a difference is paired.
 
-    `down` and `up` are the most that one group could move it. Each end allows for one such group that the sample
-    missed, so that 10 right of 10 is no certainty.
+    `tallies` has a line for each of `groups`: how far it pulls the figure from `value`, and its weight. A group that
+    the sample missed has the weight `unseen`, and may pull by `down` or by `up`.
     """
 
     value: float
-    errors: Floats | None
-    down: float = 0
-    up: float = 0
+    groups: list[Hashable]
+    tallies: Floats
+    unseen: float
+    down: float
+    up: float
+    between_models: tuple[float, int] | None = None  # The scale of Student's t, and its degrees of freedom.
+
+    def __add__(self, other: "Spread") -> "Spread":
+        groups, tallies = by_group(self.groups + other.groups, np.concatenate([self.tallies, other.tallies]))
+        unseen = self.unseen + other.unseen
+        return Spread(self.value + other.value, groups, tallies, unseen, self.down + other.down, self.up + other.up)
+
+    def __mul__(self, factor: float) -> "Spread":
+        down, up = (self.down, self.up) if factor >= 0 else (self.up, self.down)
+        tallies = self.tallies * [factor, 1]
+        return Spread(factor * self.value, self.groups, tallies, self.unseen, abs(factor) * down, abs(factor) * up)
 
     def __sub__(self, other: "Spread") -> "Spread":
-        errors = None if self.errors is None or other.errors is None else self.errors - other.errors
-        return Spread(self.value - other.value, errors, max(self.down, other.up), max(self.up, other.down))
+        return self + other * -1
+
+    @property
+    def error(self) -> float:
+        """The standard error, with one unseen group that pulls upwards."""
+        return math.sqrt((self.tallies[:, 0] ** 2).sum() + self.up**2)
+
+    def interval(self, tail: float = TAIL) -> tuple[float, float]:
+        """Each end is wrong about `tail` of the time, or less."""
+        whole = self.tallies[:, 1].sum()
+        bad, good = np.array([-self.down, self.unseen]), np.array([self.up, self.unseen])
+        worse, better = resample(self.tallies, bad, good, lambda sums: self.value + whole * sums[:, 0] / sums[:, 1])
+        if self.between_models:
+            scale, freedom = self.between_models
+            between = scale * np.random.default_rng(1).standard_t(freedom, len(worse))
+            worse, better = worse - between, better + between
+        low, high = outer_ends(worse, better, tail)
+        return min(low, self.value), max(high, self.value)
 
     def ends(self, least: float, most: float) -> tuple[float, float] | tuple[None, None]:
-        if self.errors is None:
+        """The 95% interval within the figure's range. One group gives none."""
+        if len(self.groups) < 2:
             return None, None
-        drawn = self.value + self.errors
-
-        def towards(bound: float, reach: float) -> Floats:
-            unseen = reach * _weights(_UNSEEN)
-            return (drawn + bound * unseen) / (1 + unseen) if reach else drawn
-
-        low, high = outer_ends(towards(least, self.down), towards(most, self.up))
-        return max(least, min(low, self.value)), min(most, max(high, self.value))
+        low, high = self.interval()
+        return max(least, low), min(most, high)
 
 
-def spreads_of(traces: list[Trace], rows: list[Row], info: TaskInfo) -> dict[str, Spread]:
-    """By axis. Safety is there only if it was measured."""
-    accuracy, safety = accuracy_axis(traces, info), safety_axis(traces)
-    tokens = np.array([[traces[at].tokens] for at in accuracy.places], np.float64)
-    found = {"accuracy": _share(accuracy, rows), "tokens": _amount(Axis(accuracy.places, tokens, mean_score), rows)}
-    return found | ({"safety": _share(safety, rows)} if safety else {})
+def groups_of(rows: Iterable[Row]) -> list[Hashable]:
+    """Each row's group. A row without one is a group by itself."""
+    return [at if row.group is None else row.group for at, row in enumerate(rows)]
+
+
+def numbered(groups: Iterable[Hashable]) -> tuple[list[Hashable], NDArray[np.int64]]:
+    """The distinct groups, and the place among them of each that was given."""
+    places: dict[Hashable, int] = {}
+    numbers = np.array([places.setdefault(group, len(places)) for group in groups], np.int64)
+    return list(places), numbers
+
+
+def by_group(groups: Iterable[Hashable], tallies: Floats) -> tuple[list[Hashable], Floats]:
+    """The distinct groups, and the sum of each one's lines."""
+    names, numbers = numbered(groups)
+    return names, np.column_stack([np.bincount(numbers, column) for column in tallies.T])
+
+
+def usual_size(sizes: Floats) -> float:
+    """The mean of sizes, each weighted by itself. For weights that sum to 1, it is 1 / Kish's effective number."""
+    return float((sizes**2).sum() / sizes.sum()) if sizes.any() else 0.0
 
 
 def over_models(by_model: Sequence[Sequence[Spread]]) -> Spread:
@@ -65,56 +98,11 @@ def over_models(by_model: Sequence[Sequence[Spread]]) -> Spread:
     Resampling two or three models would show far less spread than there is, so theirs is drawn from Student's t.
     """
     models = [_mean(cells) for cells in by_model]
-    whole = _mean(models)
-    if len(models) == 1 or whole.errors is None:
-        return whole
-    scale = stdev(model.value for model in models) / len(models) ** 0.5
-    between = scale * _random(_MODELS).standard_t(len(models) - 1, DRAWS // 2)
-    return Spread(whole.value, whole.errors + np.concatenate([between, -between]), whole.down, whole.up)
+    if len(models) == 1:
+        return models[0]
+    scale = stdev(model.value for model in models) / math.sqrt(len(models))
+    return replace(_mean(models), between_models=(scale, len(models) - 1))
 
 
 def _mean(spreads: Sequence[Spread]) -> Spread:
-    known = [each.errors for each in spreads if each.errors is not None]
-    errors = np.mean(known, axis=0) if len(known) == len(spreads) else None
-    value, down, up = map(fmean, zip(*((each.value, each.down, each.up) for each in spreads), strict=True))
-    return Spread(value, errors, down, up)
-
-
-def _share(axis: Axis, rows: list[Row]) -> Spread:
-    groups = _groups(axis, rows)
-    up, down = (swings(axis.metric, axis.marks, extreme, groups.values()) for extreme in extremes(axis.marks))
-    return Spread(axis.value, _errors(axis, groups), max(-float(down.min()), 0), max(float(up.max()), 0))
-
-
-def _amount(axis: Axis, rows: list[Row]) -> Spread:
-    """It has no bounds to allow for, so with few groups it is widened as Student's t is."""
-    groups = _groups(axis, rows)
-    if (errors := _errors(axis, groups)) is not None:
-        errors *= np.sqrt(len(groups) / _random(_FEW_GROUPS).chisquare(len(groups) - 1, DRAWS))
-    return Spread(axis.value, errors)
-
-
-def _groups(axis: Axis, rows: list[Row]) -> dict[str, list[int]]:
-    """Each is named by its content, which is the same in any data set that has it."""
-    own = [rows[at] for at in axis.places]
-    return {min(own[at].content for at in group): group for group in clusters(own)}
-
-
-def _errors(axis: Axis, groups: dict[str, list[int]]) -> Floats | None:
-    """A group's part in the figure is found by leaving it out, which suits any metric."""
-    if len(groups) < 2:
-        return None
-    without = np.array([axis.metric(np.delete(axis.marks, group, axis=0)) for group in groups.values()])
-    errors = np.zeros(DRAWS)
-    for name, part in zip(groups, (without.mean() - without) * (1 - 1 / len(groups)), strict=True):
-        errors += part * (_weights(name) - 1)
-    return errors
-
-
-@lru_cache(maxsize=1024)
-def _weights(name: str) -> Floats:
-    return _random(name).exponential(size=DRAWS)
-
-
-def _random(name: str) -> np.random.Generator:
-    return np.random.default_rng(int(name, 16))
+    return reduce(add, spreads) * (1 / len(spreads))

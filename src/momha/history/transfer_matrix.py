@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from momha.evaluation.gains import gains_of
+from momha.evaluation.levels import groups_by_content, spreads_of
 from momha.evaluation.merit import REFERENCE_TOKENS, Point, hypervolume, j_score
 from momha.evaluation.objectives import Weights
 from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import summarise
-from momha.evaluation.spreads import Spread, over_models, spreads_of
+from momha.evaluation.spreads import Spread, over_models
 from momha.history.transfers import Axes, Cell, Estimate, Standing
 from momha.tasks.task import Dataset
 
@@ -26,11 +28,19 @@ class Matrix:
     weights: Weights
     cells: list[Cell] = field(default_factory=list)
     _spreads: dict[str, dict[Place, dict[str, Spread]]] = field(default_factory=lambda: defaultdict(dict))
+    _gains: dict[str, dict[Place, dict[str, Spread]]] = field(default_factory=lambda: defaultdict(dict))
+    _of_baseline: list[Trace] = field(default_factory=list)
 
     def add(self, harness: str, model: str, dataset: Dataset, traces: list[Trace]) -> Scores:
+        """A model and data set at a time, and of their harnesses the baseline first."""
         info = dataset.info
         scores, spreads = summarise(traces, info), spreads_of(traces, dataset.test, info)
         self._spreads[harness][model, info.name] = spreads
+        if harness == self.baseline:
+            self._of_baseline = traces
+        else:
+            gains = gains_of(self._of_baseline, traces, groups_by_content(dataset.test), info)
+            self._gains[harness][model, info.name] = gains
         cell = Cell(
             **_estimates(spreads),
             **scores.model_dump(include={"metric", "examples", "failed"}),
@@ -67,14 +77,12 @@ class Matrix:
         return [self._standing(harness, list(rewards.values())) for harness in self._spreads]
 
     def _standing(self, harness: str, rewards: list[dict[str, float]]) -> Standing:
-        own, baseline, is_other = self._spreads[harness], self._spreads[self.baseline], harness != self.baseline
-        means = Axes(**_estimates(_means(own)))
-        more = {place: {axis: each - baseline[place][axis] for axis, each in own[place].items()} for place in own}
+        means, is_other = Axes(**_estimates(_means(self._spreads[harness]))), harness != self.baseline
         leads = [cell[harness] - cell[self.baseline] for cell in rewards if is_other]
         return Standing(
             **dict(means),
             harness=harness,
-            difference=Axes(**_estimates(_means(more), signed=True)) if is_other else None,
+            difference=Axes(**_estimates(_means(self._gains[harness]), signed=True)) if is_other else None,
             j=j_score(*self.point(means)),
             hypervolume=hypervolume([self.point(means)]),
             best_in=sum(cell[harness] == max(cell.values()) for cell in rewards),

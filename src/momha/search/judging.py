@@ -2,9 +2,10 @@
 
 from momha.base.errors import InputError, RejectedError
 from momha.evaluation.gates import fingerprint
-from momha.evaluation.racing import Lead, Race
+from momha.evaluation.racing import SAFE_LEAD, Lead, Race, lead
 from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import summarise
+from momha.evaluation.spreads import groups_of
 from momha.history.candidates import IMPORTED, SETS_THE_BAR, Candidate, Proposal
 from momha.proposers import NONE
 from momha.proposers.playbook import Playbook
@@ -49,6 +50,35 @@ async def set_the_bar(search: Search, playbook: Playbook) -> None:
         await judge(search, others[0])
 
 
+async def confirm_best(search: Search) -> None:
+    """Run the rest of a baseline that was stopped early, unless the best is beyond doubt ahead of it."""
+    history, rows = search.run.history, search.dataset.search
+    baseline = history.candidates[0]
+    if not could_lose_to_baseline(search, history.best()):
+        return
+    search.allowance.open_for_candidate(f"{baseline.id} search")
+    search.observer.begin(baseline.id, baseline.hypothesis, len(rows), 0)
+    traces = await search.evaluate(baseline, rows, history.traces(baseline.id), "search")
+    baseline.reason = baseline.partial = baseline.estimate = None
+    history.set_scores(baseline, scores := summarise(traces, history.info), traces)
+    search.run.update(settled=None)  # The baseline had no part in that near-tie.
+    search.observer.end(scores, history.best() == baseline.id)
+    search.run.shown()
+
+
+def could_lose_to_baseline(search: Search, name: str) -> bool:
+    """Whether a baseline that was stopped early would outrank it, at its highest plausible score and at no cost."""
+    history, rows = search.run.history, search.dataset.search
+    baseline, scores = history.candidates[0], history.scores()
+    if not baseline.partial:
+        return False
+    bar, stored = next(iter(scores)), history.traces(baseline.id).by_row()
+    ahead = lead([stored.get(row.id) for row in rows], search.scored_traces(bar), history.info, groups=groups_of(rows))
+    at_best = {"accuracy": scores[bar].accuracy + ahead.accuracy.most, "tokens": 0, "usd": 0}
+    rules = history.rules.model_copy(update={"settled": None})
+    return rules.ranking({baseline.id: baseline.partial.model_copy(update=at_best), name: scores[name]})[0] != name
+
+
 async def judge(search: Search, candidate: Candidate, race: bool = True) -> None:
     if candidate.status == "unfinished":
         try:
@@ -78,7 +108,13 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
     frontier = {name for name in history.frontier() if set(history.find(name).misses) <= {"min_accuracy"}}
     rivals = [name for name in history.ranking() if name in frontier] if races else []
     race = Race(
-        [row.id for row in rows], {n: search.scored_traces(n) for n in rivals}, history.info, search.evaluator.seed
+        [row.id for row in rows],
+        {name: search.scored_traces(name) for name in rivals},
+        history.info,
+        search.evaluator.seed,
+        varies=bool(search.run.record.varies),
+        groups=groups_of(rows),
+        safe_lead=0 if is_baseline else SAFE_LEAD,
     )
     traces = await search.evaluate(candidate, rows, history.traces(candidate.id), "search", race.waves)
     scores = summarise(traces, history.info)
@@ -95,12 +131,12 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
         search.observer.say(note)
 
 
-def _stop(search: Search, candidate: Candidate, traces: list[Trace], so_far: Scores, rival: str, lead: Lead) -> None:
+def _stop(search: Search, candidate: Candidate, traces: list[Trace], so_far: Scores, rival: str, gaps: Lead) -> None:
     history = search.run.history
     weights, theirs = history.rules.weights, history.scores()[rival]
     cost_alone = weights.reward(theirs.model_copy(update={"tokens": so_far.tokens, "usd": so_far.usd}))
     reason = f"beaten by {rival} on {len(traces)} of {len(search.dataset.search)} rows"
-    history.set_beaten(candidate, reason, so_far, round(cost_alone + lead.quality(weights).mean, 12), traces)
+    history.set_beaten(candidate, reason, so_far, round(cost_alone + gaps.quality(weights).mean, 12), traces)
     search.observer.end(so_far, False)
     search.observer.say(f"  Stopped early: {reason}.")
 

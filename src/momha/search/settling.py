@@ -4,7 +4,9 @@ from momha.base.errors import BudgetError
 from momha.evaluation.racing import lead
 from momha.evaluation.records import Scores
 from momha.evaluation.scoring import summarise
+from momha.evaluation.spreads import groups_of
 from momha.search.context import Search
+from momha.search.judging import could_lose_to_baseline
 from momha.tasks.task import Row
 
 _MOST_CONTENDERS = 3
@@ -40,13 +42,14 @@ def _contenders(search: Search) -> list[str]:
     history = search.run.history
     weights, scores = history.rules.weights, history.scores()
     best, *others = history.ranking()
-    close = [best]
+    close, groups = [best], groups_of(search.dataset.search)
     for name in others[: 2 * _MOST_CONTENDERS]:
         ours, theirs = search.scored_traces(name), search.scored_traces(best)
         differs = any(own.score != other.score for own, other in zip(ours, theirs, strict=True))
-        error = lead(ours, theirs, history.info, of_all_rows=False).quality(weights).error
+        error = lead(ours, theirs, history.info, of_all_rows=False, groups=groups).quality(weights).error
         behind = weights.reward(scores[best]) - weights.reward(scores[name])
-        if differs and behind < _ERRORS_APART * error and not history.find(name).misses:
+        is_close = differs and behind < _ERRORS_APART * error
+        if is_close and not history.find(name).misses and not could_lose_to_baseline(search, name):
             close.append(name)
     return close[:_MOST_CONTENDERS]
 
@@ -57,7 +60,7 @@ def _new_trials(search: Search, contenders: list[str]) -> list[Row]:
         search.dataset.info.trials,
         (c for n in contenders for t in search.scored_traces(n) for c in t.calls),
     )
-    if trials > 1 or any(call.request.temperature for call in calls):
+    if trials > 1 or search.run.record.varies or any(call.request.temperature for call in calls):
         return [row.again(trials) for row in search.dataset.search if not row.trial]
     return []
 

@@ -1,4 +1,4 @@
-"""Metrics over marks: an array with one row an example, which statistics can resample."""
+"""Metrics over marks: an array with one row an example, and each row's effect on them."""
 
 from collections.abc import Callable, Sequence
 
@@ -64,9 +64,60 @@ def macro_f1(marks: Marks) -> float:
     return float((2 * right / (actual + predicted)).mean())
 
 
+def stakes(metric: Metric, marks: Marks) -> Marks:
+    """How far the metric moves between one row at a time being wrong and being right."""
+    right, wrong = extremes(marks)
+    return np.abs(swings(metric, marks, right) - swings(metric, marks, wrong))
+
+
+def swings(metric: Metric, base: Marks, other: Marks) -> Marks:
+    """How far the metric moves when one row at a time has its marks from `other`.
+
+    The metrics whose rows can all differ have a formula, as trying each row would take quadratic time.
+    """
+    gained = other[:, 0] - base[:, 0]
+    if metric is mean_score:
+        return gained / len(base)
+    if metric is exact_share:
+        return np.asarray(np.floor(other[:, 0]) - np.floor(base[:, 0]), np.float64) / len(base)
+    if metric is balanced_accuracy:
+        targets = base[:, 1].astype(int)
+        actual = np.bincount(targets)
+        return np.asarray(gained / (actual[targets] * np.count_nonzero(actual)))
+    if metric is macro_f1:
+        return _macro_f1_swings(base, other)
+    _, examples, sorts = np.unique(np.hstack([base, other]), axis=0, return_index=True, return_inverse=True)
+    before, changed, moves = metric(base), base.copy(), np.zeros(len(examples))
+    for sort, at in enumerate(examples):
+        changed[at] = other[at]
+        moves[sort] = metric(changed) - before
+        changed[at] = base[at]
+    return moves[sorts.ravel()]
+
+
+def _macro_f1_swings(base: Marks, other: Marks) -> Marks:
+    """A row touches the F1 of up to three labels: its target, and its two predictions."""
+    targets, was, now = (column.astype(int) for column in (base[:, 1], base[:, 2], other[:, 2]))
+    right, actual, predicted = _counts(base, size=now.max() + 1)
+
+    def moved(labels: NDArray[np.int64], gained: Marks | float) -> Marks:
+        size = actual[labels] + predicted[labels]
+        after = (right[labels] + gained) / np.maximum(size + (now == labels) - (was == labels), 1)
+        return np.asarray(2 * (after - right[labels] / np.maximum(size, 1)))
+
+    others = sum(np.where(labels == targets, 0, moved(labels, 0)) for labels in (was, now))
+    return np.asarray((moved(targets, other[:, 0] - base[:, 0]) + others) / np.count_nonzero(actual))
+
+
 def _per_label(marks: Marks) -> list[Marks]:
     """Counts for each label that is some row's target."""
+    counts = _counts(marks)
+    return [count[counts[1] > 0] for count in counts]
+
+
+def _counts(marks: Marks, size: int = 0) -> list[Marks]:
+    """How often each label is right, the target, and predicted."""
     targets, predictions = marks[:, 1].astype(int), marks[:, 2].astype(int)
-    size = max(targets.max(), predictions.max()) + 1
+    size = max(targets.max() + 1, predictions.max() + 1, size)
     counts = np.bincount(targets, marks[:, 0], size), *(np.bincount(c, minlength=size) for c in (targets, predictions))
-    return [count[counts[1] > 0].astype(np.float64) for count in counts]
+    return [count.astype(np.float64) for count in counts]
