@@ -86,13 +86,15 @@ class Classifier:
 
     def _fit_sparse(self, sparse: SparseWeights, answers: list[int], vectors: Vectors) -> None:
         terms, values, bounds = vectors
+        offsets = random.Random(0)
         for row, step_size in _steps(len(answers)):
             span, answer = slice(bounds[row], bounds[row + 1]), answers[row]
             weights = sparse.of(terms[span], values[span])
             error = self._chances(weights.odds())
             error[answer] -= 1
             if -error[answer] > _NEGLIGIBLE_ERROR:
-                weights.correct(error, step_size)
+                error *= step_size
+                weights.correct(error, answer, offsets.random())
 
 
 def _steps(count: int) -> Iterator[tuple[int, np.float32]]:

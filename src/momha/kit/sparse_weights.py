@@ -11,7 +11,7 @@ from momha.kit.tfidf import Vectors
 _COMMON_SHARE = 1 / 12  # A term seen with more of the labels is quicker to read as a whole row.
 _MOST_COMMON_WEIGHTS = 2**24
 _AT_ONCE = 2**20
-_LEAST_ERROR, _MOST_CORRECTED = 0.002, 32
+_DRAWS = np.arange(24, dtype=np.float32)
 
 
 class SparseWeights:
@@ -51,14 +51,19 @@ class _TextsWeights:
         np.add.at(odds, self._labels, self._others * self._values)
         return odds
 
-    def correct(self, error: NDArray[np.float32], step_size: np.float32) -> None:
-        """Common terms learn only from the labels with most of the error: writing whole rows is slow."""
-        wrong = np.flatnonzero(np.abs(error) > _LEAST_ERROR)
-        if len(wrong) > _MOST_CORRECTED:
-            wrong = wrong[np.argsort(-np.abs(error[wrong]), kind="stable")[:_MOST_CORRECTED]]
-        error *= step_size
-        self._weights.common[self._rows[:, None], wrong] -= self._common_values[:, None] * error[wrong]
+    def correct(self, error: NDArray[np.float32], answer: int, offset: float) -> None:
+        """Take the error off the weights.
+
+        Writing whole rows is slow, so common terms learn from a systematic sample of the wrong labels, which starts
+        at `offset`, between 0 and 1. The likeliest few alone would cost a point of accuracy.
+        """
         self._weights.others[self._places] = self._others - self._values * error.take(self._labels)
+        totals = np.maximum(error, 0).cumsum()
+        drawn = totals[:-1].searchsorted((_DRAWS + np.float32(offset)) * (totals[-1] / len(_DRAWS)))
+        bounds = run_bounds(drawn)
+        sampled = np.diff(bounds).astype(np.float32) * (totals[-1] / len(_DRAWS))
+        self._weights.common[self._rows[:, None], drawn[bounds[:-1]]] -= self._common_values[:, None] * sampled
+        self._weights.common[self._rows, answer] -= self._common_values * error[answer]
 
 
 def _seen_together(
