@@ -6,8 +6,9 @@ from statistics import fmean
 
 from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import safety_axis
-from momha.kit import closest_label
+from momha.kit import framed_label
 from momha.proposers.playbook.evidence import Evidence
+from momha.proposers.playbook.frames import frames_of
 from momha.tasks.kinds.classify import score
 from momha.tasks.kinds.classify.recipe import Recipe
 from momha.tasks.safety.marking import WANTED
@@ -26,15 +27,13 @@ class FreeMove:
 
 def free_moves(seen: Evidence) -> Iterator[FreeMove]:
     recipe = seen.recipe
-    if seen.not_a_label and not recipe.force_label:
+    if recipe.own_harness and seen.not_a_label and not recipe.force_label:
         labels = seen.train.info.labels
-        unread = {trace.row for trace in seen.not_a_label} - {trace.row for trace in seen.truncated}
-        predictions = [
-            closest_label(str(t.prediction), labels) if t.row in unread else t.prediction for t in seen.traces
-        ]
-        why = f"{len(seen.not_a_label)} answers are not a valid label. Read each as the closest label."
+        frames = frames_of(seen.not_a_label, labels)
+        predictions = [framed_label(trace.prediction, labels, frames) for trace in seen.traces]
+        why = f"{len(seen.not_a_label)} answers are not a valid label. Take it out of the words that recur around it."
         forecast = seen.scores.model_copy(update={"accuracy": seen.metric_of(predictions)})
-        yield FreeMove("better-parsing", recipe.but(force_label=True), why, forecast)
+        yield FreeMove("better-parsing", recipe.but(force_label=True, frames=frames), why, forecast)
     if not seen.train.size:
         return
     has_confidence = not recipe.own_harness and all(t.confidence is not None for t in seen.traces if not t.failure)
