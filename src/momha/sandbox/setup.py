@@ -16,7 +16,7 @@ from typing import Any
 
 import momha.kit
 from momha.base.errors import HarnessError
-from momha.sandbox.worker.resources import SCRATCH_BYTES
+from momha.sandbox.worker.scratch import SCRATCH_BYTES
 
 # One thread each, as threads are not allowed; and one order for sets in every run.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}

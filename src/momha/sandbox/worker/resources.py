@@ -2,7 +2,8 @@
 
 import resource
 
-SCRATCH_BYTES = 64 * 2**20
+from momha.sandbox.worker.scratch import SCRATCH_BYTES
+
 OPEN_FILES = 64
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+SCRATCH_BYTES = 64 * 2**20
+
 
 def make_in(parent: str | os.PathLike[str]) -> str:
     os.mkdir(folder := _new_name(os.fspath(parent)), 0o700)
