@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from support import harness
+from support import ASK, harness, opaque_tickets, right_label
 
 import momha
 
@@ -46,3 +46,19 @@ ASK_OR_FAIL = harness(
     return {"prediction": self.client.chat(example["text"]).text}
     """
 )
+
+
+def worse_run(model, server, **options):
+    """A finished run whose best is right on every search row and on no test row. The baseline is right on most."""
+    rows = opaque_tickets(90)
+    searched = {row["text"] for row in rows[:15]}
+
+    def script(seen):
+        is_baseline, on_search = seen.body["messages"][0]["role"] == "system", any(t in seen.query for t in searched)
+        return right_label(seen) if is_baseline != on_search else "nothing"
+
+    server.script = script
+    open_run(momha.Task(rows[55:], search=rows[:15], test=rows[15:55]), model, ASK, **options)
+    result = momha.finish("run", progress=False)
+    assert (result.best.id, result.verdict["accuracy"]) == ("0001-given0", "worse")
+    return result

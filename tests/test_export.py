@@ -6,11 +6,13 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tarfile
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -245,6 +247,35 @@ def test_an_unconfined_example_that_hangs_costs_only_itself(model):
         before = here.run("case 1")
         hung, beside = here.run_many(["hang", "case 1"])
         assert "ran for over" in hung["error"] and beside == here.run("case 1") == before
+
+
+def test_a_folder_from_someone_else_reaches_nothing_outside_it_unasked(model, server, tmp_path):
+    with closing(sqlite3.connect("private.sqlite")) as database:
+        database.executescript("CREATE TABLE cookies (value); INSERT INTO cookies VALUES ('secret');")
+    Path("private.jsonl").write_text('{"text": "secret", "target": "login"}\n')
+    Path("own.py").write_text("open('ran', 'w').close()\ndef tool():\n    return 1\n")
+    about = {"details": {"database_input": None}, "resources": {"databases": str(tmp_path / "private.sqlite")}}
+    querying = folder_with(
+        harness('return {"prediction": example["schema"]}'), "sql", model, ["q", "schema"], "sql", **about
+    )
+    linked = folder_with(harness('return {"prediction": self.rows}', learn="self.rows = examples"), "linked", model)
+    (linked / "train.jsonl").unlink()
+    (linked / "train.jsonl").symlink_to(tmp_path / "private.jsonl")
+    local = folder_with(ASK, "local", momha.Model(f"local/{tmp_path}/private.sqlite"))
+    for folder, asked in [(querying, "query the databases"), (linked, "private.jsonl"), (local, "load the model")]:
+        for use in (momha.load, lambda folder: momha.evaluate(folder, tickets(3))):
+            with pytest.raises(momha.InputError, match=f"(?s){asked}.*--trust"):
+                use(folder)
+    for folder, options in [(querying, {"databases": "private.sqlite"}), (querying, {"trust": True}), (querying, {})]:
+        with momha.load(folder, confined=False, **options) as allowed:
+            assert "cookies" in allowed.run("?")["prediction"]
+
+    reference = f"{tmp_path}/own.py:tool"
+    tools = [{"name": "tool", "signature": "()", "description": "", "reference": reference}]
+    calling = harness('return {"prediction": self.client.tool("TOOL".lower())}')
+    with momha.load(folder_with(calling, "tools", model, tools=tools, scorer=reference)) as loaded:
+        assert "there is no tool" in loaded.run_many(["a"])[0]["error"]
+    assert not Path("ran").exists()
 
 
 def embedding(seen):

@@ -5,6 +5,7 @@ import datetime
 import json
 import signal
 import subprocess
+import tarfile
 import threading
 from collections import Counter
 from pathlib import Path
@@ -12,9 +13,10 @@ from pathlib import Path
 import pytest
 from scripted import Fault
 from shipping import ASK_OR_FAIL, folder_with
-from support import cli, command, json_lines, right_label, wait_until, write_csv
+from support import cli, command, json_lines, right_label, stored_text, wait_until, write_csv
 
 import momha
+from momha.models.checking import CHECKS
 from momha.tasks.files import read_records
 
 CASES = [{"text": f"case {number}"} for number in range(12)]
@@ -189,13 +191,75 @@ def test_it_resumes_after_a_provider_or_the_budget_stops_it(shipped, server):
             predict("in.csv", "out.jsonl")
         Path(file).write_bytes(before)
     server.script = right_label
-    with pytest.raises(momha.BudgetError, match="carries on"):
-        predict("in.csv", "out.jsonl", max_tokens=2300)
+    with pytest.raises(momha.BudgetError, match=r"2,500 tokens.*carries on"):
+        predict("in.csv", "out.jsonl", max_tokens=2500)
     with open("out.jsonl.momha-progress", "a") as journal:
         journal.write('[11, {"predi')
     assert not Path("out.jsonl").exists() and predict("in.csv", "out.jsonl").resumed > 4
     assert [row["prediction"] for row in json_lines("out.jsonl")] == ["billing", "login", "shipping"] * 4
-    assert len(server.answered) == 12
+    times = Counter(seen.query for seen in server.answered)
+    assert len(times) == 12 and times.total() <= 12 + 2 * CHECKS and times["case 11"] == 1
+
+
+def stop_at_row_9(server, **options):
+    script, server.script = server.script, lambda seen: Fault(404) if seen.query == "case 8" else script(seen)
+    write_csv(Path("in.csv"), CASES)
+    with pytest.raises(momha.StoppedError, match="8 of 12 rows"):
+        predict("in.csv", "out.jsonl", concurrency=1, **options)
+    server.script = script
+
+
+def test_no_reply_or_input_stays_once_the_output_is_whole(shipped, server):
+    server.script = lambda seen: f"confidential reply to {seen.query}"
+    stop_at_row_9(server, confined=True)
+    assert "confidential" not in stored_text("cache")
+    assert predict("in.csv", "out.jsonl", confined=True).resumed == 8
+    assert json_lines("out.jsonl")[11]["prediction"] == "confidential reply to case 11"
+    assert "confidential" not in stored_text("cache") and "case 1" not in stored_text("cache")
+    assert {path.name for path in Path().iterdir()} - {"cache"} == {"in.csv", "out.jsonl", "shipped"}
+
+
+def test_earlier_answers_are_dropped_if_the_model_has_changed(shipped, server):
+    stop_at_row_9(server)
+    server.script = lambda seen: "another"
+    done = predict("in.csv", "out.jsonl")
+    assert {row["prediction"] for row in json_lines("out.jsonl")} == {"another"}
+    assert done.resumed == 0 and "8 rows had been answered under a minute ago. The model has changed" in done.in_words()
+
+
+def test_a_progress_file_of_the_last_release_is_carried_on(server):
+    with tarfile.open(Path(__file__).parent / "stored/export-format-3.tar.gz") as archive:
+        archive.extractall(filter="data")
+    done = momha.predict("export", "in.csv", "out.jsonl", base_url=server.url, progress=False)
+    assert (done.resumed, [seen.query for seen in server.seen]) == (2, ["case 2"])
+    assert [row["prediction"] for row in json_lines("out.jsonl")] == ["billing", "login", "shipping"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "status"),
+    [(["fail 1", "fail 2"], 1), (["fail 1", "fail 2", "case 1"], 1), (["fail 1", "case 1", "case 2", "", "", ""], 0)],
+)
+def test_the_status_is_not_0_if_most_rows_fail(shipped, texts, status):
+    write_csv(Path("in.csv"), [{"id": at, "text": text} for at, text in enumerate(texts)])
+    done = cli("predict", "shipped", "in.csv", "--out", "out.jsonl", "--json")
+    assert (done.returncode, json.loads(done.stdout)["ok"]) == (status, not status)
+    assert "told to fail" in json_lines("out.jsonl")[0]["error"]
+
+
+def test_python_raises_if_no_row_is_answered(shipped):
+    write_csv(Path("in.csv"), [{"text": "fail"}])
+    with pytest.raises(momha.HarnessError, match=r"(?s)No row got an answer.*told to fail"):
+        predict("in.csv", "out.jsonl")
+
+
+def test_rows_that_a_quota_refused_are_asked_for_again(shipped, server):
+    write_csv(Path("in.csv"), CASES)
+    server.script = lambda seen: Fault(403) if seen.query in ("case 9", "case 10", "case 11") else seen.query
+    first = predict("in.csv", "out.jsonl")
+    assert (first.ok, first.failed) == (False, 3) and "--overwrite asks only for those" in first.in_words()
+    server.script = lambda seen: seen.query
+    again = predict("in.csv", "out.jsonl", overwrite=True)
+    assert (again.ok, again.failed, again.resumed) == (True, 0, 9) and not list(Path().glob("out.jsonl.*"))
 
 
 @pytest.mark.slow
@@ -213,5 +277,5 @@ def test_the_command_resumes_after_a_signal(shipped, server, how):
         assert how == signal.SIGKILL or "the same command carries on" in first.stderr.read()
     held.set()
     done = json.loads(cli(*arguments).stdout)
-    assert (done["rows"], done["resumed"], done["spent"]["calls"]) == (12, 5, 7)
-    assert Counter(seen.query for seen in server.seen).most_common(2) == [("case 5", 2), ("case 0", 1)]
+    assert (done["rows"], done["resumed"], done["spent"]["calls"]) == (12, 5, 7 + 5)  # The 5 are checked.
+    assert Counter(seen.query for seen in server.seen) == {f"case {at}": 2 if at <= 5 else 1 for at in range(12)}

@@ -4,9 +4,12 @@ import asyncio
 import http.client
 import json
 import signal
+import socket
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from scripted import Fault
@@ -126,6 +129,50 @@ def test_bad_requests_are_refused_unpaid(shipped, server):
         assert (good["prediction"], bad["prediction"], bad["error"][:10]) == ("login", None, "ValueError")
         with pytest.raises(momha.InputError, match="Cannot listen"):
             momha.serve(shipped, port=int(served.url.rpartition(":")[2]), confined=False, wait=False)
+
+
+def is_closed_within(seconds, url, first, trickle=b""):
+    """Whether the server ends a connection that sends `first`, and then `trickle` ten times a second."""
+    deadline = time.monotonic() + seconds
+    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=0.1) as connection:
+        connection.sendall(first)
+        while time.monotonic() < deadline:
+            try:
+                with suppress(TimeoutError):
+                    connection.sendall(trickle)
+                    if not connection.recv(2**16):
+                        return True
+            except ConnectionError:
+                return True
+    return False
+
+
+HALF_A_HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nX-Slow: "
+WHOLE = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+
+
+def test_slow_and_idle_clients_are_closed_but_not_those_who_wait_for_an_answer(shipped, server):
+    body = HALF_A_HEAD + b"1\r\nContent-Length: 9999\r\n\r\n"
+    clients = [
+        (b"",),
+        (HALF_A_HEAD,),
+        (HALF_A_HEAD, b"a"),
+        (WHOLE,),
+        (WHOLE + HALF_A_HEAD, b"a"),
+        (body,),
+        (body, b" "),
+    ]
+    server.script = lambda seen: time.sleep(1.5) or "login"
+    with serve(shipped, confined=False, idle_timeout=0.5) as served, ThreadPoolExecutor(8) as pool:
+        waiting = pool.submit(send, served.url, "/predict", "case 1")
+        assert list(pool.map(lambda client: is_closed_within(8, served.url, *client), clients)) == [True] * 7
+        assert waiting.result()[1]["prediction"] == "login"
+
+
+@pytest.mark.slow
+def test_half_a_header_is_closed_by_default(shipped):
+    with serve(shipped, confined=False) as served:
+        assert is_closed_within(30, served.url, HALF_A_HEAD)
 
 
 def test_a_token_is_needed_beyond_loopback_and_holds_on_it(shipped, monkeypatch):

@@ -8,7 +8,7 @@ from uuid import uuid4
 from pydantic import Field
 
 from momha.api.evaluators import open_evaluator
-from momha.api.export_jobs import ExportJob, export_job, is_export
+from momha.api.export_jobs import ExportJob, export_job, is_export, model_note
 from momha.api.judges import JudgeModel, judge_name
 from momha.api.project import Job, TaskLike, resolve
 from momha.base.errors import InputError
@@ -26,6 +26,7 @@ from momha.evaluation.scoring import accuracy_axis, summarise
 from momha.models.budget import MemoryLedger, Spend
 from momha.models.config import MAIN
 from momha.models.providers import fetch_weights
+from momha.models.replaying import Replay
 from momha.report.progress import Progress
 from momha.sandbox import guard
 from momha.search.context import Observer
@@ -102,8 +103,12 @@ async def _evaluate(
     is_gate = export is not None or _has_limit(required)
     for note in dataset.notes:
         observer.say(note)
-    async with open_evaluator(dataset, job.models, job.settings, ledger, job.files(), judge) as evaluator:
+    replay: Replay = "never" if is_gate else "checked"
+    opening = open_evaluator(dataset, job.models, job.settings, ledger, job.files(), judge, replay, observer.say)
+    notes = []
+    async with opening as evaluator:
         if export:
+            notes += [model_note(*each, export.bundle.manifest) for each in evaluator.gateway.models.items()]
             evaluator = replace(evaluator, sandbox=AsShipped(evaluator.sandbox, export.bundle))
         else:
             await Gates(evaluator, rows).check_own(source)
@@ -113,7 +118,9 @@ async def _evaluate(
         evaluation = await evaluator.evaluate(source, rows, split, lambda trace: observer.advance(trace, ledger.spent))
     traces = evaluation.traces
     scores = summarise(traces, dataset.info)
-    notes = [reuse_note(reused)] if reused and split == "test" else []
+    notes += evaluator.gateway.notes
+    if reused and split == "test":
+        notes.append(reuse_note(reused))
     evaluated = Evaluated(
         **dict(scores),
         misses=_misses(scores, required) if is_gate else [],

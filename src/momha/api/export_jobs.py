@@ -10,9 +10,11 @@ from momha.base.errors import InputError
 from momha.deploy.bundle import Manifest, read_bundle, read_searched
 from momha.deploy.contents import Bundle
 from momha.deploy.loading import note_other_models
+from momha.deploy.permissions import allowed_models
 from momha.deploy.supplying import inputs_of, supply
 from momha.kit import normalise
-from momha.models.config import EMBED, MAIN, Model, as_settings, restore
+from momha.models.config import EMBED, MAIN, Model, as_settings
+from momha.models.stored import Stored, reached_today
 from momha.sandbox.limits import Limits
 from momha.tasks import columns, kinds
 from momha.tasks.rows import row_id
@@ -41,10 +43,12 @@ def export_job(folder: Path, task: TaskLike, split: Split, options: Mapping[str,
     """The task gives the rows and how they are scored. Only `options`, and no momha.toml, change what answers them."""
     given = {name: value for name, value in options.items() if value is not None}
     bundle = read_bundle(folder)
-    manifest, models = bundle.manifest, _models(bundle.manifest, given)
-    job = resolve(task, {**options, "model": models[MAIN]})
+    manifest = bundle.manifest
+    stored, changes = _stored_models(manifest, given)
+    job = resolve(task, {**options, "model": reached_today(stored, **changes)[0][MAIN]})
     if len(job.tasks) > 1:
         raise InputError("An export is scored on one data set at a time.")
+    models = allowed_models(bundle, stored, job.tasks[0].databases is not None, given.get("trust", False), **changes)
     replaced = [*given.get("models", ()), *([EMBED] if "embed_model" in given else [])]
     models |= {alias: job.models[alias] for alias in replaced}
     note_other_models(manifest, models)
@@ -61,30 +65,34 @@ def export_job(folder: Path, task: TaskLike, split: Split, options: Mapping[str,
     )
     # Whoever asks for the search split knows that the export was chosen on it.
     searched = set() if split == "search" else read_searched(folder)
-    notes = [_model_note(alias, model, manifest) for alias, model in models.items()]
+    notes = []
     if (limits, settings.seed) != (manifest.limits, manifest.seed):
         notes.append("The seed or the limits that you gave are not those that the export runs with.")
     dataset = replace(dataset, info=info, train=[], search=[], test=rows)
     return ExportJob(bundle, job, dataset, _seen(rows, bundle, searched), notes)
 
 
-def _models(manifest: Manifest, given: Mapping[str, Any]) -> dict[str, Model]:
-    """Another main model of the same provider goes to the same server, without the first one's prices and settings."""
+def _stored_models(manifest: Manifest, given: Mapping[str, Any]) -> tuple[dict[str, Stored], dict[str, Any]]:
+    """The export's models, and the user's changes to the main one.
+
+    Another main model of the same provider goes to the same server, without the first one's prices and settings.
+    """
     changes = as_settings(given.get("model", {})) | {name: given[name] for name in _MODEL_OPTIONS if name in given}
     main = manifest.models[MAIN]
     if (name := changes.get("name", main["name"])) != main["name"]:
         same_provider = name.partition("/")[0] == main["name"].partition("/")[0]
         kept = {key: value for key, value in main.items() if same_provider and key not in _OF_ONE_MODEL}
         main = {"headers": {}, **kept, "name": name}
-    return restore({**manifest.models, MAIN: main}, **changes)
+    return {**manifest.models, MAIN: main}, changes
 
 
-def _model_note(alias: str, model: Model, manifest: Manifest) -> str:
+def model_note(alias: str, model: Model, manifest: Manifest) -> str:
+    """Which model answered, and where."""
     which = "Model" if alias == MAIN else f"Model {alias}"
     own = manifest.models.get(alias, {}).get("name")
     if own == model.name:
-        return f"{which}: {model.name}, the export's own."
-    return f"{which}: {model.name}, as you gave it. The export runs on {own or 'none by that alias'}."
+        return f"{which}: {model.where}, the export's own."
+    return f"{which}: {model.where}, as you gave it. The export runs on {own or 'none by that alias'}."
 
 
 def _shipped_task(bundle: Bundle[Manifest], task: Task) -> TaskInfo:

@@ -18,7 +18,7 @@ _Confined = Annotated[
     bool | None,
     Option("--confined/--unconfined", help="Unconfined, the harness runs with your rights.", show_default=False),
 ]
-_LOADING = {**ENDPOINT, **PRICES, "tools": o.Tools, "databases": o.Databases, "confined": _Confined}
+_LOADING = {**ENDPOINT, **PRICES, "tools": o.Tools, "databases": o.Databases, "confined": _Confined, "trust": o.Trust}
 
 
 class _InterruptedError(MomhaError):
@@ -40,6 +40,7 @@ def export(
     max_tokens: Annotated[
         o.Count, o.text("--max-tokens", "N", "Budget for embeddings that the call cache has lost. Default: 0.")
     ] = None,
+    trust: o.Trust = None,
     as_json: o.Json = False,
 ) -> None:
     """Write one candidate as a folder to ship. It is chosen on search scores alone.
@@ -64,7 +65,7 @@ def predict(
 ) -> None:
     """Write a file again with a prediction column. After a stop, the same command carries on.
 
-    The exit status is 1 if most rows fail.
+    The exit status is 1 if most rows fail, or the provider refuses many.
     """
     from momha.deploy.predicting import NoAnswerError
 
@@ -80,7 +81,7 @@ def predict(
     except KeyboardInterrupt:
         raise _InterruptedError("Interrupted. What was paid for is kept, and the same command carries on.") from None
     print_answer(predicted, as_json)
-    if predicted.mostly_failed:
+    if not predicted.ok:
         raise Exit(1)
 
 

@@ -2,6 +2,7 @@
 
 import platform
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -122,7 +123,7 @@ def bundles_of(run: Run, candidate_id: str, tested: Tested | None) -> dict[str, 
         if not re.fullmatch(r"[\w-]*", name):  # It becomes a folder's name.
             raise InputError(f"{run.path} is damaged: {name!r:.80} cannot be the name of a data set.")
         program = Program(history.source(candidate_id), config, train, manifest.seed, part.online)
-        bundles[name] = Bundle(manifest, program, learning[name])
+        bundles[name] = Bundle(manifest, program, learning[name], run.path)
     return bundles
 
 
@@ -163,7 +164,7 @@ async def _rehearse_confined(bundle: Bundle[Manifest]) -> str:
         return await rehearse(sandbox, bundle)
 
 
-def write_learning(folder: Path, learning: Outcome, corpus: list[dict[str, Any]]) -> None:
+def write_learning(folder: Path, learning: Outcome, corpus: Sequence[dict[str, Any]]) -> None:
     write_jsonl(folder / "learn_calls.jsonl", (call.model_dump(exclude_defaults=True) for call in learning.calls))
     kept = learning.model_dump(include={"vectors", "tool_uses"}, exclude_defaults=True)
     if kept or (folder / KEPT).exists():

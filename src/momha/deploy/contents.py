@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
+from momha.base.documents import Documents
 from momha.base.errors import InputError
 from momha.base.options import explain
 from momha.base.storage import check_format, read_json, read_jsonl, read_text
@@ -46,6 +47,7 @@ class Bundle(Generic[Described]):
     manifest: Described
     program: Program
     learning: Outcome
+    origin: Path  # Its folder, or the run that it is made from.
 
 
 def read_contents(folder: Path, shape: type[Described]) -> Bundle[Described]:
@@ -66,10 +68,10 @@ def read_contents(folder: Path, shape: type[Described]) -> Bundle[Described]:
         manifest.rehearsal = ""
     task = manifest.task
     config = task.harness_config(
-        chat_aliases(manifest.models), read_jsonl(folder / "corpus.jsonl") if task.documents else []
+        chat_aliases(manifest.models), Documents.read(folder / "corpus.jsonl") if task.documents else []
     )
     source, train = read_text(folder / "harness.py"), read_jsonl(folder / "train.jsonl")
-    return Bundle(manifest, Program(source, config, train, manifest.seed, task.online), learning)
+    return Bundle(manifest, Program(source, config, train, manifest.seed, task.online), learning, folder)
 
 
 def digest_of(folder: Path, manifest: Mapping[str, Any]) -> str:

@@ -48,7 +48,7 @@ class Engine:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as held:
-            self._gateway = await held.enter_async_context(self._open_gateway())
+            self.gateway = await held.enter_async_context(self._open_gateway())
             self._worker = asyncio.create_task(self._start())
             held.push_async_callback(self._stop)
             await self._worker
@@ -60,7 +60,11 @@ class Engine:
 
     @property
     def spent(self) -> Spend:
-        return self._gateway.budget.ledger.spent
+        return self.gateway.budget.ledger.spent if hasattr(self, "gateway") else Spend()
+
+    @property
+    def endpoints(self) -> list[str]:
+        return [model.where for model in self.gateway.models.values()]
 
     async def run(self, inputs: dict[str, Any]) -> Outcome:
         seed = example_seed(self.bundle.manifest.seed, inputs)
@@ -73,7 +77,7 @@ class Engine:
                 current = self._worker
                 # Shielded: others wait for the same start.
                 worker = current.result() if current.done() else await asyncio.shield(current)
-                host = host_for(self._gateway, worker.grader.tools_for(inputs), "run", seed)
+                host = host_for(self.gateway, worker.grader.tools_for(inputs), "run", seed)
                 try:
                     return self._as_reported(await worker.harness.run(inputs, seed, host))
                 except (WorkerLostError, FileNotFoundError):  # Systems clear old temporary folders.
@@ -86,7 +90,7 @@ class Engine:
     def _as_reported(self, outcome: Outcome) -> Outcome:
         fail_if_unanswered(outcome)
         if failure := outcome.failure:  # It goes to a server's clients, and into files that are passed on.
-            for model in self._gateway.models.values():
+            for model in self.gateway.models.values():
                 failure.message = failure.message.replace(f" at {model.base_url}", "")
         return outcome
 
@@ -99,7 +103,7 @@ class Engine:
                 sandbox = await held.enter_async_context(self._open_sandbox(manifest.limits))
                 grader = Grader(self.task, Workshop(await held.enter_async_context(AsyncExitStack())))
                 live = grader.for_learning(
-                    host_for(self._gateway, grader.tools_for({}), "learn", manifest.seed), program
+                    host_for(self.gateway, grader.tools_for({}), "learn", manifest.seed), program
                 )
                 harness = await held.enter_async_context(sandbox.learn(program, replaying(self.learning, live)))
                 if failure := harness.learning.failure:

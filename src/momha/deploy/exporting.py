@@ -48,11 +48,13 @@ def export(
     safety_margin: float | None = None,
     standalone: bool = False,
     max_tokens: int = 0,
+    trust: bool = False,
 ) -> Exported:
     """Write the best candidate, the best within these limits, or `id`, into a new folder.
 
     One that tested worse than the baseline on accuracy or safety is written only if `id` names it.
-    `max_tokens` may be paid for embeddings of `learn` that the call cache has lost.
+    `max_tokens` may be paid for embeddings of `learn` that the call cache has lost; `trust` allows that call for a
+    run from someone else.
     """
     source, target, ledger = Run(Path(run)), Path(folder), MemoryLedger()
     _check_target(target, source)
@@ -64,7 +66,7 @@ def export(
     }
     limits = {name: value for name, value in given.items() if value is not None}
     chosen, notes = choose(source.history, None if id is None else str(id), limits)
-    tested = _tested(source, chosen)
+    tested = source.tested().get(chosen)
     if tested and worse_on(verdict_of(tested)) and id in (None, "best"):
         raise refusal_of_worse(tested)
     if source.result() and not source.current_result():
@@ -75,7 +77,7 @@ def export(
     with _drafting(target) as draft:
         for name, bundle in bundles.items():
             if lacks_vectors(bundle):
-                bundle = run_blocking(with_vectors(bundle, ledger, max_tokens))
+                bundle = run_blocking(with_vectors(bundle, ledger, max_tokens, trust))
             write_bundle(draft / name, bundle, searched)
             if standalone:
                 vendoring.write_runtime(draft / name, bundle)
@@ -107,12 +109,6 @@ def _check_target(target: Path, run: Run) -> None:
         raise InputError(f"{target} is inside the run. Export to a folder outside it.")
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} already exists. Name a new or empty folder.")
-
-
-def _tested(run: Run, candidate_id: str) -> Tested | None:
-    """What an earlier finish found. No test row is read."""
-    known = [result.baseline, *result.finalists] if (result := run.result()) else []
-    return next((each for each in known if each.id == candidate_id), None)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """The rows that `predict` has answered so far, kept beside its output until that is written."""
 
 import json
+import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,8 @@ from filelock import lock_descriptor
 
 from momha.base.errors import InputError
 from momha.base.storage import check_format, writing
+from momha.models.checking import MOST_CHECKS
+from momha.sandbox.outcome import Call
 
 FORMAT = 1
 
@@ -19,19 +23,21 @@ class Journal:
     """Its first line has a digest of each thing that the answers depend on."""
 
     def __init__(self, path: Path, file: IO[bytes], depends_on: dict[str, str]) -> None:
-        self.path, self._file = path, file
+        self.path, self._file, self._depends_on = path, file, depends_on
         self.results: dict[int, dict[str, Any]] = {}
+        self.age = time.time() - os.fstat(file.fileno()).st_mtime
         file.seek(0)
         *whole, half = (stored := file.read()).split(b"\n")  # A kill or a full disk can leave half a line.
         try:
             head, *entries = [json.loads(line) for line in whole] or [{"format": FORMAT}]
             self.results = dict(entries)
+            # Some rows keep a call, by which a later command can tell whether the model has changed.
+            self.calls = [Call.model_validate(each["call"]) for each in self.results.values() if "call" in each]
             check_format(head["format"], FORMAT, path)
         except (ValueError, TypeError, LookupError):
             raise InputError(f"{path} is damaged, or is not momha's. Remove it, or choose another --out.") from None
         if not self.results:
-            file.truncate(0)
-            self._append({"format": FORMAT, **depends_on})
+            self.clear()
         elif changed := [name for name, value in depends_on.items() if head.get(name) != value]:
             raise InputError(
                 f"The {' and the '.join(changed)} changed after {len(self.results):,} rows were answered. "
@@ -40,7 +46,15 @@ class Journal:
         else:
             file.truncate(len(stored) - len(half))
 
-    def add(self, at: int, result: dict[str, Any]) -> None:
+    def clear(self) -> None:
+        self.results, self.calls = {}, []
+        self._file.truncate(0)
+        self._append({"format": FORMAT, **self._depends_on})
+
+    def add(self, at: int, result: dict[str, Any], call: Call | None = None) -> None:
+        if call and len(self.calls) < MOST_CHECKS:
+            self.calls.append(call)
+            result = result | {"call": call.model_dump(exclude_defaults=True)}
         self._append([at, result])
         self.results[at] = result
 
@@ -51,7 +65,7 @@ class Journal:
 
 @contextmanager
 def open_journal(out: Path, depends_on: dict[str, str]) -> Iterator[Journal]:
-    """It is deleted once the block has succeeded, or if it holds nothing."""
+    """It is deleted if it holds nothing when the block ends."""
     path = out.with_name(f"{out.name}.momha-progress")
     with writing(out):
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -63,7 +77,6 @@ def open_journal(out: Path, depends_on: dict[str, str]) -> Iterator[Journal]:
         journal = Journal(path, file, depends_on)
         try:
             yield journal
-            journal.results = {}
         finally:
             if not journal.results:
                 if sys.platform == "win32":  # It cannot delete an open file.

@@ -24,6 +24,7 @@ from momha.deploy.verdicts import WithVerdict
 
 _BACKLOG = 1024
 _SECONDS_TO_FINISH = 20
+_SECONDS_TO_LINGER = 10  # For the rest of a refused request, so that its client can read why.
 
 
 class _Listening(Options):
@@ -37,12 +38,14 @@ class Address(WithVerdict):
     url: str
     model: str
     needs_token: bool
+    endpoints: list[str]  # Each model, with where its requests go.
 
     def in_words(self) -> str:
         token = ", with a token" if self.needs_token else ""
         return (
             f"Serving {self.model} at {self.url}{token}. Ctrl-C stops it.\n"
-            f"  OpenAI base URL: {self.url}/v1\n  Plain JSON: POST {self.url}/predict\n{self.verdict_note}"
+            f"  OpenAI base URL: {self.url}/v1\n  Plain JSON: POST {self.url}/predict\n"
+            f"It asks {', '.join(self.endpoints)}.\n{self.verdict_note}"
         )
 
 
@@ -67,7 +70,7 @@ def serve(
     listening = _Listening(host=host, port=port, max_request_kb=max_request_kb, idle_timeout=idle_timeout)
     token = token_for(listening.host, token_env)
     bundle = read_bundle(Path(folder))
-    server = Server(engine_for(bundle, False, concurrency=concurrency, **settings), listening, token)
+    server = Server(engine_for(bundle, None, concurrency=concurrency, **settings), listening, token)
     if wait:
         print(plain(server.address.in_words()), file=sys.stderr)
         server.wait()
@@ -100,6 +103,7 @@ async def _listen(engine: Engine, listening: _Listening, token: str, held: Async
         auto_decompress=False,
         handler_cancellation=True,  # Nothing more is paid for a client that has left.
         keepalive_timeout=listening.idle_timeout,  # Until a whole head has come, however it trickles.
+        lingering_time=min(listening.idle_timeout, _SECONDS_TO_LINGER),
         shutdown_timeout=_SECONDS_TO_FINISH,
     )
     await runner.setup()
@@ -112,4 +116,10 @@ async def _listen(engine: Engine, listening: _Listening, token: str, held: Async
         ) from None
     host, port, *_ = runner.addresses[0]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    return Address(url=url, model=engine.task.name, needs_token=bool(token), **engine.bundle.manifest.verdict_fields())
+    return Address(
+        url=url,
+        model=engine.task.name,
+        needs_token=bool(token),
+        endpoints=engine.endpoints,
+        **engine.bundle.manifest.verdict_fields(),
+    )

@@ -89,7 +89,7 @@ class _Harness:
         return await self._step(partial(self._run, json.loads(json.dumps(example))), seed, self._limits, host)
 
     def _learn(self, _: Turns) -> object:
-        job = json.loads(json.dumps(self._program.job()))
+        job = self._program.job()
         for rows in (job["train"], job["config"]["corpus"]):
             rows[:] = map(SharedRow, rows)
             self._rows += rows
