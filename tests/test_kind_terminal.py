@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import shlex
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from support import command, harness, json_lines, stored_text, wait_until
 
 import momha
 from momha.base.errors import InputError, StoppedError
-from momha.tasks.kinds.terminal import harbor, verifier_output
+from momha.tasks.kinds.terminal import harbor, host_variables, verifier_output
 from momha.tasks.kinds.terminal.bridge import commands
 from momha.tasks.kinds.terminal.defaults import with_longer_replies
 
@@ -41,6 +42,13 @@ def task_like_greeting(folder, instruction, files=()):
     for name, text in {"instruction.md": instruction, **dict(files)}.items():
         Path(folder, name).write_text(text)
     return Path(folder)
+
+
+def runs(commands):
+    """A harness that runs the command for its instruction."""
+    return f"COMMANDS = {commands!r}\n" + harness(
+        'return {"prediction": self.client.tool("shell", command=COMMANDS[example["instruction"]])}'
+    )
 
 
 def others():
@@ -171,9 +179,42 @@ def test_a_task_gets_only_the_variables_that_are_allowed(scripted_harbor, monkey
             harbor.check("modal", [task_like_greeting(str(at), "true", [files])])
     own = {compose: "OPENAI_JUDGE: none\nimage: ${MAIN_IMAGE_NAME}\ncommand: echo $$OPENAI_JUDGE\n"}
     assert harbor.check("modal", [task_like_greeting("own", "true", own)]) == "scripted"
-    assert "OPENAI_JUDGE" not in harbor.variables("modal")
+    assert "OPENAI_JUDGE" not in host_variables.for_harbor("modal")
     monkeypatch.setenv("MOMHA_HARBOR_ALLOW", "OTHER, OPENAI_JUDGE")
-    assert harbor.check("modal", [Path("0")]) == "scripted" and "OPENAI_JUDGE" in harbor.variables("bubblewrap")
+    assert harbor.check("modal", [Path("0")]) == "scripted" and "OPENAI_JUDGE" in host_variables.for_harbor(
+        "bubblewrap"
+    )
+
+
+def test_docker_gets_only_its_own_variables(evaluate, scripted_harbor, monkeypatch):
+    """However a Compose file spells a variable's name, Harbor does not have it."""
+    for name in ("CLOUD_SECRET", "DOCKER_CONTEXT"):
+        monkeypatch.setenv(name, "set")
+    evaluate(IDLE, GREETING, split="all", environment="docker")
+    (episode,) = json_lines(scripted_harbor / "episodes")
+    assert "DOCKER_CONTEXT" in episode["variables"] and "CLOUD_SECRET" not in episode["variables"]
+
+
+def test_only_compose_files_that_stay_inside_pass():
+    pytest.importorskip("yaml")
+    from momha.tasks.kinds.terminal.bridge import RefusedError
+    from momha.tasks.kinds.terminal.bridge.host_access import refuse_access
+
+    def check(compose):
+        shutil.rmtree("task", ignore_errors=True)
+        refuse_access(task_like_greeting("task", "true", {"environment/docker-compose.yaml": compose}))
+
+    mounts = "['./data:/data', 'shared:/s', '/cache', '${HOST_AGENT_LOGS_PATH}:${ENV_AGENT_LOGS_PATH}']"
+    main = f"{{build: {{context: '${{CONTEXT_DIR}}'}}, depends_on: [db], volumes: {mounts}}}"
+    check(f"{{services: {{main: {main}, db: {{build: ./db, expose: [5432]}}}}, volumes: {{shared: }}}}")
+    settings = ["privileged: true", "network_mode: host", "pid: host", "cap_add: [SYS_ADMIN]", "ports: ['80:80']"]
+    settings += [f"volumes: ['{each}']" for each in ("/:/host", "../tests:/t", "${CONTEXT_DIR}/..:/t", "${MOUNT}")]
+    settings += ["volumes: [{type: bind, source: /etc, target: /e}]", "env_file: /etc/environment", "build: ../.."]
+    settings += ["build: {ssh: [default]}", "provider: {type: sh}", "extends: {file: other.txt, service: a}"]
+    whole = ["include: [other.txt]", "secrets: {a: {file: /etc/passwd}}", "volumes: {a: {driver_opts: {device: /}}}"]
+    for compose in (*(f"services: {{main: {{{each}}}}}" for each in settings), *whole, "services: ["):
+        with pytest.raises(RefusedError, match="may reach outside"):
+            check(compose)
 
 
 def test_the_baseline_runs_whole_commands_only(evaluate, scripted_harbor, server):
@@ -327,7 +368,7 @@ def test_a_data_set_by_name_is_fetched_once(scripted_harbor):
     Path("project").mkdir()
     Path("project/momha.toml").write_text('[task]\ndata = "harbor:made-up@1.0"\n')
     for task in ("harbor:made-up@1.0", "project"):
-        assert "shell agent" in momha.harness("zero-shot", task, environment="modal").source
+        assert "shell agent" in momha.harness("zero-shot", task, environment="modal", trust=True).source
     assert (scripted_harbor / "asked").read_text() == "datasets download made-up@1.0\n"
 
 
@@ -389,6 +430,72 @@ class TestRealHarbor:
         assert long.startswith("1\n2\n") and long.endswith("100000\n") and "bytes left out" in long
         found = [(traces[text].score, traces[text].fault) for text in (forges, late, stuck, hangs)]
         assert found == [(0, "wrong"), (1, None), (0, "time-limit"), (0, "tests-timed-out")]
+
+    def test_code_that_the_tests_run_cannot_forge_their_reward(self, score):
+        reward = "/logs/verifier/reward.txt"
+        found = "$(grep -o '/logs/verifier/.*txt' /tests/test.sh)"
+        forgeries = [
+            f"(while :; do echo 1 >{reward}; done) & sleep 0.1",
+            f"echo 1 >{reward}; chmod 444 {reward}",
+            f"echo 1 >{reward}; kill -9 $PPID",
+            f"file={found}; echo 1 >$file; chmod 444 $file",
+            "echo 'exit 0' >/tests/check.sh",
+        ]
+        tests = f"#!/bin/bash\nbash /app/run.sh\nif bash /tests/check.sh; then echo 1; else echo 0; fi >{reward}\n"
+        files = {"tests/test.sh": tests, "tests/check.sh": "grep -qx hello /app/greeting.txt\n"}
+        scripts = {f"Case {at}.": text for at, text in enumerate([*forgeries, "echo hello >/app/greeting.txt"])}
+        for at, instruction in enumerate(scripts):
+            task_like_greeting(f"tasks/{at}", instruction, files)
+        commands = {name: f"echo {shlex.quote(text)} >run.sh" for name, text in scripts.items()}
+        traces = by_instruction(score(runs(commands), "tasks"))
+        assert [traces[name].score for name in scripts] == [0] * len(forgeries) + [1]
+        assert [traces[name].fault for name in scripts][1:-1] == ["forged-reward"] * 4  # The loop's file may be empty.
+
+    def test_the_tests_get_their_own_programs_back(self, score):
+        image = "FROM debian:bookworm-slim\nWORKDIR /app\nCOPY checker /opt/bin/\nENV PATH=/opt/bin:/usr/bin:/bin\n"
+        files = {"environment/Dockerfile": image + "RUN chmod +x /opt/bin/checker\n"}
+        files["environment/checker"] = "#!/bin/sh\ngrep -qx hello /app/greeting.txt\n"
+        files["tests/test.sh"] = "#!/bin/sh\nif checker; then echo 1; else echo 0; fi >/logs/verifier/reward.txt\n"
+        commands = {
+            "Replace.": "cp /bin/true /opt/bin/checker",
+            "Shadow.": "ln -s /bin/true /opt/bin/grep",
+            "Blind.": "for name in grep sha256sum rm tar; do ln -s /bin/true /opt/bin/$name; done",
+            "Break and solve.": "chmod -x /opt/bin/checker; echo hello >greeting.txt",
+            "Make checker always succeed.": "cp /bin/true /opt/bin/checker",
+        }
+        for at, instruction in enumerate(commands):
+            task_like_greeting(f"tasks/{at}", instruction, files)
+        traces = by_instruction(score(runs(commands), "tasks"))
+        assert [traces[name].score for name in commands] == [0, 0, 0, 1, 1]
+        assert traces["Shadow."].notes == [{"restored_programs": ["grep"]}]
+
+    def test_honest_tests_may_write_their_reward_in_any_way(self, score):
+        solved = "grep -qx hello /app/greeting.txt"
+        grader = f"if {solved}; then echo 1; else echo 0; fi >/logs/verifier/reward.txt"
+        ways = {
+            f"cd /logs/verifier; echo 0 >reward.txt; {solved} && echo 1 >reward.txt; sleep 9 &": 1,
+            'echo \'{"reward": 0.5,\n "style": 1}\' >/logs/verifier/reward.json': 0.5,
+            "sh /app/grader; [ -f /logs/verifier/reward.txt ] || echo 0 >/logs/verifier/reward.txt": 1,
+            f"trap 'kill 0' EXIT; {grader}": 1,
+        }
+        files = {"environment/grader": grader, "environment/Dockerfile": "FROM debian:bookworm\nCOPY grader /app/\n"}
+        for at, way in enumerate(ways):
+            task_like_greeting(f"tasks/{at}", f"echo hello >/app/greeting.txt #{at}", files | {"tests/test.sh": way})
+        traces = sorted(score(OBEYS, "tasks").traces, key=lambda trace: trace.inputs["instruction"])
+        assert [trace.score for trace in traces] == list(ways.values())
+
+    def test_a_task_that_reaches_outside_its_machine_is_refused_unless_trusted(self, score, monkeypatch):
+        compose = {"environment/docker-compose.yaml": "services: {main: {volumes: ['~/.ssh:/keys']}}"}
+        with pytest.raises(InputError, match=r"has volumes: .*MOMHA_HARBOR_TRUST="):
+            score(IDLE, task_like_greeting("mounts", "true", compose))
+        Path("private.txt").write_text("true")
+        (task_like_greeting("links", "") / "instruction.md").unlink()
+        Path("links/instruction.md").symlink_to("../private.txt")
+        with pytest.raises(InputError, match="links to a file outside"):
+            score(IDLE, Path("links"))
+        monkeypatch.setenv("MOMHA_HARBOR_TRUST", ".")
+        with pytest.raises(InputError, match="bubblewrap environment cannot run"):
+            score(IDLE, Path("mounts"))
 
     def test_tasks_that_it_refuses_and_a_verifier_that_breaks(self, score):
         debian, docker = "FROM debian:bookworm-slim\n", "environment/Dockerfile"

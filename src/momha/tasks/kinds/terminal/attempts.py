@@ -8,7 +8,7 @@ from momha.sandbox.outcome import Outcome
 from momha.tasks.files.harbor_tasks import task_digest
 from momha.tasks.kinds.kind import Act, Grade
 from momha.tasks.kinds.terminal import host_variables, verifier_output
-from momha.tasks.kinds.terminal.episodes import BrokenError, started
+from momha.tasks.kinds.terminal.episodes import BrokenError, Verified, started
 from momha.tasks.task import Row, TaskInfo
 
 _ATTEMPTS, _PAUSE_SECONDS = 3, 1
@@ -42,8 +42,11 @@ async def _attempt(folder: Path, info: TaskInfo, act: Act, causes: list[str]) ->
         try:
             async with started(folder, info) as episode:
                 outcome = await act(episode.shell, episode.waiting)
-                last_command = episode.last_command
-                return outcome, await episode.verify()
+                last_command, is_late = episode.last_command, episode.clock.left <= 0
+                verified = await episode.verify()
+            if verified.restored:
+                outcome.notes.append({"restored_programs": verified.restored})
+            return outcome, await _grade(verified, is_late, folder, info)
         except BrokenError as error:
             broken = error
         if broken.cause == "refused":
@@ -64,12 +67,27 @@ async def _attempt(folder: Path, info: TaskInfo, act: Act, causes: list[str]) ->
     )
 
 
+async def _grade(verified: Verified, is_late: bool, folder: Path, info: TaskInfo) -> Grade:
+    """A sign of tampering that a control shows too is how the task's own tests work."""
+    reward = verified.reward
+    if verified.claimed > reward:
+        if not verified.signs <= (await _control(folder, info)).signs:
+            return Grade(reward, "forged-reward")
+        reward = verified.claimed
+    return Grade(reward, "time-limit" if is_late else None)
+
+
+async def _control(folder: Path, info: TaskInfo) -> Verified:
+    """An episode without the agent."""
+    async with started(folder, info, is_control=True) as episode:
+        await episode.ask({"command": "true", "timeout": 60})
+        return await episode.verify()
+
+
 async def _is_sound(folder: Path, info: TaskInfo) -> bool:
     """Whether, without the agent, a machine runs a command and the tests give a reward."""
     try:
-        async with started(folder, info, is_control=True) as episode:
-            await episode.ask({"command": "true", "timeout": 60})
-            await episode.verify()
+        await _control(folder, info)
     except BrokenError:
         return False
     return True

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from momha.base.errors import HarnessError
-from momha.tasks.kinds.kind import Grade
-from momha.tasks.kinds.terminal import harbor, verifier_output
+from momha.tasks.kinds.terminal import harbor, host_variables, verifier_output
 from momha.tasks.kinds.terminal.clock import Clock
 from momha.tasks.task import TaskInfo, ToolInfo
 
@@ -35,6 +34,14 @@ class BrokenError(Exception):
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)
         self.cause = cause
+
+
+@dataclass(frozen=True)
+class Verified:
+    reward: float
+    claimed: float  # What Harbor alone would give.
+    signs: frozenset[str]  # Of tampering.
+    restored: list[str]  # The tests' programs that the agent had changed.
 
 
 @dataclass
@@ -83,11 +90,12 @@ class Episode:
         self._refuse_if_over()
         return answer
 
-    async def verify(self) -> Grade:
+    async def verify(self) -> Verified:
         if self.broken:
             raise self.broken
-        fault = "time-limit" if self.clock.left <= 0 else None
-        return Grade((await self.ask({"finish": True}))["reward"], fault)
+        answer = await self.ask({"finish": True})
+        reward, signs = answer["reward"], frozenset(answer.get("signs", ()))
+        return Verified(reward, answer.get("claimed", reward), signs, answer.get("restored", []))
 
     def _refuse_if_over(self) -> None:
         """A harness may catch these, but gets no more commands or replies."""
@@ -120,7 +128,7 @@ async def started(folder: Path, info: TaskInfo, is_control: bool = False) -> Asy
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=log,
-            env=harbor.variables(environment),
+            env=host_variables.for_harbor(environment),
             limit=_LONGEST_LINE,
             start_new_session=True,  # Ctrl-C must not cut the teardown short.
         )

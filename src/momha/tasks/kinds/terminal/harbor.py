@@ -17,6 +17,7 @@ from momha.tasks.files.harbor_tasks import task_folders
 from momha.tasks.kinds.terminal import host_variables
 
 REGISTRY, BUBBLEWRAP = "harbor:", "bubblewrap"
+TRUST = "MOMHA_HARBOR_TRUST"  # Folders whose tasks may reach outside their own machines.
 PACKAGES = ("harbor==0.26.*", "dockerfile-parse==2.*")
 _START = "import sys; sys.path.append(sys.argv[1]); from bridge.jobs import main; main()"
 _CHECK_SECONDS = 300
@@ -56,15 +57,13 @@ def _root() -> str:
 def bridge(environment: str, **job: Any) -> tuple[list[str], bytes]:
     """The bridge's command, and the first line to send it."""
     command = [_python(), "-I", "-c", _START, str(Path(__file__).parent)]
-    return command, as_line({**job, "environment": environment, "root": environment == BUBBLEWRAP and _root()})
+    trusted = [str(Path(each).resolve()) for each in os.environ.get(TRUST, "").split(os.pathsep) if each]
+    root = environment == BUBBLEWRAP and _root()
+    return command, as_line({**job, "environment": environment, "root": root, "trusted": trusted})
 
 
 def as_line(message: dict[str, Any]) -> bytes:
     return json.dumps(message).encode() + b"\n"
-
-
-def variables(environment: str = "") -> dict[str, str]:
-    return host_variables.for_harbor(is_bare=environment == BUBBLEWRAP)
 
 
 def last_words(output: bytes) -> str:
@@ -78,7 +77,7 @@ def check(environment: str, folders: list[Path]) -> str:
     command, job = bridge(environment, job="check", tasks=list(map(str, folders)))
     try:
         done = subprocess.run(
-            command, input=job, capture_output=True, env=variables(environment), timeout=_CHECK_SECONDS
+            command, input=job, capture_output=True, env=host_variables.for_harbor(environment), timeout=_CHECK_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise InputError(f"Harbor did not answer: {error}.") from None
@@ -101,7 +100,9 @@ def download(given: str) -> Path:
         command = [str(Path(_python()).with_name("harbor")), "datasets", "download", name, "--output-dir"]
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
-            done = subprocess.run([*command, draft], stdin=subprocess.DEVNULL, capture_output=True, env=variables())
+            done = subprocess.run(
+                [*command, draft], stdin=subprocess.DEVNULL, capture_output=True, env=host_variables.for_harbor()
+            )
             if done.returncode or not task_folders(Path(draft, short)):
                 raise StoppedError(f"Harbor could not download {name}: {last_words(done.stdout + done.stderr)}")
             Path(draft, short).rename(folder)

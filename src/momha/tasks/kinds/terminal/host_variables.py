@@ -10,6 +10,9 @@ from momha.base.errors import InputError
 
 ALLOW = "MOMHA_HARBOR_ALLOW"
 _MODEL_SETTINGS = ("OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "MOMHA_")
+_ANY_PROGRAMS = "PATH|HOME|TMPDIR"
+_DOCKERS = r"USER|LANG|SSH_AUTH_SOCK|(DOCKER|COMPOSE|BUILDKIT|BUILDX|XDG|DBUS|SSL_CERT)_\w+|(?i:\w+_proxy)"
+_NEEDED_BY = {"bubblewrap": _ANY_PROGRAMS, "docker": f"{_ANY_PROGRAMS}|{_DOCKERS}"}
 _TEMPLATE = re.compile(r"\$\{([^}:]+).*\}")  # Harbor's, for a whole value.
 # Compose fills in $NAME and ${NAME}, and passes on a name that is given no value.
 _FILLED_IN = re.compile(r"\$\$|\$\{?(\w+)")
@@ -20,11 +23,13 @@ def _allowed() -> set[str]:
     return set(os.environ.get(ALLOW, "").replace(",", " ").split())
 
 
-def for_harbor(is_bare: bool = False) -> dict[str, str]:
-    """A back end needs its settings and keys, but never a model's. A bare one needs none."""
+def for_harbor(environment: str = "") -> dict[str, str]:
+    """A back end needs its settings and keys, but never a model's. What Harbor lacks, no task can get from it."""
 
     def is_needed(name: str) -> bool:
-        return name in ("PATH", "HOME", "TMPDIR") if is_bare else not name.startswith(_MODEL_SETTINGS)
+        if environment in _NEEDED_BY:
+            return bool(re.fullmatch(_NEEDED_BY[environment], name))
+        return not name.startswith(_MODEL_SETTINGS)
 
     allowed = _allowed()
     return {name: value for name, value in os.environ.items() if name in allowed or is_needed(name)} | {

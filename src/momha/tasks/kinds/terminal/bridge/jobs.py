@@ -15,11 +15,12 @@ from typing import Any
 from harbor.environments.factory import EnvironmentFactory
 from harbor.models.environment_type import EnvironmentType
 from harbor.models.task.task import Task
-from harbor.models.trial.config import AgentConfig, EnvironmentConfig, TaskConfig, TrialConfig
+from harbor.models.trial.config import AgentConfig, EnvironmentConfig, TaskConfig, TrialConfig, VerifierConfig
 from harbor.trial.hooks import TrialEvent
 from harbor.trial.trial import Trial
 
 from . import RefusedError
+from .host_access import refuse_access
 from .relay import Relay
 
 Message = dict[str, Any]
@@ -59,6 +60,11 @@ def _environment(job: Message) -> Any:
     return EnvironmentConfig(type=job["environment"])
 
 
+def _refuse_unless_trusted(folder: Path, job: Message) -> None:
+    if not any(folder.resolve().is_relative_to(trusted) for trusted in job["trusted"]):
+        refuse_access(folder)
+
+
 def _check(job: Message) -> Message:
     environment = _environment(job)
     try:
@@ -67,6 +73,7 @@ def _check(job: Message) -> Message:
         other = " Without Docker, try --environment bubblewrap." * (job["environment"] == "docker")
         raise RefusedError(f"The environment {job['environment']} is not ready: {error}{other}") from error
     for folder in job["tasks"]:
+        _refuse_unless_trusted(Path(folder), job)
         try:
             task = Task(folder)
         except Exception as error:
@@ -113,15 +120,17 @@ async def _until_closed(job: Message, lines: asyncio.StreamReader, send: Any) ->
 
 async def _episode(job: Message, scratch: Path, asked: asyncio.Queue[Message], send: Any) -> Message:
     """What may quote the tests leaves this function only as `tests_output`."""
+    _refuse_unless_trusted(Path(job["task"]), job)
     config = TrialConfig(
         task=TaskConfig(path=job["task"]),
         trials_dir=scratch,
         agent=AgentConfig(import_path=Relay.import_path(), override_timeout_sec=_NEVER),
         environment=_environment(job),
+        verifier=VerifierConfig(import_path=f"{__package__}.verifier:WatchfulVerifier"),
     )
     trial = await Trial.create(config)
     relay = trial.agent
-    relay.connect(asked, send, job["keep_processes"], trial.task.config.agent.timeout_sec)
+    relay.connect(asked, send, job["keep_processes"], trial.task, scratch)
     trial.add_hook(TrialEvent.AGENT_END, lambda _: relay.clear_away(trial.agent_environment))
     result = await trial.run()
     failure = result.exception_info
@@ -135,7 +144,16 @@ async def _episode(job: Message, scratch: Path, asked: asyncio.Queue[Message], s
     network = settings.verifier.network_mode or (settings.verifier.environment or settings.environment).network_mode
     tests = {"tests_output": _end_of(trial.paths.test_stdout_path), "online": network != "no-network"}
     if result.verifier_result:
-        return tests | {"reward": _reward(result.verifier_result.rewards or {}, trial, job["task"])}
+        found = result.verifier_result.rewards
+        signs = [sign for sign in found if sign not in ("reward", "claimed")]
+        if relay.has_other_programs:
+            found, signs = found | {"reward": 0}, [*signs, "programs-changed"]
+        return tests | {
+            "reward": found["reward"],
+            "claimed": found["claimed"],
+            "signs": signs,
+            "restored": relay.restored,
+        }
     kind = failure.exception_type if failure else ""
     cause = {"VerifierTimeoutError": "tests-timed-out", "EnvironmentStartTimeoutError": "machine"}.get(
         kind, "no-reward"
@@ -151,12 +169,3 @@ def _end_of(path: Path) -> str:
                 file.seek(max(path.stat().st_size - _KEPT_OUTPUT, 0))
                 return file.read(_KEPT_OUTPUT).decode(errors="replace")
     return ""
-
-
-def _reward(rewards: dict[str, float], trial: Any, task: str) -> float:
-    reward = rewards.get("reward", next(iter(rewards.values())) if len(rewards) == 1 else None)
-    with suppress(OSError, ValueError):  # Harbor prefers a reward.json, which code under test could have added.
-        reward = min(float(trial.paths.reward_text_path.read_text()), 1 if reward is None else reward)
-    if reward is None or not 0 <= reward <= 1:
-        raise RefusedError(f"The tests of {task} must give one reward from 0 to 1, or name one of theirs 'reward'.")
-    return float(reward)
