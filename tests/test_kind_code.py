@@ -105,6 +105,9 @@ def test_a_stub_takes_a_body_or_a_program_and_its_docstring_gives_the_examples(e
         ({"tests": "assert ("}, {}, "not valid Python"),
         ({"tests": "def helper(x):\n    assert double(x)"}, {}, "run no assert"),
         ({"tests": "assert True"}, {}, "nothing from the solution"),
+        ({"tests": f"{TESTS}\ndef test_more(n):\n    assert double(n)"}, {}, "test_more would never run"),
+        ({"tests": f"{TESTS}\nclass Cases:\n    def test_one(self): assert double(1)"}, {}, "Cases would never run"),
+        ({"tests": f"{RIGHT}\n{TESTS}", "entry_point": "double"}, {}, "define double themselves"),
         ({"time_limit": "soon"}, {}, "time_limit"),
         ({}, {"inputs": ["problem", "tests"]}, "cannot be an input"),
     ],
@@ -112,6 +115,28 @@ def test_a_stub_takes_a_body_or_a_program_and_its_docstring_gives_the_examples(e
 def test_unusable_tests_are_refused(change, options, message):
     with pytest.raises(momha.InputError, match=message):
         momha.harness("zero-shot", [row | change for row in problems(12)], kind="code", **options)
+
+
+def test_no_solution_passes_by_tests_that_stay_idle_or_by_objects_that_equal_anything(evaluate):
+    guarded = 'def test_it():\n    assert double(2) == 4\nif __name__ == "__main__":\n    {}'
+    point, colour = "assert middle(2, 4) == Point(1, 2)", "assert hue(0) == Colour.RED"
+    middle = "\ndef middle(x, y): return Point(x / 2, y / 2)"
+    cases = [
+        ("def double(n): return 0", guarded.format("test_it()"), 0),
+        (RIGHT, guarded.format("test_it()"), 1),
+        (RIGHT, guarded.format("import pytest; pytest.main()"), 1),
+        ("import dataclasses\n@dataclasses.dataclass\nclass Point:\n    x: int\n    y: int" + middle, point, 1),
+        ("class Point:\n    def __init__(self, *_): pass\n    def __eq__(self, o): return True" + middle, point, 0),
+        ("one = object()\nPoint = middle = lambda *_: one", point, 0),
+        ("import enum\nColour = enum.Enum('Colour', 'RED BLUE')\ndef hue(n): return Colour.RED", colour, 1),
+        ("class Any:\n    def __getattr__(self, _): return self\nColour = Any()\nhue = lambda n: Colour", colour, 0),
+    ]
+    rows = [{"problem": f"case {at}", "tests": tests} for at, (_, tests, _) in enumerate(cases)]
+    known = {f"case {at}": code for at, (code, _, _) in enumerate(cases)}
+    source = f"KNOWN = {known!r}\n" + harness('return {"prediction": KNOWN[example["problem"]]}')
+    scored = evaluate(source, rows, kind="code", split="all")
+    scores = {trace.inputs["problem"]: trace.score for trace in scored.traces}
+    assert [scores[name] for name in known] == [score for _, _, score in cases]
 
 
 def test_labelled_tests_are_a_classification_task():

@@ -11,6 +11,7 @@ import io
 import json
 import operator
 import os
+import re
 import reprlib
 import resource
 import signal
@@ -18,7 +19,8 @@ import sys
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from types import ModuleType, SimpleNamespace
@@ -40,6 +42,8 @@ _SCALARS: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     **{kind: (kind.isoformat, kind.fromisoformat) for kind in (datetime.datetime, datetime.date, datetime.time)},
 }
 _READERS = {kind.__name__: read for kind, (_, read) in _SCALARS.items()}
+_STARTS_A_RUNNER = re.compile(r"\b(?:unittest|pytest)\.main\(")
+_MOST_CHECKED_COMPARISONS = 20
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = 20
@@ -54,17 +58,25 @@ class _Remote:
 
     _side: "_Side"
     _handle: int
+    _is_class = False  # By the name that the tests know it by.
+    _origin: tuple[str, "_Remote", tuple[Any, ...], dict[str, Any]] | None = None  # How a class gave it.
 
     def __init__(self, side: "_Side", handle: int) -> None:
         vars(self).update(_side=side, _handle=handle)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self._side.ask("call", self, *arguments, **keywords)
+        return self._asked("call", arguments, keywords)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self._side.ask("get", self, name)
+        return self._asked("get", (name,), {})
+
+    def _asked(self, action: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        value = self._side.ask(action, self, *arguments, **keywords)
+        if self._is_class and isinstance(value, _Remote):
+            vars(value)["_origin"] = (action, self, arguments, keywords)
+        return value
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._side.ask("set", self, name, value)
@@ -96,7 +108,10 @@ class _Remote:
         return "<an object that is not plain data>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Remote) and self._side.ask("equal", self, other) is True
+        if not isinstance(other, _Remote) or self._side.ask("equal", self, other) is not True:
+            return False
+        self._side.found_equal += [(self, other), (other, self)]
+        return True
 
     def __hash__(self) -> int:
         return self._handle
@@ -117,6 +132,7 @@ class _Side:
         self._handles: dict[int, int] = {}
         self.returned: list[Any] = []  # What the latest call gave.
         self.raised: Exception | None = None
+        self.found_equal: list[tuple[_Remote, _Remote]] = []  # On the other side's word.
 
     def ask(self, action: str, /, *arguments: Any, **keywords: Any) -> Any:
         kind, *said = self.exchange(["do", action, self._write(arguments), self._write(keywords)])
@@ -208,6 +224,35 @@ def _refill(container: Any, contents: Any) -> None:
         container.update(contents)
 
 
+def _equals_anything(side: _Side, value: _Remote, expected: _Remote) -> bool:
+    """Whether what equalled `Point(1, 2)` also equals a Point with either number changed, so that it proves nothing."""
+    with suppress(Exception):  # A class that refuses the other values tells them apart.
+        if side.ask("equal", value, None) is True:
+            return True
+    if expected._origin is None:
+        return False
+    action, owner, arguments, keywords = expected._origin
+    variants = [((*arguments[:at], new, *arguments[at + 1 :]), keywords) for at, new in _changes(enumerate(arguments))]
+    variants += [(arguments, keywords | {name: new}) for name, new in _changes(keywords.items())]
+    with suppress(Exception):
+        others = (side.ask(action, owner, *given, **named) for given, named in variants)
+        return bool(variants) and all(side.ask("equal", value, other) is True for other in others)
+    return False
+
+
+def _changes(arguments: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """For each argument that is plain data, a clearly different value."""
+    for place, value in arguments:
+        if isinstance(value, bool):
+            yield place, not value
+        elif isinstance(value, int | float):
+            yield place, value + abs(value) + 101
+        elif isinstance(value, str):
+            yield place, f"x{value}7"
+        elif type(value) in (list, tuple):
+            yield place, type(value)([*value, 101])
+
+
 def _run(source: str, file: str) -> dict[str, Any]:
     module = sys.modules.setdefault(file.strip("<>"), ModuleType(file.strip("<>")))
     exec(compile(source, file, "exec", dont_inherit=True), vars(module))
@@ -234,8 +279,17 @@ def _test(client: Any, helpers: str, tests: str, names: list[str]) -> dict[str, 
         loaded = True
         if missing := [name for name in names if name not in defined]:
             return {"fault": "missing-name", "why": f"The code does not define {missing[0]}.", "at": ""}
-        _run(helpers, _TESTS).update({name: defined[name] for name in names})
+        for name in names:
+            if name[0].isupper() and isinstance(defined[name], _Remote):
+                vars(defined[name])["_is_class"] = True
+        scope = _run(helpers, _TESTS)
+        scope.update({name: defined[name] for name in names})
+        if not _STARTS_A_RUNNER.search(tests):  # Asserts may stand under `if __name__ == "__main__"`.
+            scope["__name__"] = "__main__"
         _run(tests, _TESTS)
+        # Only now, so that the further objects change nothing that a test sees.
+        if any(_equals_anything(side, *pair) for pair in side.found_equal[:_MOST_CHECKED_COMPARISONS]):
+            return {"fault": "wrong", "why": "Its objects are equal whatever they hold.", "at": ""}
     except BaseException as error:  # noqa: BLE001 - whatever ends the tests early is a failure
         if isinstance(error, AssertionError) and error is not side.raised:
             fault, why = "wrong", "".join(f"The last call gave {_BRIEF.repr(value)}" for value in side.returned)

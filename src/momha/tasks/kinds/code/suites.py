@@ -11,6 +11,7 @@ from momha.kit.python_code import parse_python
 from momha.tasks.kinds.code.stubs import Stub, is_unwritten
 
 SECONDS, MOST_SECONDS = 8, 20
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,22 @@ def check_can_fail(suite: Suite) -> None:
         raise InputError("the tests run no assert. Write asserts, test_...() functions, or check(candidate)")
     if not _used(tree) & set(suite.names):
         raise InputError("the tests use nothing from the solution. Call its function by name, without importing it")
+    if idle := [node.name for node in _definitions(tree) if _is_test(node) and node.name not in _used(tree)]:
+        raise InputError(
+            f"the tests' {idle[0]} would never run. Write asserts, or plain test_...() functions without arguments"
+        )
+    if replaced := [node.name for node in _definitions(tree) if node.name in suite.names]:
+        raise InputError(f"the tests define {replaced[0]} themselves, so they would not test the solution's")
+
+
+def _definitions(tree: ast.Module) -> list[_Definition]:
+    return [node for node in tree.body if isinstance(node, _Definition)]
+
+
+def _is_test(node: _Definition) -> bool:
+    """By its name, or for a class by those of its methods, as pytest and unittest find them."""
+    members = node.body if isinstance(node, ast.ClassDef) else [node]
+    return any(isinstance(each, _Definition) and each.name.startswith("test") for each in members)
 
 
 def shown_example(setup: str, tests: str, suite: Suite) -> str:
