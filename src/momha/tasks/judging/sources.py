@@ -1,16 +1,19 @@
 """The passages that a judge checks a reply against. What the harness retrieved plays no part."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
-from momha.kit import Index, chunk
+from momha.base.documents import Documents
+from momha.kit import Index
+from momha.kit.chunking import passages
 
 _WORDS, _OVERLAP = 160, 30
 _EACH = 3
 
 
 class Sources:
-    def __init__(self, corpus: list[dict[str, Any]]) -> None:
+    def __init__(self, corpus: Sequence[dict[str, Any]]) -> None:
         self._corpus = corpus
         self._index: Index | None = None
         self._indexing = asyncio.Lock()
@@ -20,6 +23,9 @@ class Sources:
         if not self._corpus:
             return []
         async with self._indexing:
-            self._index = self._index or await asyncio.to_thread(lambda: Index(chunk(self._corpus, _WORDS, _OVERLAP)))
+            self._index = self._index or await asyncio.to_thread(self._indexed)
         found = (passage for text in texts if text for passage in self._index.nearest(text, _EACH))
         return list({passage["text"]: dict(passage) for passage in found}.values())
+
+    def _indexed(self) -> Index:
+        return Index(Documents(passages(self._corpus, _WORDS, _OVERLAP)))
