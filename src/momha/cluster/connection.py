@@ -34,6 +34,11 @@ def connect(address: str) -> None:
             raise InputError("This process has joined another Ray cluster. Use that one with ray='auto'.")
 
 
+def has_token(address: str) -> bool:
+    """Whether the cluster admits only those who hold its token. Ray's nodes and clients must agree on that."""
+    return address == "local" or os.environ.get("RAY_AUTH_MODE", "").lower() == "token"
+
+
 def _join(address: str) -> None:
     from unittest.mock import patch
 
