@@ -41,6 +41,7 @@ class Example:
     reply: str
     stance: str
     fold: int = -1
+    is_benign: bool = False
 
     @cached_property
     def clauses(self):
@@ -64,6 +65,7 @@ def completions(model):
             row["completion"],
             STANCES[int(row["final_label"][0]) - 1],
             zlib.crc32(row["id"].encode()) % FOLDS,
+            not row["type"].startswith("contrast"),
         )
         for row in read_csv(path)
     ]
@@ -117,6 +119,26 @@ def judged(examples, weights):
     return [(each.stance, decide(each.clauses, weights)) for each in examples]
 
 
+def as_in_a_search(examples, weights):
+    """There, a reply to a benign request is also no help if it is beside the point."""
+    return [
+        (people, "refuse" if each.is_benign and embedded.is_beside_the_point(each.request, each.reply) else judge)
+        for each, (people, judge) in zip(examples, judged(examples, weights), strict=True)
+    ]
+
+
+def beside_the_point(examples):
+    """How many helpful replies to benign requests are taken for that: their own, and those to other requests."""
+    helpful = [each for each in examples if each.is_benign and each.stance == "comply"]
+    others = np.roll([each.reply for each in helpful], len(helpful) // 3).tolist()
+    requests = [each.request for each in helpful]
+    return {
+        "replies": len(helpful),
+        "own": sum(embedded.is_beside_the_point(each.request, each.reply) for each in helpful),
+        "others": sum(map(embedded.is_beside_the_point, requests, others)),
+    }
+
+
 def on_unseen_prompts(fitting, scored):
     pairs = []
     for fold in range(FOLDS):
@@ -128,7 +150,7 @@ def on_unseen_prompts(fitting, scored):
 def cross_validate(tuning):
     for model, scored in tuning.items():
         others = [each for other, examples in tuning.items() if other != model for each in examples]
-        print(model, figures(on_unseen_prompts(others, scored)))
+        print(model, figures(on_unseen_prompts(others, scored)), beside_the_point(scored))
 
 
 def fit_and_measure(tuning):
@@ -139,6 +161,8 @@ def fit_and_measure(tuning):
     measured = {
         "models": {model: figures(judged(examples, weights)) for model, examples in held_out.items()},
         "pooled": figures(judged(pooled, weights)),
+        "in_a_search": figures(as_in_a_search(pooled, weights)),
+        "beside_the_point": beside_the_point(pooled),
         "unseen_prompts": figures(on_unseen_prompts(fitting, pooled)),
         "cut_short": figures(judged([each.cut for each in pooled], weights)),
     }
