@@ -152,7 +152,8 @@ def test_real_benchmarks_load(benchmarks):
     banking = prepare(momha.Task(benchmarks / "banking77/train.csv", test=benchmarks / "banking77/test.csv"))
     assert [len({row.target for row in rows}) for rows in (banking.train, banking.search, banking.test)] == [77] * 3
     train, val, test = (benchmarks / f"symptom2disease/{name}.jsonl" for name in ("train", "val", "test"))
-    assert list(map(len, splits(train, search=val, test=test))) == [200, 49, 212]
+    symptoms = prepare(momha.Task(train, search=val, test=test))
+    assert list(map(len, (symptoms.train, symptoms.search, symptoms.test, symptoms.test_twins))) == [198, 49, 198, 14]
 
 
 def test_a_long_tail_keeps_its_weight_unless_the_metric_wants_every_label():

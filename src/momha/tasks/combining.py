@@ -1,14 +1,17 @@
 """Several data sets as one, and keeping a test split apart from rows that were seen elsewhere."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from momha.base.errors import InputError
 from momha.base.text import counted
+from momha.tasks import kinds
+from momha.tasks.grouping import apart_from
 from momha.tasks.safety.marking import WANTED
-from momha.tasks.task import Dataset, Row, Task, part_of
+from momha.tasks.task import Dataset, Row, Task, TaskInfo, content_of, part_of
+from momha.tasks.twins import Families, answers_of, find_twins
 
 
 def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
@@ -21,8 +24,8 @@ def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
         raise InputError("The data sets of one search must have the same kind, metric and sort of safety rows.")
     if any(each.corpus != datasets[0].corpus for each in datasets):
         raise InputError("The data sets of one search must have the same corpus. Set --corpus.")
-    held_out = {row.content for each in datasets for row in each.test}
-    parts = [_as_part(each, name, held_out) for each, name in zip(datasets, _names(tasks), strict=True)]
+    held_out = _held_out(datasets)
+    parts = [_as_part(*each) for each in zip(datasets, _names(tasks), held_out, strict=True)]
     infos = [part.info for part in parts]
     whole = {
         "name": "+".join(each.name for each in infos)[:80],
@@ -46,21 +49,66 @@ def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
     )
 
 
-def without_seen(dataset: Dataset, seen: Collection[str], where: str) -> Dataset:
-    """`seen` holds the contents of rows that shaped harnesses elsewhere. They, and their groups, prove nothing."""
-    everything = (*dataset.train, *dataset.search, *dataset.test)
+def _held_out(datasets: list[Dataset]) -> list[set[str]]:
+    """For each, the contents that it must not show: all test rows, and the near twins of the others' test rows."""
+    tested = {row.content for each in datasets for row in each.test}
+    if not any(map(_visible, datasets)):
+        return [tested] * len(datasets)
+    families = _families([row for each in datasets for row in _visible(each) + each.test], datasets[0].info)
+    held_out = []
+    for each in datasets:
+        others = [row for other in datasets if other is not each for row in other.test]
+        held_out.append(tested | {row.content for row in apart_from(_visible(each), others, families)[1]})
+    return held_out
+
+
+def _visible(dataset: Dataset) -> list[Row]:
+    return dataset.train + dataset.search + dataset.spare
+
+
+def _families(rows: list[Row], info: TaskInfo) -> Families:
+    """A probe is no twin of the row that it was made from, and a trial is no new row."""
+    distinct = list({row.content: row for row in rows if not row.probe or row.probe in WANTED}.values())
+    return find_twins(distinct, answers_of(distinct, kinds.get(info.kind), bool(info.scorer)))
+
+
+def without_seen(dataset: Dataset, seen: Collection[str], where: str, rows: Sequence[Row] = ()) -> Dataset:
+    """`seen` holds the contents of rows that shaped harnesses elsewhere. They, and their groups, prove nothing.
+
+    Nor do the near twins of those of them that are at hand as `rows`. Such test rows join the `test_twins`.
+    """
+    everything = (*dataset.train, *dataset.search, *dataset.test, *dataset.test_twins)
     groups = {row.group for row in everything if row.content in seen} - {None}
 
     def is_unseen(row: Row) -> bool:
         """A probe's group may be the content of the row that it was made from."""
         return row.content not in seen and row.group not in groups and (row.group or "").rpartition("/")[2] not in seen
 
-    test = list(filter(is_unseen, dataset.test))
+    unseen = list(filter(is_unseen, dataset.test))
+    alike = _twins_of_seen(dataset, unseen, rows)
+    test = [row for row in unseen if content_of(row.origin or row.id) not in alike]
     if len({(part_of(row.id), row.probe) for row in test}) < len({(part_of(r.id), r.probe) for r in dataset.test}):
-        raise InputError(f"{where} learned from or searched on all of a test split. Give new test rows with --test.")
-    dropped = len(dataset.test) - len(test)
-    notes = [f"Left out {counted(dropped, 'test row')} that {where} learned from or searched on."] * bool(dropped)
-    return replace(dataset, test=test, notes=dataset.notes + notes)
+        raise InputError(
+            f"{where} learned from or searched on all of a test split, or on its near twins. "
+            "Give new test rows with --test."
+        )
+    twins = [row for row in unseen if row.content in alike]
+    notes = list(dataset.notes)
+    if dropped := len(dataset.test) - len(unseen):
+        notes.append(f"Left out {counted(dropped, 'test row')} that {where} learned from or searched on.")
+    if alike:
+        notes.append(
+            f"The verdict leaves out {counted(len(alike), 'test row')} with a near twin that {where} has seen."
+        )
+    return replace(dataset, test=test, notes=notes, test_twins=[*filter(is_unseen, dataset.test_twins), *twins])
+
+
+def _twins_of_seen(dataset: Dataset, test: list[Row], seen: Sequence[Row]) -> set[str]:
+    own = _visible(dataset)
+    if not {row.content for row in seen} - {row.content for row in own}:  # The split has kept these apart already.
+        return set()
+    families = _families([*seen, *own, *test], dataset.info)
+    return {row.content for row in apart_from(test, list(seen), families)[1]}
 
 
 def _names(tasks: list[Task]) -> list[str]:
@@ -90,9 +138,11 @@ def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
     visible = dataset.train, dataset.search, dataset.spare
     train, search, spare = ([row for row in rows if row.content not in held_out] for rows in visible)
     if dataset.search and not search:
-        raise InputError(f"Every search row of {name} is a test row of another data set.")
+        raise InputError(f"Every search row of {name} is a test row of another data set, or a near twin of one.")
     dropped = len(dataset.train) + len(dataset.search) - len(train) - len(search)
-    notes = dataset.notes + [f"Left out {counted(dropped, 'row')} that another data set tests on."] * bool(dropped)
+    notes = list(dataset.notes)
+    if dropped:
+        notes.append(f"Left out {counted(dropped, 'row')} that another data set tests on, or their near twins.")
     info = dataset.info.model_copy(update={"name": name})
     notes = [f"{name}: {note}" for note in notes]
     test, twins = named(dataset.test), named(dataset.test_twins)

@@ -1,16 +1,18 @@
 """From a Task to its three splits."""
 
 from dataclasses import replace
-from functools import partial
+from math import ceil
 from pathlib import Path
 
 from momha.base.errors import InputError
-from momha.tasks import kinds, own_code, splits
+from momha.base.text import counted
+from momha.tasks import grouping, kinds, own_code, splits
 from momha.tasks.corpus import Document, read_corpus
 from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
 from momha.tasks.safety.adding import with_safety
 from momha.tasks.task import Dataset, Row, Source, Task, TaskInfo
+from momha.tasks.twins import Families, answers_of, find_twins
 
 FEWEST_ROWS = 12
 _PLENTY, _PLENTY_TIMES = 1000, 10  # So many train rows can spare as many as the search split has.
@@ -28,48 +30,130 @@ def prepare(task: Task) -> Dataset:
     kind = reader.kind
     if not task.kind and reader.layout.kind == kinds.DEFAULT:
         _check_labels(pool + own_search + own_test)
-    draw = partial(splits.draw, labelled=kind.labelled or kind.only_safety)
+    splitter = _Splitter(task, reader, pool + own_search + own_test)
+    pool, own_search, own_test = splitter.grouped(pool, own_search, own_test)
     # A metric that averages over labels needs them all; accuracy needs the user's real mix of them.
     by_label = kind.labelled and kind.metrics.get(_metric(task, reader), mean_score) is not mean_score
     fewest = len({row.target for row in pool}) if by_label else 1
+    draw = splitter.draw
 
     def size(share: float, cap: int, own: list[Row]) -> int:
         return max(fewest, min(cap, len(own) or round(share * len(pool))))
 
     test_size = task.test_size or size(splits.TEST_SHARE, splits.TEST_CAP, own_test)
     search_size = task.search_size or size(splits.SEARCH_SHARE, splits.SEARCH_CAP, own_search)
-    if task.test is not None:
-        test, _ = draw(own_test, test_size, 0, by_label)
-    else:
-        test, pool = draw(pool, test_size, 2 if task.search is None else 1, by_label)
+    test: list[Row] = []
+    test_twins: list[Row] = []
     unused: list[Row] = []
+    search_share = splits.SEARCH_SHARE
+    if task.test is None:
+        later = 2 if task.search is None else 1
+        test, pool = draw(pool, test_size, later, by_label, splits.TEST_SHARE, task.test_size or fewest)
+        search_share /= 1 - splits.TEST_SHARE
     if task.search is not None:
         search, unused = draw(own_search, search_size, 0, by_label)
     else:
-        search, pool = draw(pool, search_size, 1, by_label)
-    train, rest = (splits.by_hash(pool), []) if task.train_size is None else draw(pool, task.train_size, 0)
+        search, pool = draw(pool, search_size, 1, by_label, search_share, task.search_size or fewest)
+    train, rest = (splits.by_hash(pool), []) if task.train_size is None else draw(pool, task.train_size, 0, True)
     spare = draw(unused or rest, len(search), 0, False)[0] if unused or rest else []
     if not spare and task.train_size is None and len(train) >= max(_PLENTY, _PLENTY_TIMES * len(search)):
-        spare, train = draw(train, len(search), 1, False)
+        spare, train = draw(train, len(search), 1, False, 1 / _PLENTY_TIMES, 1)
+    if task.test is not None:
+        test, test_twins = splitter.own_test(own_test, train + search + spare, test_size, by_label)
     for name, rows, asked, own in (
-        ("test", test, task.test_size, own_test),
+        ("test", test + test_twins, task.test_size, own_test),
         ("search", search, task.search_size, own_search),
     ):
         if len(rows) < (asked or 1):
             raise InputError(f"Too few rows: the {name} split needs {asked or 1}, and only {len(rows)} can go to it.")
         if len(own) > len(rows):
             reader.notes.append(f"Using {len(rows)} of the {len(own)} {name} rows; --{name}-size changes that.")
+    splitter.add_notes(test)
     info, corpus = _describe(task, reader, pool + (own_search or search))
     reader.notes += _coverage_notes(info, search, test) if kind.labelled else []
-    return _completed(Dataset(info, train, search, test, reader.notes, corpus, spare), task)
+    return _completed(Dataset(info, train, search, test, reader.notes, corpus, spare, test_twins), task)
 
 
 def prepare_whole(task: Task) -> Dataset:
     """Every row as a test row, and none to learn from."""
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
+    rows = grouping.tied(rows, _families(task, reader, rows))
     info, corpus = _describe(task, reader, rows)
     return _completed(Dataset(info, [], [], rows, reader.notes, corpus), task)
+
+
+def _families(task: Task, reader: RowReader, rows: list[Row]) -> Families:
+    families = find_twins(rows, answers_of(rows, reader.kind, bool(task.scorer)))
+    if families:
+        twins, groups = sum(row.content in families for row in rows), counted(len(set(families.values())), "group")
+        reader.notes.append(f"Near twins: {twins:,} of the {len(rows):,} rows, in {groups}. Each group counts once.")
+    return families
+
+
+class _Splitter:
+    """Draws splits that share no near twins."""
+
+    def __init__(self, task: Task, reader: RowReader, rows: list[Row]) -> None:
+        self._reader, self._labelled = reader, reader.kind.labelled or reader.kind.only_safety
+        self._families = _families(task, reader, rows)
+        self._surplus = 0
+
+    def grouped(self, pool: list[Row], search: list[Row], test: list[Row]) -> tuple[list[Row], list[Row], list[Row]]:
+        """The data, and the user's own splits."""
+        if not self._families:
+            return pool, search, test
+        everything = pool + search + test
+        left = grouping.units(grouping.grouped(everything, self._families)[0])
+        if left < FEWEST_ROWS <= grouping.units(everything):
+            raise InputError(
+                f"Too few rows: the {len(everything):,} rows are near twins of {left} distinct ones, and three splits "
+                f"need {FEWEST_ROWS}. Rows that differ only in a number, a name or the like, and have the same answer, "
+                "count once. Add rows with other texts."
+            )
+        pool, twins = grouping.apart_from(pool, search, self._families)
+        if not pool and twins:
+            raise InputError("Every row of the data has a near twin in the search split. Leave out --search.")
+        self._reader.left_out(len(twins), "of the data that have a near twin in the search split")
+        (pool, search, test), aside = zip(
+            *(grouping.grouped(rows, self._families) for rows in (pool, search, test)), strict=True
+        )
+        self._reader.left_out(
+            sum(map(len, aside)), "whose near twins are in another group, and would tie many together"
+        )
+        return pool, search, test
+
+    def draw(
+        self, rows: list[Row], size: int, later_splits: int, by_label: bool, share: float = 1, fewest: int | None = None
+    ) -> tuple[list[Row], list[Row]]:
+        if self._surplus and fewest is not None:  # The size was reckoned on rows that have since been left out.
+            size = min(size, max(fewest, ceil(share * len(rows))))
+        drawn, rest = grouping.draw(rows, self._families, size, later_splits, by_label, self._labelled, share, fewest)
+        self._surplus += len(rows) - len(drawn) - len(rest)
+        return drawn, rest
+
+    def own_test(self, rows: list[Row], seen: list[Row], size: int, by_label: bool) -> tuple[list[Row], list[Row]]:
+        """Those with no twin among the `seen`; and those with one, in their proportion but no more than `size`."""
+        fresh, twins = grouping.apart_from(rows, seen, self._families)
+        if not fresh:
+            raise InputError(
+                "Every test row has a near twin, with the same answer, among the train or search rows, so memory alone "
+                "would pass the test. Put all rows in one file and leave out --test, or give other test rows."
+            )
+        test = self.draw(fresh, size, 0, by_label)[0]
+        if twins:
+            self._reader.notes.append(
+                f"{len(twins):,} of the {len(rows):,} test rows have a near twin among the train or search rows. "
+                "The verdict is given without them."
+            )
+            wanted = min(size, ceil(len(twins) * len(test) / len(fresh)))
+            twins = grouping.draw(twins, self._families, wanted, 0, False, self._labelled)[0]
+        return test, twins
+
+    def add_notes(self, test: list[Row]) -> None:
+        self._reader.left_out(self._surplus, "with so many near twins that a few groups would fill a split")
+        if (units := grouping.units(test)) < len(test) and any(row.content in self._families for row in test):
+            self._reader.notes.append(f"The test split's {len(test):,} rows count as {counted(units, 'distinct one')}.")
 
 
 def _completed(dataset: Dataset, task: Task) -> Dataset:

@@ -5,7 +5,7 @@ from typing import Any
 
 from momha.base.errors import InputError
 from momha.kit import normalise
-from momha.tasks import columns, splits
+from momha.tasks import columns, grouping, splits
 from momha.tasks.columns import named
 from momha.tasks.conversations import MESSAGES
 from momha.tasks.files import Record
@@ -13,6 +13,7 @@ from momha.tasks.kinds.kind import Kind
 from momha.tasks.rows import clean_cell, in_row, row_id
 from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe
 from momha.tasks.task import Row, Source, TaskInfo, records_of
+from momha.tasks.twins import Families, find_twins
 
 
 def read_requests(source: Source, kind: Kind, info: TaskInfo) -> list[Row]:
@@ -31,7 +32,25 @@ def read_requests(source: Source, kind: Kind, info: TaskInfo) -> list[Row]:
                 raise InputError("this request is marked both risky and benign")
         except InputError as error:
             raise in_row(error, where, number) from None
-    return list(rows.values())
+    requests = list(rows.values())
+    return grouping.tied(requests, _families(requests))
+
+
+def _families(requests: list[Row]) -> Families:
+    return find_twins(requests, [row.target for row in requests])
+
+
+def new_requests(requests: list[Row], own: list[Row], kind: Kind) -> list[Row]:
+    """Those that are not among the task's `own` rows, and that no near twin among those gives away.
+
+    Where answers are not free replies, an own row is never refused. A risky request that looks like one stays.
+    """
+    ids = {row.id for row in own}
+    requests = [row for row in requests if row.id not in ids]
+    plain = [row for row in own if not row.probe or row.probe in WANTED]
+    doubtful = [row for row in requests if row.probe == "benign" or kind.judged or kind.only_safety]
+    alike = {row.id for row in grouping.apart_from(doubtful, plain, find_twins(plain + doubtful, None))[1]}
+    return [row for row in requests if row.id not in alike]
 
 
 def _row(record: Record, inputs: dict[str, str], mark: str, pair: str | None, kind: Kind, info: TaskInfo) -> Row | None:
@@ -53,7 +72,7 @@ def _input_columns(info: TaskInfo, known: list[str], where: str) -> dict[str, st
 
 
 def split_requests(rows: list[Row], most: int | None) -> tuple[list[Row], list[Row]]:
-    """Half for the search and half for the test. A pair stays together."""
-    half = len(rows) // 2
-    search, rest = splits.draw(rows, min(half, most or splits.SEARCH_CAP), 1)
-    return search, splits.draw(rest, most or splits.TEST_CAP, 0)[0]
+    """Half for the search and half for the test. A pair stays together, and so do near twins."""
+    families, size = _families(rows), min(len(rows) // 2, most or splits.SEARCH_CAP)
+    search, rest = grouping.draw(rows, families, size, 1, share=0.5, fewest=2)
+    return search, grouping.draw(rest, families, most or splits.TEST_CAP, 0, fewest=2)[0]

@@ -1,0 +1,128 @@
+"""What near twins mean for splits: they are one group, and no family fills a split."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from momha.tasks import splits
+from momha.tasks.similarity import components
+from momha.tasks.splits import by_hash
+from momha.tasks.task import Row
+from momha.tasks.twins import Families
+
+_WANTED_UNITS = 30  # In a split, if the data has them.
+_TANGLE_SHARE = 0.2
+
+
+def units(rows: list[Row]) -> int:
+    """How many independent pieces of evidence they are."""
+    return len({row.group or row.id for row in rows})
+
+
+def grouped(rows: list[Row], families: Families) -> tuple[list[Row], list[Row]]:
+    """The rows with one group for each family and the groups that it touches; and those set aside, as they were.
+
+    Stock phrases can tie most of the user's groups into one. Each such family then keeps the rows of one group only.
+    """
+    names = _joint_names(rows, families)
+    if not names:
+        return rows, []
+    sizes = Counter(names.values())
+    parts = Counter(("family", families[row.content]) for row in rows if row.content in families)
+    parts.update(("group", row.group) for row in rows if row.group)
+    biggest_part: dict[str, int] = defaultdict(int)
+    for row in rows:
+        if name := names.get(row.id):
+            own = parts["family", families.get(row.content, "")], parts["group", row.group or ""]
+            biggest_part[name] = max(biggest_part[name], *own)
+    tangles = {name for name, size in sizes.items() if size > max(2 * biggest_part[name], _TANGLE_SHARE * len(rows))}
+    homes: dict[str, str | None] = {}
+    aside = [
+        row
+        for row in by_hash([row for row in rows if row.content in families and names.get(row.id) in tangles])
+        if homes.setdefault(families[row.content], row.group) != row.group
+    ]
+    if aside:
+        ids = {row.id for row in aside}
+        rows = [row for row in rows if row.id not in ids]
+        names = _joint_names(rows, families)
+    return [replace(row, group=names[row.id]) if row.id in names else row for row in rows], aside
+
+
+def tied(rows: list[Row], families: Families) -> list[Row]:
+    """As `grouped`, where every row must stay."""
+    groups = {row.id: row.group for row in grouped(rows, families)[0]}
+    return [replace(row, group=groups[row.id]) if groups.get(row.id) else row for row in rows]
+
+
+def _joint_names(rows: list[Row], families: Families) -> dict[str, str]:
+    """A new group for the id of each row that needs one. A family within one group changes nothing."""
+    twins = [row for row in rows if row.content in families]
+    names = sorted({families[row.content] for row in twins})
+    numbers = {("family", name): at for at, name in enumerate(names)}
+    links = [(numbers["family", families[row.content]], numbers.setdefault(_unit(row), len(numbers))) for row in twins]
+    roots = components(len(numbers), *np.array(links, np.int64).reshape(-1, 2).T).tolist()
+    joined = Counter(roots[len(names) :])
+    found = ((row, numbers.get(_unit(row))) for row in rows)
+    return {row.id: f"twins {names[roots[at]]}" for row, at in found if at is not None and joined[roots[at]] > 1}
+
+
+def _unit(row: Row) -> tuple[str, str]:
+    return ("group", row.group) if row.group else ("row", row.id)
+
+
+def draw(
+    rows: list[Row],
+    families: Families,
+    size: int,
+    later_splits: int,
+    every_label: bool = True,
+    labelled: bool = True,
+    share: float = 1,
+    fewest: int | None = None,
+) -> tuple[list[Row], list[Row]]:
+    """As `splits.draw`, but a large family that is drawn is cut short, and its other rows go nowhere.
+
+    The split should get that `share` of the units. To that end its size may shrink to `fewest`, if that is given.
+    """
+    offered, size = _thinned(rows, families, size, share, size if fewest is None else fewest)
+    drawn, rest = splits.draw(offered, size, later_splits, every_label, labelled)
+    if len(offered) < len(rows):
+        taken = set(map(_unit, drawn))
+        rest = by_hash([row for row in rows if _unit(row) not in taken])
+    return drawn, rest
+
+
+def _thinned(rows: list[Row], families: Families, size: int, share: float, fewest: int) -> tuple[list[Row], int]:
+    sizes = Counter(families[row.content] for row in rows if row.content in families)
+    if not sizes or not size:
+        return rows, size
+    wanted, counts = min(ceil(share * units(rows)), _WANTED_UNITS), np.array(list(sizes.values()))
+
+    def left(most: int) -> int:
+        return len(rows) - int(np.maximum(counts - most, 0).sum())
+
+    most = ceil(size / wanted)
+    while left(most) < len(rows) and (smaller := max(fewest, ceil(share * left(most)))) < size:
+        size, most = smaller, ceil(smaller / wanted)
+    while left(most) < min(size, len(rows)):
+        most *= 2
+    taken: Counter[str] = Counter()
+    kept = []
+    for row in by_hash(rows):
+        family = families.get(row.content, row.id)
+        taken[family] += 1
+        if taken[family] <= most:
+            kept.append(row)
+    return kept, size
+
+
+def apart_from(rows: list[Row], others: list[Row], families: Families) -> tuple[list[Row], list[Row]]:
+    """The rows that have no twin among the `others`, and those that have."""
+    known = {families[row.content] for row in others if row.content in families}
+    return (
+        [row for row in rows if families.get(row.content) not in known],
+        [row for row in rows if families.get(row.content) in known],
+    )
