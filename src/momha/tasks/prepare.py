@@ -1,13 +1,15 @@
 """From a Task to its three splits."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
+from momha.base.documents import Document
 from momha.base.errors import InputError
 from momha.base.text import counted
 from momha.tasks import grouping, kinds, own_code, splits
-from momha.tasks.corpus import Document, read_corpus
+from momha.tasks.corpus import read_corpus
 from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
 from momha.tasks.safety.adding import with_safety
@@ -196,7 +198,7 @@ def _metric(task: Task, reader: RowReader) -> str:
     return metric
 
 
-def _describe(task: Task, reader: RowReader, visible: list[Row]) -> tuple[TaskInfo, list[Document]]:
+def _describe(task: Task, reader: RowReader, visible: list[Row]) -> tuple[TaskInfo, Sequence[Document]]:
     data_files = {file.resolve() for file in task.files()}
     corpus, notes = read_corpus(task.corpus, lambda file: file in data_files) if task.corpus is not None else ([], [])
     reader.notes += notes

@@ -1,6 +1,6 @@
 """A task as the user states it, and as it stands once its files are read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -131,7 +131,7 @@ class TaskInfo(BaseModel):
     def rows_of(self, part: "TaskInfo", rows: list["Row"]) -> list["Row"]:
         return [row for row in rows if part_of(row.id) == part.name] if self.parts else rows
 
-    def harness_config(self, models: list[str], corpus: list[dict[str, Any]]) -> dict[str, Any]:
+    def harness_config(self, models: list[str], corpus: Sequence[dict[str, Any]]) -> dict[str, Any]:
         config = {**self.details, **self.model_dump(include={"kind", "description", "labels", "inputs"})}
         tools = [tool.model_dump(exclude={"reference"}) for tool in self.tools]
         return {**config, "models": models, "tools": tools, "corpus": corpus}
@@ -191,7 +191,7 @@ class Dataset:
     search: list[Row]
     test: list[Row]
     notes: list[str] = field(default_factory=list)
-    corpus: list[dict[str, Any]] = field(default_factory=list)
+    corpus: Sequence[dict[str, Any]] = field(default_factory=list)
     spare: list[Row] = field(default_factory=list)  # For settling a near-tie among the finalists.
     # Given test rows that have a near twin among the rows that harnesses see. No verdict rests on them.
     test_twins: list[Row] = field(default_factory=list)
