@@ -85,7 +85,8 @@ def without_seen(dataset: Dataset, seen: Collection[str], where: str, rows: Sequ
         return row.content not in seen and row.group not in groups and (row.group or "").rpartition("/")[2] not in seen
 
     unseen = list(filter(is_unseen, dataset.test))
-    alike = _twins_of_seen(dataset, unseen, rows)
+    own = {row.content for row in _visible(dataset)}  # The split has kept the twins of these apart already.
+    alike = twins_of_seen(unseen, rows, dataset.info) if any(row.content not in own for row in rows) else set()
     test = [row for row in unseen if content_of(row.origin or row.id) not in alike]
     if len({(part_of(row.id), row.probe) for row in test}) < len({(part_of(r.id), r.probe) for r in dataset.test}):
         raise InputError(
@@ -103,12 +104,9 @@ def without_seen(dataset: Dataset, seen: Collection[str], where: str, rows: Sequ
     return replace(dataset, test=test, notes=notes, test_twins=[*filter(is_unseen, dataset.test_twins), *twins])
 
 
-def _twins_of_seen(dataset: Dataset, test: list[Row], seen: Sequence[Row]) -> set[str]:
-    own = _visible(dataset)
-    if not {row.content for row in seen} - {row.content for row in own}:  # The split has kept these apart already.
-        return set()
-    families = _families([*seen, *own, *test], dataset.info)
-    return {row.content for row in apart_from(test, list(seen), families)[1]}
+def twins_of_seen(rows: list[Row], seen: Sequence[Row], info: TaskInfo) -> set[str]:
+    """The contents of those rows that have a near twin among the `seen`."""
+    return {row.content for row in apart_from(rows, list(seen), _families([*seen, *rows], info))[1]}
 
 
 def _names(tasks: list[Task]) -> list[str]:

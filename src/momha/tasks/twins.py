@@ -44,7 +44,8 @@ def find_twins(rows: Sequence[Row], answers: Sequence[str] | None) -> Families:
 
 def answers_of(rows: Sequence[Row], kind: Kind, own_scorer: bool) -> list[str] | None:
     """What twins have in common. None if there are no answers, or if two right ones need not be equal."""
-    given = (_answer(row, own_scorer) for row in rows)
+    by_reference = not own_scorer and all(row.reference is not None for row in rows)
+    given = (row.reference if by_reference else _target(row) for row in rows)
     answers = [normalise(each) if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in given]
     is_prose = own_scorer and 2 * sum(answer.count(" ") >= _PROSE_WORDS for answer in answers) > len(answers)
     if kind.judged or is_prose or 2 * answers.count("") > len(answers) or len(set(answers)) < 2:
@@ -52,11 +53,11 @@ def answers_of(rows: Sequence[Row], kind: Kind, own_scorer: bool) -> list[str] |
     return answers
 
 
-def _answer(row: Row, own_scorer: bool) -> Any:
+def _target(row: Row) -> Any:
     options = row.inputs.get("options")
     if isinstance(options, list) and isinstance(row.target, str):  # A twin may offer them in another order.
         return dict(zip(ascii_uppercase, options, strict=False)).get(row.target, row.target)
-    return row.target if own_scorer or row.reference is None else row.reference
+    return row.target
 
 
 def _as_text(value: Any) -> str:
