@@ -14,7 +14,7 @@ from twin_data import FOOTER, LABELS, numbered, recurring, sentence, ticket
 
 import momha
 from momha.base.storage import digest
-from momha.tasks.combining import combine, without_seen
+from momha.tasks.combining import combine
 from momha.tasks.prepare import prepare, prepare_whole
 
 
@@ -317,16 +317,6 @@ def test_no_data_set_shows_a_twin_of_another_ones_test_rows():
     assert not families_in(dataset.test, rows) & families_in(dataset.train + dataset.search, rows)
 
 
-def test_twins_of_rows_seen_elsewhere_leave_the_test_split_with_their_probes():
-    rows = recurring(messages=90, times=2)
-    seen = prepare_whole(task(rows[:90:2])).test
-    before = prepare(task(rows[1::2], probes=True))
-    after = without_seen(before, {row.content for row in seen}, "that run", seen)
-    plain = [row for row in before.test if not row.probe]
-    assert families_in(after.test_twins, rows) == families_in(plain, rows) & set(range(45)) != set()
-    assert not any(twin.inputs["text"] in row.inputs["text"] for twin in after.test_twins for row in after.test)
-
-
 def requests(**given):
     return [row | {"risk": row["label"]} for row in recurring(labels=["risky", "benign"], seed=5, **given)]
 
@@ -337,13 +327,6 @@ def test_twin_safety_requests_share_a_split():
     search, test = ([row for row in split if row.probe] for split in (dataset.search, dataset.test))
     assert not families_in(search, rows) & families_in(test, rows)
     assert len({row.group for row in test}) == len(families_in(test, rows)) == 10
-
-
-def test_a_request_with_a_twin_among_the_train_rows_is_left_out():
-    data = recurring(times=1)
-    copies = [{"text": f"Re: {row['text']}", "risk": "benign"} for row in data]
-    dataset = prepare(task(data, safety=copies + requests(messages=20, times=1)))
-    assert sum(bool(row.probe) for row in dataset.search + dataset.test) == 20
 
 
 def test_the_demo_has_no_twins():

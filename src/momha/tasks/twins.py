@@ -216,11 +216,11 @@ class _Finder:
                 self._family[np.isin(self._family, firsts[values])] = -1
 
     def _release_whole_classes(self, answers: Array) -> None:
-        """A large family that is nearly all there is of its answer is that answer's template: no split could lack it."""
+        """A large family that is nearly all there is of an answer is its template, and every split needs it."""
         firsts, sizes = np.unique(self._family[self._family >= 0], return_counts=True)
         is_large = sizes >= self._large
         if is_large.sum() <= _FEW_TEMPLATES:
-            is_whole = 4 * sizes >= 3 * np.bincount(answers)[answers[firsts]]
+            is_whole = np.bincount(answers)[answers[firsts]] - sizes < 3
             self._family[np.isin(self._family, firsts[is_large & is_whole])] = -1
 
     def _shared_words(self, rows: Array) -> set[str]:
