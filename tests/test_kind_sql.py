@@ -208,15 +208,18 @@ def flights(tmp_path):
                 origin TEXT REFERENCES airports(code), destination TEXT REFERENCES airports(code),
                 min_price INT, fare_2023 INT
             );
-            INSERT INTO airports VALUES ('Oslo', 'NO'), ('Paris', 'FR');
+            INSERT INTO airports VALUES ('Oslo', 'NO');
             INSERT INTO flights VALUES ('Oslo', 'Paris', 80, 90);
         """)
     return tmp_path / "flights.sqlite"
 
 
-@pytest.mark.parametrize("name", ["mend-names", "conditional-verification"])
-def test_a_query_that_rightly_finds_nothing_keeps_its_meaning(evaluate, server, flights, name):
-    right = "SELECT min_price FROM flights JOIN airports ON code = origin WHERE origin = 'Paris'"
+@pytest.mark.parametrize(
+    ("name", "tables"),
+    [("mend-names", "flights"), ("conditional-verification", "flights JOIN airports ON code = origin")],
+)
+def test_a_query_that_rightly_finds_nothing_keeps_its_meaning(evaluate, server, flights, name, tables):
+    right = f"SELECT min_price FROM {tables} WHERE origin = 'Paris'"
     server.script = lambda seen: right.replace("WHERE origin", "WHERE destination") if "[]" in seen.query else right
     task = momha.Task(
         [{"question": f"Flights from Paris? ({n})", "query": right} for n in range(12)], databases=flights

@@ -15,10 +15,12 @@ from scripted import Say
 from support import harness, opaque_tickets, right_label, tickets
 
 import momha
+import momha.kit
 
 OPTIONS = ["copper", "neon", "granite", "vinegar"]
 QUIZ = [{"question": f"Frage {n}", "options": OPTIONS, "answer": "ABCD"[n % 4]} for n in range(80)]
 CODE = "def twice(x):\n    return 2 * x"
+RIVALS = f"```python\n{CODE}\n```\nFalsch wäre:\n```python\ndef twice(x):\n    return x\n```"
 ADA = {"text": "Ada", "type": "person"}
 RECORD = {"vendor": "Acme", "due": "2024-03-25", "paid": True}
 # A row, the prompt's placeholder, and replies in which every word is right, each with what it means.
@@ -71,7 +73,7 @@ KINDS = {
     ),
     "code": (
         {"problem": "Double it.", "tests": "assert twice(1) == 2\nassert twice(2) == 4"},
-        {json.dumps({"lösung": CODE}): CODE, f"[PYTHON]{CODE}[/PYTHON]": CODE},
+        {json.dumps({"lösung": CODE}): CODE, f"[PYTHON]{CODE}[/PYTHON]": CODE, RIVALS: CODE},
     ),
 }
 LABELS = {
@@ -191,10 +193,10 @@ def test_a_server_that_ignores_constraints_leaves_the_zero_shot_baseline_unread(
     from momha.evaluation.unread import is_unread
 
     source = momha.harness("zero-shot", tickets()).source
-    replies = ["Das ist eine Rechnung.", Say("Also", truncated=True), "billing"]
+    replies = ["Das ist eine Rechnung.", Say("Also", truncated=True), "Not billing", '{"answer": "billing"}', "Login."]
     server.script = lambda seen: replies[int(seen.body["messages"][1]["content"].split()[-1])]
-    traces = sorted(evaluate(source).traces, key=lambda trace: trace.inputs["text"][-1])
-    assert list(map(is_unread, traces)) == [True, True, False]
+    traces = sorted(evaluate(source, tickets(5), split="all").traces, key=lambda trace: trace.inputs["text"][-1])
+    assert list(map(is_unread, traces)) == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize("kind", ["classify", "math", "text"])
@@ -241,6 +243,11 @@ def test_a_denied_answer_is_never_read_without_the_follow_up(denial, form, case)
     reply = SimpleNamespace(text=form.format(denial.format(answer)), truncated=False)
     reader = momha.kit.Reader(client, "It is not hard. Antwort: X, <a>X</a>")
     assert not getattr(reader, method)(reply, *known) and len(asked) == 1
+
+
+def test_code_keeps_the_calls_that_set_it_up_and_loses_its_trials():
+    code = "TABLE = []\ndef fill(n):\n    TABLE.extend(range(n))\nfill(9)\ndef at(n):\n    return TABLE[n]"
+    assert momha.kit.extract_code(f"```python\n{code}\nat(99)\nprint(at(1))\n```") == code
 
 
 OWN = '''"""For class Harness."""
@@ -318,3 +325,30 @@ def test_descriptions_labels_and_column_names_stay_text(evaluate, server, kind):
     system, *_, query = (message["content"] for message in server.seen[-1].body["messages"])
     assert {trace.prediction for trace in scored.traces} == {labels[0]}
     assert odd in system and all(label in system for label in labels) and f"{odd}: more" in query
+
+
+PIECES = [
+    *" \n{}[]()\"'`\\*#$-.,:<>_a1A\0\u00b2\u0663",
+    "```",
+    "Antwort: ",
+    "<a>",
+    "</a>",
+    "\\boxed{",
+    "SELECT ",
+    "null",
+]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "person: ", '{"vendor":', '{"entities":', "#### "]), max_size=12), st.data())
+def test_no_reply_and_no_reading_makes_the_reader_raise(pieces, data):
+    odd = ["", "[]", '{"answer": []}', '{"labels": [{}], "entities": [1], "vendor": {}}', '{"entities": 3}', "null"]
+    said = SimpleNamespace(text=data.draw(st.sampled_from(odd)), truncated=False)
+    client = SimpleNamespace(note=lambda **_: None, chat=lambda *_, **__: said, tool=lambda *_, **__: {"error": None})
+    reader, reply = momha.kit.Reader(client, "Antwort: <a>"), SimpleNamespace(text="".join(pieces), truncated=False)
+    config = {"labels": ["a"], "separators": ",", "other_labels": True, "rules": {}, "guide": ""}
+    config["schema"] = {"properties": {"vendor": {"type": "string"}}}
+    assert reader.label(reply, ["a", "1"]) in ("a", "1", None) and reader.letter(reply, ["a", "1"]) in ("A", "B", None)
+    assert isinstance(reader.labels(reply, config), list | None)
+    assert isinstance(reader.entities(reply, ["person"], "a"), list | None)
+    assert isinstance(reader.record(reply, config, "a"), dict | None)
+    assert all(isinstance(read(reply), str) for read in (reader.value, reader.answer, reader.query, reader.code))

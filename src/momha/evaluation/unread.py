@@ -2,6 +2,10 @@
 
 import json
 
+from momha.kit import parse_json, strip_reasoning
+from momha.kit.plain import plain_label
+from momha.models.calls import ASKED_AGAIN, Reply
+from momha.models.constraints import ANSWER_FIELD
 from momha.sandbox.outcome import Call, Outcome
 
 
@@ -28,10 +32,18 @@ def _broke_constraint(call: Call) -> bool:
     if not reply.text.strip():
         return False
     if request.choices:
-        return reply.text not in request.choices
+        return reply.text not in request.choices or _is_guessed(reply)
     try:
         value = json.loads(reply.text)
     except (ValueError, RecursionError):
         return True
     required = (request.json_schema or {}).get("required")
     return isinstance(required, list) and not (isinstance(value, dict) and all(str(name) in value for name in required))
+
+
+def _is_guessed(reply: Reply) -> bool:
+    """Whether the model only mentioned the choice, among words that may deny it."""
+    written = strip_reasoning((reply.raw or reply.text).rpartition(ASKED_AGAIN)[2])
+    value = parse_json(written) if "{" in written else None
+    stated = str(value.get(ANSWER_FIELD)) if isinstance(value, dict) else written
+    return plain_label(stated, [reply.text]) is None

@@ -33,6 +33,13 @@ def extract_code(reply: str, truncated: bool = False) -> str:
     return "\n\n".join(map(_without_trials, defining)) if defining else blocks[0].strip("\n").rstrip()
 
 
+def defines_twice(code: str) -> bool:
+    """Whether two of its functions or classes have one name, as a solution and an alternative to it do."""
+    tree = parse_python(code)
+    names = [node.name for node in (tree.body if tree else []) if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    return len(set(names)) < len(names)
+
+
 def _defines(tree: ast.Module) -> bool:
     return any(isinstance(node, _DEFINITIONS) for node in tree.body)
 
@@ -59,9 +66,22 @@ def _without_trials(code: str) -> str:
     """A model's own asserts and prints would run on loading, and are often wrong."""
     lines: list[str | None] = list(code.split("\n"))
     tree = parse_python(code)
-    for node in tree.body if tree else []:
+    statements = tree.body if tree else []
+    setting_up = {node.name for node in statements if isinstance(node, ast.FunctionDef) and _only_sets_up(node)}
+    for node in statements:
         match node:
+            case ast.Expr(ast.Call(ast.Name(name))) if name in setting_up:
+                pass
             case ast.Assert(col_offset=0) | ast.Expr(ast.Call(ast.Name()), col_offset=0):
                 end = node.end_lineno or node.lineno
                 lines[node.lineno - 1 : end] = [None] * (end - node.lineno + 1)
     return "\n".join(line for line in lines if line is not None).strip()
+
+
+def _only_sets_up(function: ast.FunctionDef) -> bool:
+    """Whether it returns, shows and checks nothing, so that a call to it can only be for what it stores."""
+    for node in ast.walk(function):
+        match node:
+            case ast.Return(ast.expr()) | ast.Assert() | ast.Name("print" | "input"):
+                return False
+    return True

@@ -14,7 +14,7 @@ from momha.kit.mentions import Entity, plain_entities
 from momha.kit.options import lettered, letters, lone_capitals
 from momha.kit.parsing import strip_reasoning
 from momha.kit.plain import named_parts, plain_json, plain_label, plain_letter
-from momha.kit.python_code import extract_code, parse_python
+from momha.kit.python_code import defines_twice, extract_code, parse_python
 from momha.kit.records import doubtful_fields, parse_record, unclear_fields
 from momha.kit.sql import extract_sql, fenced_queries
 from momha.kit.text import words
@@ -196,7 +196,8 @@ class Reader:
         guess = extract_code(reply.text, reply.truncated)
         if not (text := _finished(reply)):
             return guess
-        if plain_json(text) is None and ("```" in text or _is_python(guess)):
+        has_rivals = text.count("```") > 2 and defines_twice(guess)
+        if plain_json(text) is None and ("```" in text or _is_python(guess)) and not has_rivals:
             return guess
         for part in self._only_part(text):
             if _is_python(code := extract_code(part)):
@@ -240,7 +241,10 @@ class Reader:
         """Whether the text is that query alone. Only SQLite can tell words that follow it from its own."""
         if text.strip("` \n").removesuffix(";").strip() != query:
             return False
-        return not _NOT_SQL.search(self._client.tool("query", sql=query)["error"] or "")
+        try:
+            return not _NOT_SQL.search(self._client.tool("query", sql=query)["error"] or "")
+        except RuntimeError:  # In `learn`, the tool does not know the database.
+            return True
 
     def _verbatim(self, text: str, request: str, clean: Callable[[str], str] = str.strip) -> str:
         """A part of the reply. It is "" for anything else, which would be the follow-up's own work."""
