@@ -7,7 +7,7 @@ from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.calls import Message, Request
 from momha.models.gateway import Caller, Gateway
 
-CHECKS = 8  # The calls of a check that a steady model passes.
+CHECKS = 8  # The calls of a check that a steady model passes, as the docs say.
 TARGET = Caller("test")
 
 

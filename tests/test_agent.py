@@ -9,6 +9,8 @@ from support import ASK, SOLVER, constant, harness, json_lines, needs_examples
 
 import momha
 
+PROPOSERS_CHECKS = 1
+
 
 def tool(name, **arguments):
     return Say("", tool=(name, arguments))
@@ -174,7 +176,8 @@ def test_a_stopped_round_is_replayed_from_the_cache(search, brain):
         search(lambda seen: Fault(402) if len(brain.answered) == 3 else steps(seen))
     brain.script = steps
     result = momha.resume("run", progress=False)
-    assert (len(brain.answered), result.best.accuracy, len(result.rounds), result.rounds[0].spent.calls) == (4, 1, 1, 4)
+    assert len(brain.answered) == result.rounds[0].spent.calls == 4 + PROPOSERS_CHECKS
+    assert (result.best.accuracy, len(result.rounds)) == (1, 1)
 
 
 def test_the_budget_binds_the_agent_and_keeps_its_files(search, brain):

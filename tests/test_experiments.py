@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from asking import CHECKS
 
 from momha.api.project import resolve
 from momha.base.storage import cache_folder
@@ -65,7 +66,7 @@ def test_ablations_and_sizes(experiment, setting, server, monkeypatch):
     joint, calls = setting.kept("claims/search/joint-0"), len(server.seen)
     assert joint["curve"][-1]["candidates"] == 3
     assert dict(ablations.steps(setting))["claims/search/joint-0"]() == joint  # From the cache, at the same count.
-    assert len(server.seen) == calls
+    assert len(server.seen) == calls + CHECKS
     assert joint["tokens"] > 0
 
     history = Run(setting.folder / "claims/search/two-phase-0").history

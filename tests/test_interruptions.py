@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from asking import CHECKS
 from support import ASK, cli, command, opaque_label, opaque_tickets, processes_in, stored_text, wait_until, write_csv
 
 import momha
@@ -77,7 +78,7 @@ def test_a_run_that_is_stopped_at_random_moments_ends_alike(search, clean, serve
                 wait_until(lambda: not processes_in(workers_folder))
         assert process.returncode == 0, errors
         assert essence(output) == wanted
-        assert calls <= len(server.seen) <= calls + AT_ONCE * (len(blows) - before)
+        assert calls <= len(server.seen) <= calls + (AT_ONCE + CHECKS) * (len(blows) - before)
         assert KEY not in stored_text(out, f"{out}-cache")
 
 
@@ -105,7 +106,7 @@ shutil.copytree("disk/run", "kept", symlinks=True)
     assert done.returncode == 0, done.stderr
     *stops, last = done.stdout.splitlines()
     assert len(stops) > 5 and essence(last.replace("disk/run", "kept")) == wanted
-    assert calls <= len(server.seen) <= calls + AT_ONCE * len(stops)
+    assert calls <= len(server.seen) <= calls + (AT_ONCE + CHECKS) * len(stops)
 
 
 @pytest.mark.slow

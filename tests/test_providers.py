@@ -80,6 +80,11 @@ def test_an_ignored_constraint_is_asked_for_again(chat, server):
     assert server.seen[0].schema["required"] == ["city"]
 
 
+def test_a_reply_that_only_mentions_a_choice_is_asked_for_again(chat, server):
+    server.script = lambda seen: "login" if server.seen[1:] else "It is not about billing."
+    assert (chat(CHOICES)["text"], len(server.seen)) == ("login", 2)
+
+
 def test_confidence_is_that_of_the_choice(chat, server, provider):
     tokens = [('{"answer":', -2.0), ('"', -2.0), ("log", -0.25), ("in", -0.25), ('"}', -2.0)]
     server.script = lambda seen: Say('{"answer":"login"}', logprobs=tokens)

@@ -9,6 +9,7 @@ import sys
 import time
 
 import pytest
+from asking import CHECKS
 from scripted import Fault, Say
 from support import (
     ASK,
@@ -105,7 +106,8 @@ def test_a_provider_fault_stops_and_resumes_without_paying_twice(optimize, serve
     server.script = needs_examples
     result = momha.resume(tmp_path / "run", progress=False)
     assert result.best.accuracy == 1
-    assert result.spent.calls == len(server.answered) == len({json.dumps(s.body) for s in server.answered})
+    assert 0 <= result.spent.calls - len({json.dumps(seen.body) for seen in server.answered}) <= CHECKS
+    assert result.spent.calls == len(server.answered)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
@@ -121,7 +123,7 @@ def test_a_killed_run_leaves_no_process_and_resumes(data, server, tmp_path, work
         assert b"Traceback" not in process.stderr.read()
     wait_until(lambda: not processes_in(workers_folder) and not list(workers_folder.iterdir()))
     assert momha.resume("run", progress=False, concurrency=16).best.accuracy == 1
-    assert len(server.seen) - len({json.dumps(seen.body) for seen in server.seen}) <= 2
+    assert len(server.seen) - len({json.dumps(seen.body) for seen in server.seen}) <= 2 + CHECKS
 
 
 def test_the_budget_keeps_enough_back_for_the_test(optimize, server):

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from asking import CHECKS
 from scripted import Fault, Say
 from support import ASK, SOLVER, Listed, cli, constant, harness, json_lines, needs_examples
 
@@ -70,7 +71,8 @@ def test_a_submission_that_was_stopped_is_taken_up_again(optimize, server):
     with pytest.raises(momha.StoppedError):
         momha.submit("run", "a.py", progress=False)
     server.script = needs_examples
-    assert (momha.submit("run", "a.py", progress=False).id, len(server.answered)) == ("0001-a", 44)
+    assert momha.submit("run", "a.py", progress=False).id == "0001-a"
+    assert len({str(seen.body) for seen in server.answered}) == 44 >= len(server.answered) - CHECKS
     with pytest.raises(momha.RejectedError, match="same program as 0001-a"):
         momha.submit("run", "a.py", progress=False)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from asking import CHECKS
 from scripted import Fault, Say, ScriptedServer
 from typer.testing import CliRunner
 
@@ -120,7 +121,9 @@ def test_a_stop_keeps_the_rows_and_a_rerun_pays_nothing_twice(synth, server, mod
     with pytest.raises(stop, match=r"Wrote the \d+ rows so far to rows.jsonl"):
         synth(count=30, model=brief, max_tokens=2500 if stop is BudgetError else None)
     server.script = good
-    assert synth("all.jsonl", count=30, model=brief, concurrency=3).rows == 30 and len(server.answered) == 60
+    again = synth("all.jsonl", count=30, model=brief, concurrency=3)
+    checks = again.spent_by_role["check"].calls
+    assert (again.rows, len(server.answered)) == (30, 60 + checks) and checks <= CHECKS + 1
     first, whole = read_jsonl(Path("rows.jsonl")), read_jsonl(Path("all.jsonl"))
     assert 8 <= len(first) < 30 and all(row in whole for row in first)
     assert synth("other.jsonl", model=brief, seed=8).spent.calls == 12

@@ -3,6 +3,7 @@
 import json
 
 from momha.kit import match_label, parse_json, strip_reasoning
+from momha.kit.plain import plain_label
 from momha.models.calls import Message, Reply, Request
 
 ANSWER_FIELD = "answer"
@@ -41,11 +42,11 @@ def in_words(request: Request, after: Reply | None = None) -> Request:
     return request.model_copy(update={"messages": messages, "choices": None, "json_schema": None})
 
 
-def tidy(request: Request, reply: Reply) -> tuple[Reply, bool]:
+def tidy(request: Request, reply: Reply, last_try: bool = False) -> tuple[Reply, bool]:
     """The reply with the bare choice or clean JSON as its text, and whether it met the constraint."""
     text: str | None = strip_reasoning(reply.text)
     if request.choices:
-        text = _choice(reply, request.choices)
+        text = _choice(reply, request.choices, last_try)
     elif request.json_schema is not None:
         text = _json(reply, request.json_schema)
     final = strip_reasoning(reply.text) if text is None else text
@@ -54,13 +55,15 @@ def tidy(request: Request, reply: Reply) -> tuple[Reply, bool]:
     return reply, text is not None
 
 
-def _choice(reply: Reply, choices: list[str]) -> str | None:
+def _choice(reply: Reply, choices: list[str], last_try: bool) -> str | None:
     if reply.text in choices:
         return reply.text
     if reply.truncated:  # The start of one label can be the whole of another.
         return None
     value = parse_json(reply.text) if "{" in reply.text else None
-    return match_label(str(value.get(ANSWER_FIELD, reply.text)) if isinstance(value, dict) else reply.text, choices)
+    text = str(value.get(ANSWER_FIELD, reply.text)) if isinstance(value, dict) else strip_reasoning(reply.text)
+    # A mention of a choice may be its denial, so it counts only where there is no further call.
+    return plain_label(text, choices) or (match_label(text, choices) if last_try else None)
 
 
 def _json(reply: Reply, schema: dict[str, object]) -> str | None:

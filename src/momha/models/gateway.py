@@ -129,7 +129,8 @@ class Gateway:
         if met or reply.truncated or reply.filtered:
             return reply
         # Some servers accept a constraint and ignore it. Ask once more, and count both calls.
-        second, _ = constraints.tidy(request, await self._fetch(constraints.in_words(request, reply), caller))
+        again = await self._fetch(constraints.in_words(request, reply), caller)
+        second, _ = constraints.tidy(request, again, last_try=True)
         both = {
             **{count: getattr(reply, count) + getattr(second, count) for count in _COUNTS},
             "usage_estimated": reply.usage_estimated or second.usage_estimated,
@@ -202,7 +203,7 @@ class Gateway:
 
     def _question(self, alias: str, request: Request, key: str, caller: Caller) -> Question:
         ask = partial(self._dispatcher.ask, self._call(alias, request, key, caller).check())
-        return Question(key, ask, lambda reply: constraints.tidy(request, reply)[0])
+        return Question(key, ask, lambda reply: constraints.tidy(request, reply, last_try=True)[0])
 
     def _call(self, alias: str, request: Request, key: str, caller: Caller) -> PaidCall[Reply]:
         # A judge's or a proposer's prompt may quote answers, so it goes to no other machine of ours.
