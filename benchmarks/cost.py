@@ -15,7 +15,8 @@ from statistics import fmean
 
 import momha
 from momha.evaluation.objectives import frontier
-from momha.evaluation.racing import Race
+from momha.evaluation.racing import SAFE_LEAD, Race
+from momha.evaluation.spreads import groups_of
 from momha.history.run import Run
 
 DATA, FOLDER, SEEDS = Path(os.environ["MOMHA_DATA"]), Path(sys.argv[1]), range(20)
@@ -37,10 +38,13 @@ def paid(evaluations, cached):
 def replay(history, traces, seed):
     """The traces that racing would have paid for, and the scores of the candidates that finish."""
     finished, evaluations = {}, []
+    rows = {row.id: row for row in history.search_rows()}
     for name in sorted(traces, key=lambda name: name != "0001-no-model"):  # It sets the bar for the baseline.
         own = traces[name]
         rivals = {each: traces[each] for each in history.rules.ranking(finished) if each in frontier(finished)}
-        race = Race([trace.row for trace in own], rivals, history.info, seed)
+        groups = groups_of(rows[trace.row] for trace in own)
+        safe_lead = 0 if name == history.candidates[0].id else SAFE_LEAD
+        race = Race([trace.row for trace in own], rivals, history.info, seed, groups=groups, safe_lead=safe_lead)
         *_, last = race.waves(own)
         evaluations.append([own[at] for at in last])
         if not race.lost_to:

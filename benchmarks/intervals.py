@@ -6,20 +6,22 @@ The cases are in tests/simulated.py. Run it with another release's Python to mea
 """
 
 import sys
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import simulated
 
-from momha.evaluation.statistics import compare
+from momha.evaluation import statistics
 
+statistics.paired_interval = cache(statistics.paired_interval)  # The same counts come up again and again.
 DRAWS, ROWS = map(int, [*sys.argv[1:3], *("1000", "200")[len(sys.argv[1:3]) :]])
 
 
 def differences(case, lead):
     for pair in simulated.draws(case, DRAWS, ROWS, lead):
-        yield getattr(compare(pair.old, pair.new, pair.rows, pair.info), pair.axis), pair.truth
+        yield getattr(statistics.compare(pair.old, pair.new, pair.rows, pair.info), pair.axis), pair.truth
 
 
 print("| Case | Equal: `better` | Equal: `worse` | 10 points: covered | Width | `better` |")

@@ -61,6 +61,11 @@ def twins(random, rows, lead):
     return Pair(task(), lead).add(old, new, groups=np.repeat(np.arange(len(sizes)), sizes))
 
 
+def one_pair(random, rows, lead):
+    """As `accuracy`, but two rows are a group."""
+    return Pair(task(), lead).add(*answers(random, rows, 0.6, 0.6 + lead), groups=[0, *range(rows - 1)])
+
+
 def _grouped(random, sizes, lead):
     """Each harness is better at some groups than at others."""
     old, new = (np.repeat(mean + random.uniform(-0.3, 0.3, len(sizes)), sizes) for mean in (0.5, 0.5 + lead))
@@ -140,6 +145,13 @@ def skewed_fields(random, rows, lead):
     return Pair(task("fields", "extract"), lead).add(np.full(rows, 0.6), np.where(is_lost, 0, 0.6 + mended))
 
 
+def rare_losses(random, rows, lead):
+    """Records of ten fields. The new harness mends one on a fifth of the rows, and loses one record in thirty."""
+    mended = (random.random(rows) < 0.6 / 29 / 0.1) / 10 + lead * 30 / 29
+    new = np.where(random.random(rows) < 1 / 30, 0, 0.6 + mended)
+    return Pair(task("fields", "extract"), lead).add(np.full(rows, 0.6), new)
+
+
 def micro_f1(random, rows, lead):
     """Most rows have no entity or one, and a few have many. A missed entity is replaced by a wrong one."""
     wanted = random.geometric(0.4, rows) - 1
@@ -173,9 +185,9 @@ def beside_safety(random, rows, lead):
 
 
 CASES = [
-    *(accuracy, noisy_accuracy, twins, groups, few_groups, unequal_groups, trials),
+    *(accuracy, noisy_accuracy, one_pair, twins, groups, few_groups, unequal_groups, trials),
     *(macro_f1, macro_f1_over_never, macro_f1_fewer_alarms, balanced_accuracy, many_labels),
-    *(fields, skewed_fields, micro_f1, data_sets, safety, beside_safety),
+    *(fields, skewed_fields, rare_losses, micro_f1, data_sets, safety, beside_safety),
 ]
 
 

@@ -253,3 +253,11 @@ def test_screening_does_not_reject_a_better_candidate_for_an_unlucky_few_rows(se
 
     server.script = unlucky_at_first
     assert search(skilled(99), method="momha", candidates=1).best.id == "0001-listed"
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_near_tie_gets_another_trial_only_if_the_model_varies(search, varies):
+    search(proposer=[Listed(skilled(80, "a"), skilled(80, "b")), "none"])
+    Run(Path("run")).update(varies=varies)
+    notes = momha.finish("run", progress=False).notes
+    assert any("settled on another trial" in note for note in notes) == varies

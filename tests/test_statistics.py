@@ -200,3 +200,11 @@ def test_dollars_are_compared_where_they_count_and_are_known():
 def test_the_smallest_gain_that_rows_could_show(rows, size, gain):
     test = [Row(str(at), {}, "a", str(at // size)) for at in range(rows)]
     assert statistics.smallest_provable_gain(test) == pytest.approx(gain)
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(5, "unproven"), (6, "worse")])
+def test_a_steady_rise_in_cost_needs_six_rows(rows, verdict):
+    pair = simulated.accuracy(np.random.default_rng(0), rows, 0)
+    for trace in pair.new:
+        trace.usd = 0.01
+    assert of(pair, dollars=True).usd.verdict == verdict

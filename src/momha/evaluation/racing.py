@@ -7,16 +7,14 @@ concurrency, with any cache, and after any interruption.
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
 
 from momha.base.storage import digest
-from momha.evaluation.gains import Axes, axes_of, places_of, row_stakes, score_gain
+from momha.evaluation.gains import axes_of, places_of, row_stakes, score_gain
 from momha.evaluation.objectives import Weights
 from momha.evaluation.records import Trace
-from momha.evaluation.scoring import Axis
 from momha.evaluation.spreads import Spread, usual_size
 from momha.tasks.task import TaskInfo, content_of
 
@@ -80,39 +78,40 @@ def lead(
     seen, nor if the model `varies`, as a row that has run is then no certainty. `groups` has each row's; by default
     only a row's trials are one.
     """
-    units = groups or [content_of(trace.row) if info.trials > 1 else at for at, trace in enumerate(rival)]
-    is_run = np.array([trace is not None for trace in traces])
-    old, new = axes_of(rival, info), axes_of([own or other for own, other in zip(traces, rival, strict=True)], info)
-
-    def gap(axis: str) -> Gap:
-        if axis not in old:
-            return Gap()
-        if not (share := float(is_run[places_of(old[axis])].mean())):
-            return Gap(0, math.inf)
-        # The rows so far may lack the weightiest, such as those of a rare label.
-        least_stake = usual_size(row_stakes(old[axis])) / share
-        spread = score_gain(_only(old[axis], is_run), _only(new[axis], is_run), units, least_stake)
-        return Gap(spread.value, spread.error * math.sqrt(1 - share if of_all_rows and not varies else 1), spread)
-
-    def cost(trace: Trace) -> float:
-        return (trace.usd or 0) if info.cost == "usd" else trace.tokens
-
-    own = places_of(old["accuracy"])
-    more = [cost(trace) - cost(rival[at]) for at in own if (trace := traces[at])]
-    return Lead(
-        accuracy=gap("accuracy"),
-        safety=gap("safety"),
-        cost=_cost_gap(more, math.inf if varies else len(own)),
-        rival_cost=sum(cost(rival[at]) for at in own) / len(own),
-    )
+    return _Rival(rival, info, groups).lead_of(traces, shrinks=of_all_rows and not varies)
 
 
-def _only(axes: Axes, is_run: NDArray[np.bool_]) -> Axes:
-    """On the rows that have run."""
-    parts = (
-        Axis([at for at in axis.places if is_run[at]], axis.marks[is_run[axis.places]], axis.metric) for axis in axes
-    )
-    return [part for part in parts if part.places]
+class _Rival:
+    """A fully scored candidate, with what every look needs to know of all its rows."""
+
+    def __init__(self, traces: Sequence[Trace], info: TaskInfo, groups: Sequence[Hashable] | None) -> None:
+        self._traces, self._info = traces, info
+        self._groups = groups or [content_of(each.row) if info.trials > 1 else at for at, each in enumerate(traces)]
+        axes = axes_of(traces, info)
+        self._places = {name: places_of(axis) for name, axis in axes.items()}
+        self._stakes = {name: usual_size(row_stakes(axis)) for name, axis in axes.items()}
+        self._costs = {at: self._cost(traces[at]) for at in self._places["accuracy"]}
+
+    def lead_of(self, traces: Sequence[Trace | None], shrinks: bool) -> Lead:
+        run = {at: trace for at, trace in enumerate(traces) if trace}
+        old, new = axes_of([self._traces[at] for at in run], self._info), axes_of(list(run.values()), self._info)
+
+        def gap(axis: str) -> Gap:
+            if axis not in self._places:
+                return Gap()
+            if not old.get(axis):
+                return Gap(0, math.inf)
+            share = len(places_of(old[axis])) / len(self._places[axis])
+            # The rows so far may lack the weightiest, such as those of a rare label.
+            spread = score_gain(old[axis], new[axis], [self._groups[at] for at in run], self._stakes[axis] / share)
+            return Gap(spread.value, spread.error * math.sqrt(1 - share if shrinks else 1), spread)
+
+        more = [self._cost(trace) - self._costs[at] for at, trace in run.items() if at in self._costs]
+        cost = _cost_gap(more, len(self._costs) if shrinks else math.inf)
+        return Lead(gap("accuracy"), gap("safety"), cost, rival_cost=fmean(self._costs.values()))
+
+    def _cost(self, trace: Trace) -> float:
+        return (trace.usd or 0) if self._info.cost == "usd" else trace.tokens
 
 
 def _cost_gap(more: list[float], rows: float) -> Gap:
@@ -143,8 +142,8 @@ class Race:
     ) -> None:
         places = range(len(row_ids))
         self._order = sorted(places, key=lambda at: digest([seed, row_ids[at]])) if rivals else list(places)
-        self._rivals, self._safe_lead = rivals, safe_lead
-        self._lead = partial(lead, info=info, varies=varies, groups=groups)
+        self._rivals = {name: _Rival(traces, info, groups) for name, traces in rivals.items()}
+        self._varies, self._safe_lead = varies, safe_lead
         self.lost_to: tuple[str, Lead] | None = None
 
     def waves(self, traces: Sequence[Trace | None]) -> Iterator[list[int]]:
@@ -160,5 +159,5 @@ class Race:
         so_far = [trace if at in run else None for at, trace in enumerate(traces)]
         if not any(trace.tokens or trace.judge_tokens for trace in so_far if trace):
             return None  # It costs nothing to finish.
-        leads = ((name, self._lead(so_far, rival)) for name, rival in self._rivals.items())
+        leads = ((name, rival.lead_of(so_far, shrinks=not self._varies)) for name, rival in self._rivals.items())
         return next(((name, found) for name, found in leads if found.is_beaten(self._safe_lead)), None)

@@ -15,9 +15,15 @@ Metric = Callable[[Marks], float]
 
 def to_marks(scores: Sequence[float], targets: Sequence[str], predictions: Sequence[object]) -> Marks:
     """A prediction that is no row's target gets the number after the last label."""
-    numbers = {label: at for at, label in enumerate(sorted(set(map(normalise, targets))))}
-    wanted = [numbers[normalise(target)] for target in targets]
-    given = [len(numbers) if p is None else numbers.get(normalise(p), len(numbers)) for p in predictions]
+    plain = {target: normalise(target) for target in set(targets)}
+    numbers = {label: at for at, label in enumerate(sorted(set(plain.values())))}
+
+    def number_of(prediction: object) -> int:
+        if isinstance(prediction, str) and prediction in plain:
+            return numbers[plain[prediction]]
+        return len(numbers) if prediction is None else numbers.get(normalise(prediction), len(numbers))
+
+    wanted, given = [numbers[plain[target]] for target in targets], list(map(number_of, predictions))
     return np.column_stack([scores, wanted, given]).astype(np.float64)
 
 
