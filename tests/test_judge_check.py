@@ -91,7 +91,7 @@ def test_the_judge_is_asked_just_as_in_a_search(check, evaluate, server):
     (asked,) = server.seen
     assert case_of(asked)["sources"]
     found = check([{"question": "What does bread cost?", "reply": "Thanks, bread is $5.", "label": 1}], **task)
-    assert (found.agreement, found.spent.calls) == (1, 0)
+    assert found.agreement == 1 and all(seen.body == asked.body for seen in server.seen)
 
 
 @pytest.mark.parametrize("answer", [Fault(500), "It is hard to say."])
