@@ -15,6 +15,7 @@ import re
 import sys
 import tempfile
 from contextlib import chdir
+from itertools import pairwise
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
@@ -58,7 +59,7 @@ def write_task(case, scale):
     if case == "judged":
         options += ["--judge-model", "openai/judge"]
     elif case == "multilabel":
-        pairs = zip(rows, rows[1:], strict=False)
+        pairs = pairwise(rows)
         rows = [{"text": f"{one['text']} {two['text']}", "labels": [one["label"], two["label"]]} for one, two in pairs]
     elif case == "entities":
         rows = [{"text": r["text"], "entities": [{"text": r["text"].split()[1], "type": r["label"]}]} for r in rows]
@@ -82,7 +83,15 @@ def measure(case, scale, python):
         there = ["--base-url", server.url]
         unconfined = f"import momha; momha.load('shipped', confined=False, base_url={server.url!r}).run('a query')"
         commands = {
-            "optimize": ["rows.jsonl", *options, "--model", "openai/scripted", *there, "--proposer=playbook", "--out=run"],
+            "optimize": [
+                "rows.jsonl",
+                *options,
+                "--model",
+                "openai/scripted",
+                *there,
+                "--proposer=playbook",
+                "--out=run",
+            ],
             "export": ["run", "shipped"],
             "predict": ["shipped", "new.csv", "--out", "predicted.csv", *there],
         }

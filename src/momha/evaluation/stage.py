@@ -9,7 +9,7 @@ from momha.evaluation.grading import Grader, Workshop
 from momha.sandbox.outcome import Program, Sandbox
 from momha.tasks.task import Row, TaskInfo
 
-_SAMPLED_CHARACTERS = 2**20
+_SAMPLED_CHARACTERS = 2**18
 
 
 @dataclass(frozen=True)

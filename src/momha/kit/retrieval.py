@@ -14,7 +14,8 @@ from momha.kit.tfidf import TfIdf
 Embed = Callable[[list[str]], Sequence[Sequence[float]]]
 _MOST_MEMBERS = 100
 _SAMPLED = 16
-_MOST_POSTED_CHARACTERS = 8_000_000
+# In characters. Labelled examples get more, as a Classifier may share their fit.
+_MOST_POSTED, _MOST_POSTED_LABELLED = 2_000_000, 8_000_000
 _EMBEDDED_AT_ONCE = 512
 
 
@@ -49,13 +50,14 @@ class _ByMeaning:
         return np.asarray(self._vectors @ np.array(self._embed([query])[0], np.float32))
 
 
-def _by_words(examples: Iterable[Example]) -> _ByPostings | Concordance:
+def _by_words(examples: Sequence[Example]) -> _ByPostings | Concordance:
     """Postings answer sooner, and a concordance takes a tenth of their memory."""
+    most = _MOST_POSTED_LABELLED if examples and "target" in examples[0] else _MOST_POSTED
     texts, read, characters = map(as_text, examples), [], 0
     for text in texts:
         read.append(text)
         characters += len(text)
-        if characters > _MOST_POSTED_CHARACTERS:
+        if characters > most:
             return Concordance(chain(read, texts))
     return _ByPostings(read)
 

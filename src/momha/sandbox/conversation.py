@@ -14,7 +14,7 @@ from momha.models.calls import Request
 from momha.sandbox import wire
 from momha.sandbox.limits import Limits
 from momha.sandbox.line import Line
-from momha.sandbox.outcome import Call, Failure, Host, Outcome, ToolUse
+from momha.sandbox.outcome import Call, Failure, Host, Outcome, ToolUse, kept_vector
 
 Watch = Callable[[], None]  # Raises HarnessError if the process uses too much of something.
 
@@ -127,7 +127,7 @@ class Conversation:
         outcome.embedded_usd = (
             None if found.usd is None or outcome.embedded_usd is None else outcome.embedded_usd + found.usd
         )
-        outcome.vectors |= zip(map(digest, texts), found.vectors, strict=True)
+        outcome.vectors |= zip(map(digest, texts), map(kept_vector, found.vectors), strict=True)
         self._check_tokens(0)
         return {"vectors": found.vectors}
 

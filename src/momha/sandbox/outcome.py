@@ -1,10 +1,11 @@
 """What goes into the sandbox, and what comes out."""
 
+import base64
 import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
@@ -14,10 +15,12 @@ from momha.base.documents import Documents
 from momha.base.errors import HarnessError
 from momha.base.storage import digest
 from momha.models.calls import Embedding, Reply, Request
+from momha.models.vectors import pack, unpack
 
 Chat = Callable[[Request], Awaitable[Reply]]
 Embed = Callable[[list[str]], Awaitable[Embedding]]
 UseTool = Callable[[str, dict[str, Any]], Awaitable[Any]]
+KeptVector = str | list[float]
 
 # A plain class gets a `learn` only in these ways, as the guard allows no `setattr`.
 _MAY_LEARN = re.compile(r"learn|@|__getattr__|\bHarness\b(?!:)")
@@ -100,11 +103,23 @@ class Outcome(BaseModel):
     embedded_tokens: int = 0
     embedded_usd: float | None = 0
     # By each text's digest. Kept only of a `learn` that may ship.
-    vectors: dict[str, list[float]] = Field(default_factory=dict)
+    vectors: dict[str, KeptVector] = Field(default_factory=dict)
 
     @property
     def tokens(self) -> int:
         return sum(call.reply.tokens for call in self.calls) + self.embedded_tokens
+
+
+def kept_vector(vector: list[float]) -> KeptVector:
+    """The call cache's two bytes a number, in base64, if that gives it back exactly. A list takes 32."""
+    with suppress(ValueError):
+        if unpack(packed := pack(vector)) == vector:
+            return base64.b64encode(packed).decode()
+    return vector
+
+
+def _vector(kept: KeptVector) -> list[float]:
+    return unpack(base64.b64decode(kept)) if isinstance(kept, str) else kept
 
 
 class WorkerLostError(Exception):
@@ -139,7 +154,7 @@ def replaying(learning: Outcome, otherwise: Host) -> Host:
         return replies.popleft() if replies else await otherwise.chat(request)
 
     async def embed(texts: list[str]) -> Embedding:
-        known = {key: learning.vectors[key] for key in map(digest, texts) if key in learning.vectors}
+        known = {key: _vector(learning.vectors[key]) for key in map(digest, texts) if key in learning.vectors}
         if new := [text for text in texts if digest(text) not in known]:
             known |= zip(map(digest, new), (await otherwise.embed(new)).vectors, strict=True)
         return Embedding(vectors=[known[digest(text)] for text in texts], tokens=0, usd=0)
