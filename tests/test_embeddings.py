@@ -14,9 +14,10 @@ from momha.base.errors import BudgetError, HarnessError, InputError, StoppedErro
 from momha.base.storage import cache_folder
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.calls import Message, Request
-from momha.models.config import EMBED, MAIN, Model, restore, store
+from momha.models.config import EMBED, MAIN, Model
 from momha.models.gateway import Caller, Gateway
 from momha.models.providers import fetch_weights
+from momha.models.stored import restore, store
 
 CALLER = Caller("test")
 BILLED = 7  # Tokens a text.
@@ -212,8 +213,8 @@ def test_the_embedding_model_is_kept_but_cannot_chat(models):
         return gateway.models
 
     kept = through(models, chat)
-    assert restore(store(kept)) == kept
-    assert kept[EMBED].task == restore(store(models))[EMBED].task == "embed"
+    assert restore(store(kept), "run", trust=True) == kept
+    assert kept[EMBED].task == restore(store(models), "run", trust=True)[EMBED].task == "embed"
 
 
 def test_chat_and_embeddings_share_a_ledger_and_a_cache(models, server):
