@@ -180,6 +180,19 @@ def test_old_calls_tell_whether_the_model_has_changed(model, server):
     assert in_command(model, lambda gateway: gateway.has_changed([])).result is False
 
 
+def test_old_calls_that_now_fail(model, server):
+    def has_changed(fault, failing):
+        server.script = lambda seen: fault if "case" in seen.query and number(seen) in failing else "old"
+        return in_command(model, lambda gateway: gateway.has_changed(old), cached=False).result
+
+    server.script = lambda seen: "old"
+    old = list(zip(map(case, MANY), ask(model, MANY).result, strict=True))
+    assert not has_changed(Fault(403), MANY[::2])
+    assert has_changed(Fault(413), MANY)
+    with pytest.raises(momha.StoppedError, match="cannot be checked"):
+        has_changed(Fault(403), MANY)
+
+
 def test_a_draw_is_a_sample_of_its_own_at_temperature_0(model):
     async def draws(gateway):
         return [(await gateway.chat(case(0), Caller("test", draw=draw))).cached for draw in ("", "a", "b", "a", "")]

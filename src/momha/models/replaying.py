@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from momha.base.errors import HarnessError, StoppedError
 from momha.base.storage import digest
 from momha.base.tasking import gather
 from momha.base.text import counted
@@ -137,7 +138,9 @@ class ModelReplays:
             lineage, waiting = self._lineage_holding(old), iter(old)
             check = self._checks.setdefault(lineage, Check())
             while check.changed is None and (some := list(islice(waiting, CHECKS))):
-                await gather(self._compare(question, reply, lineage) for question, reply in some)
+                errors = await gather(self._ask_again(question, reply, lineage) for question, reply in some)
+                if all(errors) and not check.asked:
+                    raise StoppedError(f"It cannot be checked whether {self._name} has changed. {errors[0]}")
             if check.changed is None and check.leans_to_change(least=min(2, len(old))):
                 self._settle(lineage, changed=True)
         if check.changed:  # Later calls may be of replies that have been dropped since.
@@ -197,6 +200,16 @@ class ModelReplays:
         finally:
             self._asking.remove(question.key)
             self._wake()
+
+    async def _ask_again(self, question: Question, old: Reply, lineage: str) -> HarnessError | None:
+        """Add an old call to a check, or return the provider's refusal of it, which says nothing about the model."""
+        try:
+            await self._compare(question, old, lineage)
+        except HarnessError as error:
+            if error.kind == "refused":
+                return error
+            self._checks[lineage].count(1)  # It used to be answered.
+        return None
 
     async def _compare(self, question: Question, old: Reply, lineage: str) -> tuple[Reply, bool]:
         """Add one request to a check. Returns a live reply, and whether it differs without a sign of change."""
