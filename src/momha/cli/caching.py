@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+import momha
 from momha.cli import options as o
 from momha.cli.output import print_answer
 
@@ -14,6 +15,4 @@ def cache(
     as_json: o.Json = False,
 ) -> None:
     """Show the size and age of the call cache, or delete from it."""
-    from momha.api import caching
-
-    print_answer(caching.cache(older_than=older_than, clear=clear), as_json)
+    print_answer(momha.cache(older_than=older_than, clear=clear), as_json)
