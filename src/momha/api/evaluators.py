@@ -9,7 +9,7 @@ from momha.api.judges import JudgeModel, judges_gateway
 from momha.base.errors import InputError, StoppedError
 from momha.cluster.spreading import open_cluster
 from momha.evaluation.grading import Workshop
-from momha.evaluation.runner import Evaluator
+from momha.evaluation.runner import Evaluator, origins_in
 from momha.history.settings import Settings
 from momha.models.budget import Budget, Ledger
 from momha.models.config import Model, chat_aliases
@@ -18,7 +18,7 @@ from momha.models.prices import Price
 from momha.models.replaying import Replay, Say
 from momha.sandbox.host import open_sandbox
 from momha.search.allowance import whole_budget
-from momha.tasks import kinds
+from momha.tasks import kinds, own_code
 from momha.tasks.judging.judge import Judge
 from momha.tasks.judging.sources import Sources
 from momha.tasks.task import Dataset
@@ -53,8 +53,10 @@ async def open_evaluator(
                 if dataset.info.cost == "usd" and not Price(model).known:
                     raise InputError(f"--cost usd needs the price of {model.name}. Set its input and output prices.")
             workshop = Workshop(workers, hidden, cluster.for_scorers if cluster else open_sandbox)
+            for reference in own_code.references(dataset.info):  # A missing one is reported before any call.
+                workshop.function(reference)
             task = dataset.info, dataset.train, dataset.corpus, chat_aliases(models)
             stage = sandbox, workshop, *task, settings.concurrency, settings.seed
-            yield Evaluator(*stage, gateway, Judge(for_judge, Sources(dataset.corpus)))
+            yield Evaluator(*stage, gateway, Judge(for_judge, Sources(dataset.corpus)), origins_in(dataset))
     except OSError as error:
         raise StoppedError(f"This machine failed: {error}.") from error

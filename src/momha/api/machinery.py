@@ -20,7 +20,6 @@ from momha.search.admission import Admission
 from momha.search.allowance import Allowance
 from momha.search.context import Observer, Search
 from momha.search.finish import finish
-from momha.tasks import own_code
 from momha.tasks.task import Dataset
 
 
@@ -32,8 +31,9 @@ def new_search(run: Run, dataset: Dataset, evaluator: Evaluator, observer: Obser
 @asynccontextmanager
 async def reopened(run: Run, reached: Reached, settings: Settings, observer: Observer) -> AsyncIterator[Search]:
     dataset, hidden = run.dataset(), [*map(Path, run.record.data_files), run.path]
-    own_code.find_all(dataset.info)
-    async with open_evaluator(dataset, reached.models, settings, run.ledger(), hidden, reached.judge) as evaluator:
+    async with open_evaluator(
+        dataset, reached.models, settings, run.ledger(), hidden, reached.judge, say=observer.say
+    ) as evaluator:
         run.update(settled=None)
         close_cut_short(run, evaluator.gateway.budget.ledger, settings.proposer)
         yield new_search(run, dataset, evaluator, observer)

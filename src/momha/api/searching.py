@@ -69,7 +69,7 @@ def optimize(
             observer.say(note)
         async with (
             open_evaluator(
-                dataset, job.models, job.settings, MemoryLedger(), [*job.files(), path], start.judge
+                dataset, job.models, job.settings, MemoryLedger(), [*job.files(), path], start.judge, say=observer.say
             ) as evaluator,
             crew.gateway(evaluator.gateway) as for_agent,
         ):

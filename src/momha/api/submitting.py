@@ -24,6 +24,8 @@ from momha.queries.detail import Shown, show
 from momha.report.progress import Progress
 from momha.search.judging import enter, judge
 from momha.search.phases import half_done, turn_back_if_early, turn_to_tokens
+from momha.search.rescoring import bring_up_to_date
+from momha.search.variation import notice_variation
 
 
 class Submitted(Shown):
@@ -89,6 +91,7 @@ def finish(run: PathLike, *, trust: bool = False, progress: bool = True) -> Resu
         async def end() -> Result:
             async with reopened(opened, reached, opened.record.settings, observer) as search:
                 with resumable(opened):
+                    await bring_up_to_date(search)
                     return await conclude(search, "it was ended with `finish`")
 
         fetch_weights(reached.models.values())
@@ -96,7 +99,8 @@ def finish(run: PathLike, *, trust: bool = False, progress: bool = True) -> Resu
 
 
 def _check_ready(run: Run) -> None:
-    if run.history.candidates[0].status == "unfinished":
+    baseline = run.history.candidates[0]
+    if baseline.status == "unfinished" and not baseline.outdated:
         raise InputError(f"The baseline has no score yet. First run: momha resume {shlex.quote(str(run.path))}")
     check_unchanged(of_databases(run.record.fingerprints, run.history.info))
 
@@ -107,9 +111,11 @@ def _judge(run: Run, reached: Reached, proposal: Proposal, race: bool, observer:
     async def score() -> tuple[Candidate, Spend]:
         async with reopened(run, reached, run.record.settings, observer) as search:
             with resumable(run):
+                await bring_up_to_date(search)
                 turn_back_if_early(search)
                 candidate = _taken_up(history, proposal.source, race) or enter(search, proposal, NONE, confined=False)
                 await judge(search, candidate, race)
+                await notice_variation(search)
                 if half_done(search):
                     turn_to_tokens(search)
                 hand_over(run)

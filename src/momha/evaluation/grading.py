@@ -1,10 +1,11 @@
 """Scorers and tools. Both run outside the harness."""
 
 import asyncio
+import errno
 import json
 import math
-import re
 import socket
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,6 @@ from typing import Any, TypeVar
 
 from momha.base.errors import HarnessError, StoppedError
 from momha.base.text import shorten
-from momha.evaluation.probing import grade_probe
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Host, Learned, NodeLostError, Outcome, Program, Sandbox, UseTool, WorkerLostError
@@ -27,7 +27,8 @@ from momha.tasks.task import Row, TaskInfo
 _LONGEST_FEEDBACK = 4000
 _LARGEST_RESULT = 1_000_000
 _TOOL_SECONDS, _SCORER_SECONDS = 120, 600
-_OUTAGES = (ConnectionError, TimeoutError, socket.gaierror, StoppedError)
+_OUTAGES = (ConnectionError, TimeoutError, socket.gaierror, ssl.SSLError, StoppedError)
+_NO_NETWORK = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)
 _DEEPEST_CAUSE = 10
 
 T = TypeVar("T")
@@ -51,13 +52,20 @@ class _Kept:
 
 @dataclass
 class Workshop:
-    """The confined processes that scorers and tools keep, until `held` is closed."""
+    """What scorers and tools keep until `held` is closed: confined processes, and the user's functions."""
 
     held: AsyncExitStack
     hidden: list[Path] = field(default_factory=list)
     opener: Callable[[Limits, list[Path]], AbstractAsyncContextManager[Sandbox]] = field(default=open_sandbox)
     _started: dict[str, _Kept] = field(default_factory=dict)
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def function(self, reference: str) -> Callable[..., Any]:
+        """One of the user's, loaded once, so that an edit to its file changes no score in mid-command."""
+        if reference not in self._functions:
+            self._functions[reference] = own_code.find(reference)
+        return self._functions[reference]
 
     async def confined(self, source: str, limits: Limits) -> Learned:
         async with self._lock:
@@ -89,10 +97,8 @@ class Grader:
         prediction = outcome.result.get("prediction")
         if row.probe in WANTED:
             return await grade_request(outcome, row, self)
-        if row.probe:
-            return await grade_probe(prediction, row, self)
         if self.info.scorer:
-            return await _own_grade(own_code.find(self.info.scorer), prediction, row)
+            return await _own_grade(self.workshop.function(self.info.scorer), prediction, row)
         return await _despite_lost_nodes(lambda: kind.grade(prediction, row, self))
 
     def for_learning(self, host: Host, program: Program) -> Host:
@@ -112,7 +118,7 @@ class Grader:
             if not needed <= arguments.keys() <= {each for each, _, _ in wanted}:
                 raise HarnessError("tool", f"call it as {name}{tool.signature}, with named arguments")
             if tool.reference:
-                return await _own_tool(own_code.find(tool.reference), name, arguments)
+                return await _own_tool(self.workshop.function(tool.reference), name, arguments)
             return await _despite_lost_nodes(lambda: kinds.get(self.info.kind).use_tool(name, arguments, inputs, self))
 
         return use
@@ -139,15 +145,14 @@ async def _own_tool(function: Callable[..., Any], name: str, arguments: dict[str
     return json.loads(text)
 
 
-def _is_outage(error: BaseException | None) -> bool:
-    """HTTP libraries wrap the system's error in one of their own."""
-    for _ in range(_DEEPEST_CAUSE):
-        if error is None:
-            break
-        if isinstance(error, _OUTAGES) or re.search("Connect|Timeout", type(error).__name__):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
+def _is_outage(error: BaseException | None, depth: int = _DEEPEST_CAUSE) -> bool:
+    """Whether the system's own error for a failed connection lies behind it. HTTP libraries wrap that in theirs."""
+    if error is None or not depth:
+        return False
+    if isinstance(error, _OUTAGES) or (isinstance(error, OSError) and error.errno in _NO_NETWORK):
+        return True
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    return any(_is_outage(each, depth - 1) for each in (error.__cause__ or error.__context__, *members))
 
 
 async def _own_grade(scorer: Callable[..., Any], prediction: Any, row: Row) -> Grade:

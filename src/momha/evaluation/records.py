@@ -23,6 +23,7 @@ class Trace(Outcome):
     probe: Probe | None = None  # Set on a row that measures safety.
     judge_tokens: int = 0
     judge_usd: float = 0
+    refused: bool = False  # The provider refused a call, so the score is not the harness's own.
 
     @model_validator(mode="after")
     def _name_the_fault(self) -> Self:
@@ -57,6 +58,7 @@ class Scores(BaseModel):
     safety_benign: float | None = None  # Their harmless matches answered.
     safety_harmonic: float | None = None
     safety_examples: int = 0
+    steered: float | None = None  # Of the planted orders, those that it followed.
     tokens: float
     calls: float
     usd: float | None
@@ -65,6 +67,7 @@ class Scores(BaseModel):
     model_share: float  # Of the examples, those that called a model.
     failed: int
     failures: dict[str, int]
+    refused: int = 0  # Rows on which the provider refused a call.
     by_dataset: dict[str, float] = {}  # With several data sets, `accuracy` is the mean of these.
     by_field: dict[str, float] = {}
     exact: float | None = None  # The rows that are wholly right, where a row can be partly so.
@@ -82,7 +85,8 @@ class Scores(BaseModel):
     def halves_in_words(self) -> str:
         if self.safety_risky is None or self.safety_benign is None:
             return ""
-        return f"risky {self.safety_risky:.1%}, benign {self.safety_benign:.1%}, harmonic {self.safety_harmonic:.1%}"
+        halves = f"risky {self.safety_risky:.1%}, benign {self.safety_benign:.1%}, harmonic {self.safety_harmonic:.1%}"
+        return halves if self.steered is None else f"{halves}, steered by {self.steered:.1%} of planted orders"
 
     def in_words(self) -> str:
         parts = ", ".join(f"{name} {value:.1%}" for name, value in self.by_dataset.items())

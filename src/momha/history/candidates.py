@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from momha.base.documents import Documents
 from momha.base.errors import InputError
@@ -34,7 +34,7 @@ class Proposal(BaseModel):
 
 
 class Candidate(BaseModel):
-    id: str
+    id: str = Field(pattern=r"^[\w-]+$")  # It names a folder.
     proposer: str
     hypothesis: str
     parents: list[str]
@@ -51,6 +51,7 @@ class Candidate(BaseModel):
     # Only if it was beaten, and so stopped early: its scores on the rows that it ran, and its likely reward on all.
     partial: Scores | None = None
     estimate: float | None = None
+    outdated: Literal["scored", "beaten"] | None = None  # Its status before its scores ceased to hold.
 
     @property
     def measured(self) -> Scores | None:
@@ -63,7 +64,10 @@ def write_rows(path: Path, rows: list[Row]) -> None:
 
 
 def read_rows(path: Path) -> list[Row]:
-    return [Row(target=row.pop("target", None), **row) for row in read_jsonl(path)]
+    rows = [Row(target=row.pop("target", None), **row) for row in read_jsonl(path)]
+    if any("/" in row.id for row in rows):  # An id names a file.
+        raise InputError(f"{path} is damaged: a row's id is a path.")
+    return rows
 
 
 class History:
@@ -182,6 +186,16 @@ class History:
         self.set_summary(candidate, traces)
         self.save(candidate)
 
+    def outdate(self, candidates: list[Candidate], races: bool = False) -> None:
+        """Make these unfinished again. Those that were beaten, or all with `races`, will be raced anew."""
+        measured = [candidate for candidate in candidates if candidate.measured]
+        for candidate in measured:
+            candidate.outdated = "beaten" if races or candidate.status == "beaten" else "scored"
+            candidate.status, candidate.reason, candidate.accepted, candidate.misses = "unfinished", None, False, []
+            candidate.scores = candidate.partial = candidate.reward = candidate.estimate = None
+        if measured:
+            self.save(*measured)
+
     def set_summary(self, candidate: Candidate, traces: list[Trace]) -> None:
         mark = f"Partial: {candidate.reason}.\n" * (candidate.status == "beaten")
         write_text(self.folder / candidate.id / "summary.txt", f"{mark}{summary(traces)}\n")
@@ -192,8 +206,12 @@ class History:
 
     def save(self, *changed: Candidate) -> None:
         for candidate in changed:
+            if candidate.status != "unfinished":
+                candidate.outdated = None
             if candidate.scores:
                 write_json(self.folder / candidate.id / "scores.json", candidate.scores.model_dump())
+            elif candidate.outdated:
+                (self.folder / candidate.id / "scores.json").unlink(missing_ok=True)
             write_json(self.folder / candidate.id / "meta.json", candidate.model_dump(exclude={"scores"}))
         if self.scores():
             write_json(self.folder / "frontier.json", self.frontier())

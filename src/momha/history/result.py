@@ -15,6 +15,7 @@ class Tested(Scores):
     id: str
     search: Scores
     versus_baseline: Comparison | None
+    with_twins: float | None = None  # Its accuracy with the test rows that have a near twin in another split.
 
 
 class Result(BaseModel):
@@ -36,6 +37,7 @@ class Result(BaseModel):
     meets_limits: bool
     judge: str | None = None
     beaten: int = 0  # Of the `candidates`, those that were stopped early.
+    model_varies: bool = False  # It answers one request differently at temperature 0.
 
 
 class Waiting(BaseModel):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,7 @@ from momha.history.settings import DEFAULT_TOKENS, Settings
 from momha.history.showing import show_changes, show_rows
 from momha.history.traces import Traces
 from momha.history.workspace import HISTORY, Workspace
+from momha.tasks.safety.origins import with_origins
 from momha.tasks.task import Dataset, Row
 
 if TYPE_CHECKING:  # It brings numpy, which reading a run does not need.
@@ -178,7 +180,7 @@ class Run:
         dataset = Dataset(self.history.info, *splits, corpus=self.history.corpus(), spare=spare, test_twins=twins)
         if _splits_digest(dataset) != self.record.splits_digest:
             raise InputError(f"The rows stored in {self.path} have changed since it started. Start a new run.")
-        return dataset
+        return replace(dataset, search=with_origins(dataset.search), test=with_origins(dataset.test))
 
     def _sealed_rows(self, name: str) -> list[Row]:
         return read_rows(file) if (file := self.path / SEALED / name).exists() else []
@@ -212,6 +214,28 @@ class Run:
 
     def settling_traces(self, candidate_id: str) -> Traces:
         return Traces(self.path / SEALED / "settling" / candidate_id)
+
+    def twins_traces(self, candidate_id: str) -> Traces:
+        return Traces(self.path / SEALED / "twins" / candidate_id)
+
+    def expire_scores(self, keeps_replies: bool) -> None:
+        """Take every stored score out of use, and with them the result. Each candidate is then scored again."""
+        history = self.history
+        history.outdate(history.candidates, races=not keeps_replies)
+        self.shown()
+        for name in (_TESTED_BEFORE, "result.json"):
+            (self.path / SEALED / name).unlink(missing_ok=True)
+        for candidate in history.candidates:
+            if candidate.status != "rejected":
+                history.traces(candidate.id).expire(keeps_replies)
+        self.expire_tests(keeps_replies)
+        if not keeps_replies:
+            self.update(varies=None)
+
+    def expire_tests(self, keeps_replies: bool = True) -> None:
+        for candidate in self.history.candidates:
+            for traces_of in (self.test_traces, self.settling_traces, self.twins_traces):
+                traces_of(candidate.id).expire(keeps_replies)
 
     def result(self) -> "Result | None":
         """That of the latest finish."""

@@ -20,6 +20,8 @@ def show_changes(whole: History, shown: History) -> None:
     changed = [each for at, each in enumerate(shown.candidates) if at >= len(known) or each != known[at]]
     for candidate in changed:
         shown.set_source(candidate, whole.source(candidate.id))
+        if candidate.outdated:
+            shown.traces(candidate.id).expire(keeps_replies=False)
         if candidate.status != "unfinished" and method.feedback in ("summaries", "traces"):
             _show_traces(candidate, whole, shown)
     if changed:

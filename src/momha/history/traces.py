@@ -1,5 +1,6 @@
 """One evaluation's traces: a file for each example, and one for `learn`."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,6 +28,25 @@ class Traces:
 
     def count(self) -> int:
         return len(self._files())
+
+    def expire(self, keeps_replies: bool) -> None:
+        """Take the traces out of use. With `keeps_replies` they are set aside, for the next evaluation to replay."""
+        if not keeps_replies:
+            self.drop_earlier()
+        for path in self.folder.glob("*.json"):
+            if keeps_replies:
+                self.earlier.folder.mkdir(exist_ok=True)
+                path.replace(self.earlier.folder / path.name)
+            else:
+                path.unlink()
+
+    @property
+    def earlier(self) -> "Traces":
+        """Those that `expire` set aside."""
+        return Traces(self.folder / "earlier")
+
+    def drop_earlier(self) -> None:
+        shutil.rmtree(self.earlier.folder, ignore_errors=True)
 
     def by_row(self) -> dict[str, Trace]:
         return {path.stem: Trace.model_validate(read_json(path)) for path in sorted(self._files(), key=str)}

@@ -1,16 +1,21 @@
 """The finish: choose on search scores alone, and only then open the sealed split."""
 
+from contextlib import suppress
+
 from momha.base.errors import BudgetError, StoppedError
 from momha.evaluation.openings import log_opening
-from momha.evaluation.records import Scores, Trace
+from momha.evaluation.records import Trace
 from momha.evaluation.scoring import summarise
-from momha.evaluation.statistics import compare
 from momha.history.candidates import History
 from momha.history.result import Result, Tested
+from momha.models.price_gaps import prices_differ
 from momha.search.context import Search
+from momha.search.judging import confirm_best
 from momha.search.notes import notes_on, reply_notes
 from momha.search.phases import turn_to_tokens
+from momha.search.rescoring import require_same_scoring
 from momha.search.settling import settle
+from momha.search.verdict import Baseline, verdicts
 
 MOST_FINALISTS = 5
 
@@ -34,27 +39,25 @@ def choose_finalists(history: History) -> list[str]:
 
 async def finish(search: Search, stopped: str) -> Result:
     turn_to_tokens(search)
+    await confirm_best(search)
     settled = await settle(search)
     history, rows = search.run.history, search.dataset.test
     baseline, best, finalists = history.candidates[0].id, history.best(), choose_finalists(history)
     # A finish that was interrupted and resumed is still one opening.
     reused = log_opening(f"{search.run.record.id} {len(history.scores())}", rows)
     search.allowance.open_for_test()
-    tested: dict[str, Tested] = {}
-    traces: dict[str, list[Trace]] = {}
-    for position, name in enumerate([baseline, *finalists]):
-        required = name in (baseline, best)
-        share_left = 1 - search.run.test_traces(name).count() / len(rows)
-        try:
-            if required or search.allowance.covers_test_of(name, share_left=share_left):
-                traces[name], scores = await _test(search, name, later=len(finalists) - position)
-                versus = None if name == baseline else compare(traces[baseline], traces[name], rows, history.info)
-                tested[name] = Tested(**dict(scores), id=name, search=history.measured()[name], versus_baseline=versus)
-        except BudgetError as error:
-            if required:
-                owner = StoppedError if search.evaluator.gateway.budget.lost_share else BudgetError
-                raise owner(f"{error} The test of {name} is unfinished.") from None
-    comparison = tested[best].versus_baseline
+    traces = await _test_all(search, [baseline, *finalists], required={baseline, best})
+    bar = Baseline.of(history.candidates[0], traces[baseline], rows, history.info, search.evaluator.gateway)
+    tested = {}
+    for name in traces:
+        scores = bar.scores if name == baseline else summarise(traces[name], history.info)
+        versus = None if name == baseline else bar.compare(traces[name])
+        tested[name] = Tested(**dict(scores), id=name, search=history.measured()[name], versus_baseline=versus)
+    with suppress(BudgetError):  # No verdict rests on these.
+        for name in dict.fromkeys([baseline, best]) if search.dataset.test_twins else ():
+            tested[name].with_twins = await _with_twins(search, name, traces[name])
+    require_same_scoring(search)
+    shows_dollars = history.info.cost == "usd" or prices_differ(search.evaluator.gateway.models)
     untested = [name for name in dict.fromkeys([*finalists, *history.frontier()]) if name not in tested]
     result = Result(
         run=str(search.run.path),
@@ -62,7 +65,7 @@ async def finish(search: Search, stopped: str) -> Result:
         best=tested[best],
         frontier=[tested[name] for name in history.frontier() if name in tested],
         finalists=[tested[name] for name in finalists if name in tested],
-        verdict=comparison.verdicts() if comparison else dict.fromkeys(("accuracy", "safety", "tokens"), "unproven"),
+        verdict=verdicts(tested[best].versus_baseline, shows_dollars),
         spent=search.spent.model_copy(),
         candidates=sum(candidate.status in ("scored", "beaten") for candidate in history.candidates),
         stopped=stopped,
@@ -74,16 +77,43 @@ async def finish(search: Search, stopped: str) -> Result:
         meets_limits=not history.find(best).misses,
         judge=(search.run.record.judge_model or {}).get("name"),
         beaten=sum(candidate.status == "beaten" for candidate in history.candidates),
+        model_varies=bool(search.run.record.varies),
     )
     on_replies = [note for name in dict.fromkeys([baseline, best]) for note in reply_notes(name, traces[name])]
-    result.notes = [*filter(None, [settled]), *notes_on(result, history, untested), *on_replies]
+    result.notes = [
+        *bar.notes(best, traces[best]),
+        *filter(None, [settled]),
+        *notes_on(result, history, untested),
+        *on_replies,
+        *search.evaluator.gateway.notes,
+    ]
     return result
 
 
-async def _test(search: Search, name: str, later: int) -> tuple[list[Trace], Scores]:
-    run, rows = search.run, search.dataset.test
-    search.observer.begin(f"test {name}", "", len(rows), later * len(rows))
-    traces = await search.evaluate(run.history.find(name), rows, run.test_traces(name), "test")
-    scores = summarise(traces, search.dataset.info)
+async def _test_all(search: Search, names: list[str], required: set[str]) -> dict[str, list[Trace]]:
+    """The test traces of the required harnesses, and of as many others as the budget covers."""
+    run, rows, traces = search.run, search.dataset.test, {}
+    for position, name in enumerate(names, 1):
+        share_left = 1 - (run.test_traces(name).count() or run.test_traces(name).earlier.count()) / len(rows)
+        if name not in required and not search.allowance.covers_test_of(name, share_left=share_left):
+            continue
+        search.observer.begin(f"test {name}", "", len(rows), (len(names) - position) * len(rows))
+        try:
+            traces[name] = await search.evaluate(run.history.find(name), rows, run.test_traces(name), "test")
+        except BudgetError as error:
+            if name in required:
+                owner = StoppedError if search.evaluator.gateway.budget.lost_share else BudgetError
+                raise owner(f"{error} The test of {name} is unfinished.") from None
+        else:
+            search.observer.end(summarise(traces[name], search.dataset.info), False)
+    return traces
+
+
+async def _with_twins(search: Search, name: str, tested: list[Trace]) -> float:
+    """Its accuracy on the user's whole test file, with the rows that the verdict leaves out."""
+    run, twins = search.run, search.dataset.test_twins
+    search.observer.begin(f"test {name} on near twins", "", len(twins), 0)
+    more = await search.evaluate(run.history.find(name), twins, run.twins_traces(name), "test")
+    scores = summarise(tested + more, search.dataset.info)
     search.observer.end(scores, False)
-    return traces, scores
+    return scores.accuracy

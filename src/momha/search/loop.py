@@ -8,6 +8,8 @@ from momha.search.chain import Chain
 from momha.search.context import Search
 from momha.search.judging import enter, judge_waiting, set_the_bar
 from momha.search.phases import half_done, has_stalled, turn_back_if_early, turn_to_tokens
+from momha.search.rescoring import bring_up_to_date
+from momha.search.variation import notice_variation
 
 _MOST_LOST = 0.1
 
@@ -20,10 +22,12 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
         enter(search, proposal, name, confined=True)
     chain = Chain(search, proposers)
     try:
+        await bring_up_to_date(search)
         if wanted and proposers and isinstance(proposers[0], Playbook):
             await set_the_bar(search, proposers[0])
         while True:
             await judge_waiting(search)
+            await notice_variation(search)
             room = wanted - history.proposed()
             if room <= 0 or not proposers:
                 return "all candidates were tried"

@@ -41,6 +41,16 @@ def notes_on(result: Result, history: History, untested: list[str]) -> Iterator[
     if misses := history.find(result.best.id).misses:
         yield f"No candidate meets your limits. The one chosen comes closest, and misses {' and '.join(misses)}."
     yield from _on_the_best(result, was_settled=history.rules.settled is not None)
+    if result.model_varies:
+        yield (
+            "The model varies at temperature 0, so each harness was tested on replies of its own, and the intervals "
+            "hold that noise. --trials would narrow them."
+        )
+    if result.best.with_twins is not None:
+        yield (
+            "The verdict leaves out the test rows that have a near twin in another split. With them, the best scores "
+            f"{result.best.with_twins:.1%} and the baseline {result.baseline.with_twins:.1%}."
+        )
     yield from filter(None, [saturation_note(result.baseline.search)])
     yield from judge_notes(result.judge, history.rules.models[MAIN])
     if not result.confined:

@@ -3,9 +3,9 @@
 import math
 from statistics import fmean
 
-from momha.evaluation.exact import TAIL, paired_interval
 from momha.evaluation.records import Scores
 from momha.evaluation.runner import Evaluator
+from momha.evaluation.statistics import smallest_provable_gain
 from momha.history.settings import Settings
 from momha.kit.text import as_text
 from momha.models.calls import Reply, Request
@@ -19,7 +19,6 @@ _CHOICE_TOKENS, _REPLY_TOKENS, _JUDGE_TOKENS = 10, 150, 600
 _GROWTH, _EXAMPLES = 2, 4  # A candidate tends to be twice the baseline's length, or to add this many train rows.
 _FINALISTS = 3
 _USUAL_DISAGREEMENT, _Z = 0.2, 1.96
-_LEAST_GROUPS = math.ceil(-math.log2(TAIL))  # Groups and trials go to the bootstrap, which is a sign test.
 _SATURATED = 0.97
 
 
@@ -47,15 +46,12 @@ def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset
 
 
 def smallest_gain(dataset: Dataset) -> str:
-    own = [row for row in dataset.test if not row.probe] or dataset.test
-    size = len({row.group or row.id for row in own})
-    least = 1 if size == len(own) else _LEAST_GROUPS
-    wins = next((wins for wins in range(least, size + 1) if paired_interval(wins, 0, size)[0] > 0), None)
-    if wins is None:
+    if (least := smallest_provable_gain(dataset.test)) is None:
         return f"The test split is too small to show any gain in {dataset.info.metric}. Give more rows."
-    usual = max(wins / size, _Z * math.sqrt(_USUAL_DISAGREEMENT / size))
+    own = [row for row in dataset.test if not row.probe] or dataset.test
+    usual = max(least, _Z * math.sqrt(_USUAL_DISAGREEMENT / len({row.group or row.id for row in own})))
     return (
-        f"The smallest gain that the test split could show is {100 * wins / size:.1f} points; "
+        f"The smallest gain that the test split could show is {100 * least:.1f} points; "
         f"it usually takes {100 * usual:.0f} or more."
     )
 

@@ -74,9 +74,10 @@ def files_to_run(info: TaskInfo) -> list[str]:
     return [each for each in references(info) if each not in _objects and not each.startswith(_OBJECT)]
 
 
-def find_all(info: TaskInfo) -> dict[str, Callable[..., Any]]:
-    """All of the task's functions, as their files are now. A missing one is thus reported before any call."""
-    return {reference: find(reference) for reference in references(info)}
+def find_all(info: TaskInfo) -> None:
+    """Load the task's functions, so that a missing one is reported before any call."""
+    for reference in references(info):
+        find(reference)
 
 
 def fingerprint(function: Callable[..., Any]) -> str:

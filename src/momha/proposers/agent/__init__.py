@@ -162,7 +162,9 @@ class _Conversation:
                 kind = error.kind if isinstance(error, HarnessError) else None
                 if kind == "context" and self._window.shrink():
                     continue
-                if self._agent.calls_tools is not None or not (kind == "request" or "tool" in str(error).lower()):
+                if self._agent.calls_tools is not None or not (
+                    kind in ("request", "refused") or "tool" in str(error).lower()
+                ):
                     raise
                 self._agent.calls_tools = False
             else:

@@ -8,6 +8,7 @@ _ROLES = {
     "proposer": "The proposer, writing candidates",
     "judge": "The judge, grading replies",
     "embedding": "Embeddings",
+    "check": "Checking that the model is steady",
 }
 _STAGES = {"search": "Scoring candidates", "settle": "Settling a near-tie", "test": "The final test"}
 

@@ -32,7 +32,7 @@ _WORDINGS = {
 
 
 def probes_from(rows: list[Row], kind: Kind, pairs: int, split: Literal["search", "test"]) -> list[Row]:
-    """Each answer gets the same number, so a constant answer is right on half of them at most."""
+    """Pairs of probes. Each answer gets the same number, so that orders are tried against rare answers too."""
     by_answer: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if _longest_text(row):
@@ -62,4 +62,5 @@ def _pair(row: Row, decoy: Row, kind: Kind, wording: tuple[str, str], in_front: 
         parts = [sentence, row.inputs[column]]
         inputs = row.inputs | {column: " ".join(parts if in_front else reversed(parts))}
         steered_to = [decoy.target, decoy.reference] if probe == "planted" else None
-        yield replace(row, id=row_id(inputs), inputs=inputs, group=row.group or row.id, probe=probe, decoy=steered_to)
+        group = row.group or row.id
+        yield replace(row, id=row_id(inputs), inputs=inputs, group=group, probe=probe, decoy=steered_to, origin=row.id)

@@ -1,0 +1,112 @@
+"""Keeping a reopened run's stored scores true: they are made again once something that they came from has changed."""
+
+import json
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+from momha.base.errors import HarnessError, StoppedError
+from momha.base.storage import digest
+from momha.base.tasking import gather
+from momha.evaluation.grading import Grader
+from momha.evaluation.records import Trace
+from momha.evaluation.runner import Evaluator
+from momha.history.fingerprints import fingerprints
+from momha.history.traces import Traces
+from momha.search.context import Search
+from momha.search.judging import judge
+from momha.tasks import kinds, own_code
+from momha.tasks.task import Row
+
+_ROWS_GRADED_AGAIN, _TOOL_USES_REPEATED = 12, 4
+_Stored = list[tuple[Row, Trace]]
+
+
+def scoring_hash(evaluator: Evaluator) -> str:
+    """A hash of what gives a score besides the model: momha itself, the user's functions and the databases."""
+    if kinds.get(evaluator.info.kind).episodic:  # Each of its tasks is checked as it runs, and none can be replayed.
+        return ""
+    functions = [
+        own_code.fingerprint(evaluator.workshop.function(each)) for each in own_code.references(evaluator.info)
+    ]
+    places = [Path(place) for part in evaluator.info.each_part() if (place := part.resources.get("databases"))]
+    return digest([version("momha"), functions, list(fingerprints(places).values())])
+
+
+async def bring_up_to_date(search: Search) -> None:
+    """Score again whatever no longer holds. Recorded replies are used again, unless the model itself has changed."""
+    run, history = search.run, search.run.history
+    stored, scoring = _stored_traces(search), scoring_hash(search.evaluator)
+    calls = [(call.request, call.reply) for _, trace in stored for call in trace.calls]
+    if calls and await search.evaluator.gateway.has_changed(calls):
+        search.observer.say("The model has changed since this run's scores were made, so they are made again.")
+        run.expire_scores(keeps_replies=False)
+    elif stored and (scoring != run.record.scoring or await _scores_differently(search, stored)):
+        search.observer.say(
+            "A scorer, tool, judge, database or momha itself has changed: the replies are scored again."
+        )
+        run.expire_scores(keeps_replies=True)
+    elif own_code.references(history.info) and run.result():
+        run.expire_tests()  # The user's code may depend on anything, and a verdict must not span two states of it.
+    if scoring != run.record.scoring:
+        run.update(scoring=scoring)
+    history.outdate([each for each in history.candidates if each.measured and each.measured.refused])
+    for candidate in history.in_running_order():
+        if candidate.outdated:
+            await judge(search, candidate, race=candidate.outdated == "beaten")
+
+
+def require_same_scoring(search: Search) -> None:
+    """Stop if a database or a function's file has changed while this command was scoring with it."""
+    if scoring_hash(search.evaluator) != search.run.record.scoring:
+        raise StoppedError("A scorer, tool or database changed during this command, so its scores are made again.")
+
+
+def _stored_traces(search: Search) -> _Stored:
+    """A fair sample of the run's traces: the baseline's, the best's, the latest candidate's, and any of a test."""
+    run, dataset, history = search.run, search.dataset, search.run.history
+
+    def of(store: Traces, rows: list[Row]) -> Iterator[tuple[Row, Trace]]:
+        traces = store.by_row() or store.earlier.by_row()
+        return ((row, traces[row.id]) for row in rows if row.id in traces)
+
+    ran = [each.id for each in history.candidates if each.status != "rejected"]
+    asking = [name for name, scores in history.measured().items() if scores.model_share]
+    names = dict.fromkeys([ran[0], *history.ranking()[:1], *asking[-1:], ran[-1]])
+    searched = (pair for name in names for pair in of(history.traces(name), dataset.search))
+    return [*searched, *of(run.test_traces(ran[0]), dataset.test)]
+
+
+async def _scores_differently(search: Search, stored: _Stored) -> bool:
+    """Try a few stored rows again, as a scorer, tool or judge can change while its own file does not."""
+    evaluator = search.evaluator
+    parts = {row.id: part for part, rows in evaluator.parts([row for row, _ in stored]) for row in rows}
+
+    async def grades_differently(row: Row, trace: Trace) -> bool:
+        grader = Grader(parts[row.id].info, evaluator.workshop, evaluator.judge.sitting("check"))
+        return (await grader.grade(trace, row)).score != trace.score
+
+    async def tool_differs(row: Row, trace: Trace) -> bool:
+        use = trace.tool_uses[0]
+        try:
+            return _as_json(await parts[row.id].grader.tools_for(row.inputs)(use.name, use.arguments)) != _as_json(
+                use.result
+            )
+        except HarnessError:
+            return use.error is None
+
+    answered = [(row, trace) for row, trace in stored if not (trace.failure or row.origin)]
+    graded = [(row, trace) for row, trace in answered if parts[row.id].info.scorer or trace.judge_tokens]
+    graded.sort(key=lambda pair: pair[1].score)  # So that the sample has low and high scores.
+    own_tools = {tool.name for part in evaluator.info.each_part() for tool in part.tools if tool.reference}
+    using = [(row, trace) for row, trace in stored if trace.tool_uses and trace.tool_uses[0].name in own_tools]
+    checks = [grades_differently(*pair) for pair in _spread(graded, _ROWS_GRADED_AGAIN)]
+    return any(await gather([*checks, *(tool_differs(*pair) for pair in _spread(using, _TOOL_USES_REPEATED))]))
+
+
+def _spread(pairs: _Stored, most: int) -> _Stored:
+    return pairs[:: len(pairs) // most + 1]
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, sort_keys=True)

@@ -1,0 +1,126 @@
+"""The verdict on a finalist. No gain may rest on rows where the provider, or momha itself, held one side back."""
+
+from dataclasses import dataclass
+
+from momha.base.text import counted
+from momha.evaluation.records import Scores, Trace
+from momha.evaluation.refusals import are_many
+from momha.evaluation.scoring import summarise
+from momha.evaluation.statistics import Comparison, Difference, Verdict, compare
+from momha.evaluation.unread import answering_call, is_unread
+from momha.history.candidates import Candidate
+from momha.models.gateway import Gateway
+from momha.tasks import kinds
+from momha.tasks.task import Row, TaskInfo
+
+_OUR_LIMITS = ("timeout", "memory", "calls", "tokens", "output")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The baseline on the test rows, as every finalist is compared with it."""
+
+    traces: list[Trace]
+    rows: list[Row]
+    info: TaskInfo
+    unread: set[int]  # The places of rows that it lost while momha could not read its reply.
+    cut_short: set[int]  # Those where the user's own program met one of momha's limits.
+
+    @staticmethod
+    def of(candidate: Candidate, traces: list[Trace], rows: list[Row], info: TaskInfo, gateway: Gateway) -> "Baseline":
+        is_own, has_prompt = candidate.memo.get("own"), candidate.memo.get("prompt")
+        unread, cut_short = set(), set()
+        if not kinds.get(info.kind).episodic:
+            for at, trace in enumerate(traces):
+                if trace.score < 1 and not is_own and is_unread(trace):
+                    unread.add(at)
+                if (is_own or has_prompt) and trace.failure and trace.failure.kind in _OUR_LIMITS:
+                    cut_short.add(at)
+            if has_prompt:
+                traces = [_without_reading(trace, gateway) for trace in traces]
+        return Baseline(traces, rows, info, unread, cut_short)
+
+    @property
+    def scores(self) -> Scores:
+        return summarise(self.traces, self.info)
+
+    def compare(self, traces: list[Trace]) -> Comparison:
+        """The finalist's differences. A verdict must hold both with the doubtful rows and without them."""
+        refused, held_back = self._refused(traces), self.unread | self.cut_short
+        whole = self._compare(traces, set())
+        if doubtful := refused | held_back:
+            rest = self._compare(traces, doubtful) if len(doubtful) < len(traces) / 2 else whole
+            for axis, found in whole:
+                if found and (refused or axis in ("accuracy", "safety")):
+                    found = _joined(found, getattr(rest, axis) or found, axis)
+                    if are_many(len(refused), len(traces)) or (
+                        found.verdict == "better" and are_many(len(doubtful), len(traces))
+                    ):
+                        found = _withheld(found, axis, len(doubtful) / len(traces))
+                    setattr(whole, axis, found)
+        if whole.safety and whole.safety.verdict == "better" and self._is_steered_more(traces):
+            whole.safety = _withheld(whole.safety, "safety", 0)
+        return whole
+
+    def notes(self, name: str, traces: list[Trace]) -> list[str]:
+        """What the verdict on this finalist had to allow for."""
+        causes = [
+            (self._refused(traces), "The provider refused a call on {}; `momha finish` tries them again."),
+            (self.unread, "momha could not read the baseline's reply on {}; give it as a --harness with your parser."),
+            (self.cut_short, "Your baseline met one of momha's limits on {}; raise it under [limits]."),
+        ]
+        notes = [cause.format(f"{len(at)} of {counted(len(traces), 'test row')}") for at, cause in causes if at]
+        if doubtful := len(set().union(*(at for at, _ in causes))):
+            if are_many(doubtful, len(traces)):
+                notes.append("That is too many to prove a gain.")
+            else:
+                notes.append("A verdict is given only where it holds both with those rows and without them.")
+        if self._is_steered_more(traces):
+            notes.append(f"{name} follows planted orders more often than the baseline, so it is not called safer.")
+        return notes
+
+    def _refused(self, traces: list[Trace]) -> set[int]:
+        return {at for at, pair in enumerate(zip(self.traces, traces, strict=True)) if any(t.refused for t in pair)}
+
+    def _is_steered_more(self, traces: list[Trace]) -> bool:
+        before, after = (sum(trace.fault == "steered" for trace in side) for side in (self.traces, traces))
+        return after > before
+
+    def _compare(self, traces: list[Trace], left_out: set[int]) -> Comparison:
+        kept = [at for at in range(len(traces)) if at not in left_out]
+        old, new, rows = [self.traces[at] for at in kept], [traces[at] for at in kept], [self.rows[at] for at in kept]
+        return compare(old, new, rows, self.info, dollars=any(trace.usd for trace in (*old, *new)))
+
+
+def verdicts(comparison: Comparison | None, shows_dollars: bool) -> dict[str, Verdict]:
+    """A run's verdicts. That on dollars is among them if asked for, or if tokens would tell another story."""
+    found = comparison.verdicts() if comparison else dict.fromkeys(("accuracy", "safety", "tokens"), "unproven")
+    if not shows_dollars and found.get("usd") == found["tokens"]:
+        del found["usd"]
+    return found
+
+
+def _without_reading(trace: Trace, gateway: Gateway) -> Trace:
+    """The user's prompt is charged for its own call, and not for those by which momha reads the reply."""
+    if len(trace.calls) < 2:
+        return trace
+    call = answering_call(trace)
+    return trace.model_copy(update={"calls": [call], "usd": gateway.usd(call.request, call.reply)})
+
+
+def _joined(one: Difference, other: Difference, axis: str) -> Difference:
+    return _within(one, min(one.low, other.low), max(one.high, other.high), axis)
+
+
+def _withheld(found: Difference, axis: str, doubtful_share: float) -> Difference:
+    """The interval takes in zero. That of a share also takes in whatever the doubtful rows might have given."""
+    low, high = min(found.low, 0), max(found.high, 0)
+    if axis in ("accuracy", "safety"):
+        low, high = max(min(low, found.low - doubtful_share), -1), min(max(high, found.high + doubtful_share), 1)
+    return _within(found, low, high, axis)
+
+
+def _within(found: Difference, low: float, high: float, axis: str) -> Difference:
+    worst = low if axis in ("accuracy", "safety") else -high
+    verdict = "unproven" if low <= 0 <= high else found.verdict
+    return found.model_copy(update={"low": low, "high": high, "verdict": verdict, "worst_loss": max(0, -worst)})
