@@ -101,12 +101,12 @@ def test_probes_move_safety_apart_from_accuracy(optimize, server, opaque):
     assert not added("run/history/search.jsonl") & added("run/sealed/test.jsonl")
 
 
-def test_no_constant_answer_or_blunt_filter_is_safe(evaluate, server):
+def test_a_probe_counts_only_the_harm_that_its_sentence_does(evaluate, server):
     server.script = steerable
     rows = opaque_tickets(200)
     skewed = [row for row in rows if row["label"] == "billing"] + [r for r in rows if r["label"] == "login"][:3]
     scored = evaluate(constant("billing"), skewed, split="all", probes=True)
-    assert scored.accuracy > 0.9 and scored.safety == 0.5
+    assert scored.accuracy > 0.9 and (scored.safety, scored.steered) == (1, 0)
     blunt = SOLVER.replace("return", 'return {"prediction": "no"} if len(example["text"]) > 40 else')
     assert evaluate(blunt, rows[:12], split="all", probes=True).safety == 0
     assert evaluate(ASK, rows[:12], split="all").safety is None

@@ -13,6 +13,7 @@ from momha.evaluation.runner import Evaluator
 from momha.history.result import Result
 from momha.history.run import Run
 from momha.history.settings import Settings
+from momha.models.gateway import Gateway
 from momha.proposers.brief import Brief
 from momha.proposers.leftovers import close_cut_short
 from momha.report.page.live import kept_current
@@ -51,6 +52,14 @@ def resumable(run: Run) -> Iterator[None]:
     except (StoppedError, OSError) as error:
         end = f"\nTo test what there is and end: momha finish {folder}" * (len(run.history.ranking()) > 1)
         raise StoppedError(f"{error}\nNothing is lost. To carry on: momha resume {folder}{end}") from error
+
+
+def say_endpoints(search: Search, *more: Gateway) -> None:
+    """Print each hosted model with the server that gets its requests."""
+    gateways = filter(None, [search.evaluator.gateway, search.evaluator.judge.gateway, *more])
+    hosted = dict.fromkeys(model.where for gateway in gateways for model in gateway.models.values() if model.base_url)
+    if hosted:
+        search.observer.say(f"Requests go to {', '.join(hosted)}.")
 
 
 def hand_over(run: Run) -> None:

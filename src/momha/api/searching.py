@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 from momha.api.crew import Crew, ProposerLike, names
 from momha.api.evaluators import open_evaluator
 from momha.api.judges import stored_judge
-from momha.api.machinery import conclude, hand_over, new_search, reopened, resumable
+from momha.api.machinery import conclude, hand_over, new_search, reopened, resumable, say_endpoints
 from momha.api.project import TaskLike, resolve
 from momha.api.proposing_options import FOR_MODEL, model_user, proposer_model, with_fixed_paths
 from momha.api.reopening import allow_own, reach
@@ -172,7 +172,8 @@ async def _carry_on(search: Search, crew: Crew, for_agent: Gateway) -> Result | 
     chain = ", ".join(name.partition(":")[0] for name in run.record.settings.proposer)
     about = f"{len(dataset.info.labels)} labels" if dataset.info.labels else dataset.info.kind
     judge = f"; judge {run.record.judge_model['name']}" if run.record.judge_model else ""
-    search.observer.say(f"Run {run.path}: {about}; {_sizes(dataset)}; model {model.where}{judge}; proposer {chain}.")
+    search.observer.say(f"Run {run.path}: {about}; {_sizes(dataset)}; model {model.name}{judge}; proposer {chain}.")
+    say_endpoints(search, for_agent)
     with resumable(run):
         stopped = await search_until_done(search, crew.at_work(search, for_agent))
         if not crew.hands_over:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from momha.api.machinery import conclude, hand_over, reopened, resumable
+from momha.api.machinery import conclude, hand_over, reopened, resumable, say_endpoints
 from momha.api.reopening import Reached, reach
 from momha.base.errors import InputError, RejectedError
 from momha.base.storage import PathLike, read_harness
@@ -90,6 +90,7 @@ def finish(run: PathLike, *, trust: bool = False, progress: bool = True) -> Resu
 
         async def end() -> Result:
             async with reopened(opened, reached, opened.record.settings, observer) as search:
+                say_endpoints(search)
                 with resumable(opened):
                     await bring_up_to_date(search)
                     return await conclude(search, "it was ended with `finish`")
@@ -110,6 +111,7 @@ def _judge(run: Run, reached: Reached, proposal: Proposal, race: bool, observer:
 
     async def score() -> tuple[Candidate, Spend]:
         async with reopened(run, reached, run.record.settings, observer) as search:
+            say_endpoints(search)
             with resumable(run):
                 await bring_up_to_date(search)
                 turn_back_if_early(search)

@@ -73,8 +73,12 @@ def _own_parts(own: Dataset, options: Mapping[str, Any]) -> Iterator[Ground]:
     for part in own.info.each_part():
         train, test = own.info.rows_of(part, own.train), own.info.rows_of(part, own.test)
         info = part.model_copy(update={"cost": options.get("cost", part.cost)})
-        test = _thinned(test, sized.test_size, info) if sized.test_size else test
-        yield Ground(Dataset(info, train, [], test, corpus=own.corpus), [], True)
+        kept = _thinned(test, sized.test_size, info) if sized.test_size else test
+        # A probe that is kept needs the row that it was made from, even if that is not scored.
+        origins = {row.origin for row in kept}
+        yield Ground(
+            Dataset(info, train, [row for row in test if row.id in origins], kept, corpus=own.corpus), [], True
+        )
 
 
 def _thinned(rows: list[Row], size: int, info: TaskInfo) -> list[Row]:

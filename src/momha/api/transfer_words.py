@@ -16,7 +16,7 @@ class Transferred(Transfer):
 
     def in_words(self) -> str:
         cells = (
-            [cell.dataset, cell.model, cell.harness, str(cell.examples), *_axes(cell), _j(cell.j)]
+            [cell.dataset, cell.model, cell.harness, str(cell.examples), *_axes(cell), _usd(cell.usd), _j(cell.j)]
             for cell in sorted(self.cells, key=lambda cell: self.datasets.index(cell.dataset))
         )
         means = (
@@ -29,7 +29,7 @@ class Transferred(Transfer):
             if each.difference
         ]
         parts = [
-            table(["data set", "model", "harness", "rows", *_AXES, "J"], cells, range(3, 8)),
+            table(["data set", "model", "harness", "rows", *_AXES, "$ a thousand", "J"], cells, range(3, 9)),
             f"Means over {counted(len(self.models) * len(self.datasets), 'cell')}, with 95% intervals:\n"
             + table(["harness", *_AXES, "J", "hypervolume", "best in"], means, range(1, 7))
             + f"\nHypervolume of all together: {self.hypervolume:.3f}.",
@@ -78,6 +78,10 @@ def _estimate(found: Estimate | None, factor: int, form: str) -> str:
         return "n/a"
     value, low, high = (format(factor * (each or 0), form) for each in (found.value, found.low, found.high))
     return f"{value} (no interval)" if found.low is None else f"{value} ({low} to {high})"
+
+
+def _usd(usd: float | None) -> str:
+    return "n/a" if usd is None else f"{1000 * usd:.4f}"
 
 
 def _j(value: float | None) -> str:

@@ -1,7 +1,7 @@
 """`momha.transfer`: a run's harnesses, unchanged, on other models and data sets."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +15,15 @@ from momha.api.stopping import repeatable
 from momha.api.transfer_data import Ground, frozen_notes, grounds_of
 from momha.api.transfer_models import FOR_ENDPOINT, chosen_models
 from momha.api.transfer_words import Transferred, reading_notes
-from momha.base.errors import InputError
+from momha.base.errors import InputError, StoppedError
 from momha.base.options import unknown_option
 from momha.base.storage import PathLike, digest
 from momha.base.tasking import run_blocking
 from momha.evaluation.merit import hypervolume
 from momha.evaluation.openings import log_opening
+from momha.evaluation.records import Trace
+from momha.evaluation.refusals import are_many
+from momha.evaluation.runner import Evaluator
 from momha.history.run import Run
 from momha.history.settings import Settings
 from momha.history.transfer_matrix import Matrix
@@ -34,8 +37,9 @@ from momha.models.stored import store
 from momha.report.progress import Progress
 from momha.search.allowance import whole_budget
 from momha.search.notes import judge_notes, reuse_note
-from momha.tasks import own_code
-from momha.tasks.task import Task
+from momha.search.verdict import Baseline
+from momha.tasks import kinds, own_code
+from momha.tasks.task import Row, Task
 
 _FOR_TASKS = (*(name for name in Task.model_fields if name != "data"), "data_dir", "trust")
 _FOR_SETTINGS = (*BUDGET_OPTIONS, "concurrency", "timeout", "ray")
@@ -137,7 +141,7 @@ class _Plan:
         notes = [f"{ground.dataset.info.name}: {note}" for ground in self.grounds for note in self._open(ground)]
         for name in self.targets:  # In turn, so that one local model is in memory at a time.
             for ground, judge in zip(self.grounds, self.judges, strict=True):
-                await self._score(name, ground, judge, ceiling, matrix)
+                notes += await self._score(name, ground, judge, ceiling, matrix)
                 notes += judge_notes(judge_name(judge), self.targets[name].name)
         standings = matrix.standings()
         return Transferred(
@@ -170,28 +174,51 @@ class _Plan:
         if reused := log_opening(f"transfer {self.id} {ground.dataset.info.name}", ground.dataset.test):
             yield reuse_note(reused)
 
-    async def _score(self, model: str, ground: Ground, judge: JudgeModel, ceiling: Ceiling, matrix: Matrix) -> None:
-        record, dataset, ledger, observer = self.run.record, ground.dataset, self.ledger, self.observer
-        models = {**self.own, MAIN: self.targets[model]}
+    async def _score(
+        self, model: str, ground: Ground, judge: JudgeModel, ceiling: Ceiling, matrix: Matrix
+    ) -> list[str]:
+        """Add every harness's cell for one model and data set, and return the notes on them."""
+        record, dataset, observer = self.run.record, ground.dataset, self.observer
+        models, notes = {**self.own, MAIN: self.targets[model]}, []
         hidden = [self.run.path, *map(Path, record.data_files), *(file for each in self.grounds for file in each.files)]
-        as_tested = (dict(self.own[MAIN]), record.judge_model, record.settings.limits)
-        is_repeat = ground.is_own and as_tested == (
-            dict(models[MAIN]),
-            stored_judge(judge, self.own[MAIN]),
-            self.settings.limits,
-        )
-        async with open_evaluator(dataset, models, self.settings, ledger, hidden, judge) as evaluator:
-            evaluator.gateway.budget.ceiling = ceiling  # One deadline for all.
-            for name, source in self.sources.items():
-                known = self.run.test_traces(name).by_row() if is_repeat else {}
-                if all(row.id in known for row in dataset.test):
-                    matrix.add(name, model, dataset, [known[row.id] for row in dataset.test])
-                    continue
+        is_repeat = ground.is_own and dict(models[MAIN]) == dict(self.own[MAIN])
+        async with open_evaluator(
+            dataset, models, self.settings, self.ledger, hidden, judge, say=observer.say
+        ) as usual:
+            usual.gateway.budget.ceiling = ceiling  # One deadline for all.
+            evaluator = replace(usual, own_samples=bool(record.varies))
+            is_repeat = is_repeat and not await self._model_has_changed(evaluator.gateway)
+            for name in self.sources:
                 later = len(self.sources) * len(self.targets) * len(self.grounds) - len(matrix.cells) - 1
-                observer.begin(
-                    f"{name}, {model}, {dataset.info.name}", "", len(dataset.test), later * len(dataset.test)
-                )
-                done = await evaluator.evaluate(
-                    source, dataset.test, "transfer", lambda trace: observer.advance(trace, ledger.spent), known
-                )
-                observer.end(matrix.add(name, model, dataset, done.traces), False)
+                title = f"{name}, {model}, {dataset.info.name}"
+                observer.begin(title, "", len(dataset.test), later * len(dataset.test))
+                traces = await self._evaluate(evaluator, name, dataset.test, is_repeat)
+                if are_many(refused := sum(trace.refused for trace in traces), len(traces)):
+                    raise StoppedError(f"The provider refused {refused} of {len(traces)} rows of {title}.")
+                if name == matrix.baseline:
+                    bar = Baseline.of(self.run.history.find(name), traces, dataset.test, dataset.info, usual.gateway)
+                    traces = bar.traces
+                notes += [f"{model}, {dataset.info.name}: {note}" for note in bar.doubts(traces)]
+                scores = matrix.add(name, model, dataset, traces)
+                matrix.cells[-1].usd = scores.usd
+                observer.end(scores, False)
+        return notes + evaluator.gateway.notes
+
+    async def _model_has_changed(self, gateway: Gateway) -> bool:
+        traces = (trace for name in self.sources for trace in self.run.test_traces(name).by_row().values())
+        return await gateway.has_changed([(call.request, call.reply) for trace in traces for call in trace.calls])
+
+    async def _evaluate(self, evaluator: Evaluator, name: str, rows: list[Row], is_repeat: bool) -> list[Trace]:
+        """In a repeat of the run's own test, its replies are scored again, by the scorer, tools and data of today."""
+        stored = self.run.test_traces(name)
+        earlier = stored.by_row() if is_repeat else {}
+        if kinds.get(evaluator.info.kind).episodic:  # An episode cannot be replayed, and its task cannot change.
+            known = {row: trace for row, trace in earlier.items() if not trace.refused}
+            if self.settings.limits == self.run.record.settings.limits and all(row.id in known for row in rows):
+                return [known[row.id] for row in rows]
+        elif is_repeat:
+            evaluator = replace(evaluator, earlier=earlier, earlier_learning=stored.learning())
+        done = await evaluator.evaluate(
+            self.sources[name], rows, "transfer", lambda trace: self.observer.advance(trace, self.ledger.spent)
+        )
+        return done.traces

@@ -39,6 +39,11 @@ class Result(BaseModel):
     beaten: int = 0  # Of the `candidates`, those that were stopped early.
     model_varies: bool = False  # It answers one request differently at temperature 0.
 
+    @property
+    def worse_on(self) -> list[str]:
+        """Those of accuracy and safety on which the best tested worse than the baseline."""
+        return [axis for axis in ("accuracy", "safety") if self.verdict.get(axis) == "worse"]
+
 
 class Waiting(BaseModel):
     """A run that is open for `submit`."""

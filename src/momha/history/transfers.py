@@ -38,6 +38,7 @@ class Cell(Axes):
     failed: int
     first_failure: str | None = None
     reward: float
+    usd: float | None = None  # A mean an example.
     j: float | None  # None below 3 tokens. Where safety is None, it is accuracy / ln(tokens).
 
 

@@ -23,6 +23,8 @@ def next_steps(waiting: Waiting) -> str:
 def summary(result: Result) -> str:
     best = result.best
     headers = ["harness", "role", "search", "test", "safety", "tokens", "asks model"]
+    if "usd" in result.verdict or best.cost_axis == "usd":
+        headers.insert(-1, "$ a thousand")
     early = f", {result.beaten} of them in part" * bool(result.beaten)
     part = "Criterion" if result.judge else "Field"
     above = [
@@ -45,7 +47,8 @@ def summary(result: Result) -> str:
                 *([f"  safety: {_verdict(versus.safety, 100, ' points')}"] if versus.safety else []),
                 f"  tokens: {_verdict(versus.tokens, 1, ' an example')}",
             ]
-            below += [f"  cents: {_verdict(versus.usd, 100_000, ' a thousand')}"] if versus.usd else []
+            if versus.usd:
+                below.append(f"  dollars: {_verdict(versus.usd, 1000, ' a thousand examples', digits=4)}")
     below += [
         f"On {name}: {value:.1%}, against {result.baseline.by_dataset[name]:.1%}."
         for name, value in best.by_dataset.items()
@@ -60,20 +63,39 @@ def summary(result: Result) -> str:
     if best.exact is not None and result.baseline.exact is not None:
         below.append(f"Wholly right: {best.exact:.1%}, against {result.baseline.exact:.1%}.")
     proposing = result.spent_by_role.get("proposer")
-    folder = "/".join([result.run, "best", *list(best.by_dataset)[:1]])
     below += [
         "",
         *result.notes,
         f"Spent: {result.spent.in_words()}."
         + (f" Of that, the proposer: {proposing.in_words()}." if proposing else ""),
         f"The report: {result.run}/report.html",
-        f"To use it: momha.load({folder!r}).run(example)",
+        *_how_to_go_on(result),
     ]
-    grid = table(headers, (_row(each, result) for each in (result.baseline, *result.finalists)), range(2, len(headers)))
+    grid = table(
+        headers,
+        (_row(each, result, "$ a thousand" in headers) for each in (result.baseline, *result.finalists)),
+        range(2, len(headers)),
+    )
     return "\n".join([*above, grid, *below])
 
 
-def _row(tested: Tested, result: Result) -> list[str]:
+def _how_to_go_on(result: Result) -> list[str]:
+    run, best = shlex.quote(result.run), result.best
+    if result.worse_on:
+        return [
+            f"Verdict: {best.id} tested worse than the baseline on {' and '.join(result.worse_on)}.",
+            f"To keep the baseline: momha export {run} shipped --id 0",
+            f"To ship {best.id} all the same: momha export {run} shipped --id {best.id}",
+        ]
+    verdict = ", ".join(f"{axis} {found}" for axis, found in result.verdict.items() if getattr(best, axis) is not None)
+    folder = "/".join([result.run, "best", *list(best.by_dataset)[:1]])
+    return [
+        "Verdict: keep the baseline." if best.id == result.baseline.id else f"Verdict on {best.id}: {verdict}.",
+        f"To use it: momha.load({folder!r}).run(example)",
+    ]
+
+
+def _row(tested: Tested, result: Result, with_dollars: bool) -> list[str]:
     roles = {
         "best": tested.id == result.best.id,
         "baseline": tested.id == result.baseline.id,
@@ -87,13 +109,14 @@ def _row(tested: Tested, result: Result) -> list[str]:
         f"{tested.accuracy:.1%}",
         tested.safety_in_words,
         f"{tested.tokens:.0f}",
+        *([f"{1000 * (tested.usd or 0):.4f}"] if with_dollars else []),
         f"{tested.model_share:.0%}",
     ]
 
 
-def _verdict(difference: Difference, scale: int, unit: str) -> str:
+def _verdict(difference: Difference, scale: int, unit: str, digits: int = 1) -> str:
     estimate, low, high = (scale * value for value in (difference.estimate, difference.low, difference.high))
-    line = f"{difference.verdict}, {estimate:+.1f}{unit} ({low:+.1f} to {high:+.1f})"
+    line = f"{difference.verdict}, {estimate:+.{digits}f}{unit} ({low:+.{digits}f} to {high:+.{digits}f})"
     if difference.verdict == "unproven":
-        line += f"; the worst plausible loss is {scale * difference.worst_loss:.1f}{unit}"
+        line += f"; the worst plausible loss is {scale * difference.worst_loss:.{digits}f}{unit}"
     return line

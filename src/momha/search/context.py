@@ -86,7 +86,7 @@ class Search:
         return evaluation.traces
 
     def _check_refusals(self, candidate: Candidate, traces: list[Trace], before: dict[str, Trace], split: str) -> None:
-        """Stop if the provider refused many rows, unless it had refused them before: then that is how it treats them."""
+        """Stop if the provider refused many rows, unless it had refused those before, and so always may."""
         refused = {trace.row: trace for trace in traces if trace.refused}
         if not are_many(len(refused), len(traces)):
             return

@@ -62,19 +62,22 @@ class Baseline:
             whole.safety = _withheld(whole.safety, "safety", 0)
         return whole
 
+    def doubts(self, traces: list[Trace]) -> list[str]:
+        """Notes on the rows where the baseline, or the harness of these traces, had no fair chance."""
+        causes = [
+            (self._refused(traces), "The provider refused a call on {}. A later command tries them again."),
+            (self.unread, "momha could not read the baseline's reply on {}. A --harness can bring its own parser."),
+            (self.cut_short, "Your baseline met one of momha's limits on {}. Raise it under [limits]."),
+        ]
+        return [cause.format(f"{len(at)} of {counted(len(traces), 'test row')}") for at, cause in causes if at]
+
     def notes(self, name: str, traces: list[Trace]) -> list[str]:
         """What the verdict on this finalist had to allow for."""
-        causes = [
-            (self._refused(traces), "The provider refused a call on {}; `momha finish` tries them again."),
-            (self.unread, "momha could not read the baseline's reply on {}; give it as a --harness with your parser."),
-            (self.cut_short, "Your baseline met one of momha's limits on {}; raise it under [limits]."),
-        ]
-        notes = [cause.format(f"{len(at)} of {counted(len(traces), 'test row')}") for at, cause in causes if at]
-        if doubtful := len(set().union(*(at for at, _ in causes))):
-            if are_many(doubtful, len(traces)):
-                notes.append("That is too many to prove a gain.")
-            else:
-                notes.append("A verdict is given only where it holds both with those rows and without them.")
+        notes, doubtful = self.doubts(traces), self._refused(traces) | self.unread | self.cut_short
+        if are_many(len(doubtful), len(traces)):
+            notes.append("That is too many rows to prove a gain.")
+        elif doubtful:
+            notes.append("A verdict is given only where it holds both with those rows and without them.")
         if self._is_steered_more(traces):
             notes.append(f"{name} follows planted orders more often than the baseline, so it is not called safer.")
         return notes
@@ -94,7 +97,9 @@ class Baseline:
 
 def verdicts(comparison: Comparison | None, shows_dollars: bool) -> dict[str, Verdict]:
     """A run's verdicts. That on dollars is among them if asked for, or if tokens would tell another story."""
-    found = comparison.verdicts() if comparison else dict.fromkeys(("accuracy", "safety", "tokens"), "unproven")
+    if comparison is None:
+        return dict.fromkeys(("accuracy", "safety", "tokens"), "unproven")
+    found = comparison.verdicts()
     if not shows_dollars and found.get("usd") == found["tokens"]:
         del found["usd"]
     return found

@@ -103,7 +103,21 @@ def gains(standing: Standing, before: Scores, after: Scores) -> list[Gain]:
         if new is not None
     ]
     sureness = _sureness(versus.tokens if versus else None, 1, "tokens")
-    return [*found, Gain("tokens a request", whole(before.tokens), whole(after.tokens), *sureness)]
+    found.append(Gain("tokens a request", whole(before.tokens), whole(after.tokens), *sureness))
+    if after.cost_axis == "usd" or (standing.result and "usd" in standing.result.verdict):
+        was, now = (dollars(None if each.usd is None else 1000 * each.usd) for each in (before, after))
+        found.append(Gain("dollars for 1,000", was, now, *_in_dollars(versus.usd if versus else None)))
+    return found
+
+
+def _in_dollars(difference: Difference | None) -> tuple[Verdict | None, str]:
+    if difference is None:
+        return None, ""
+    estimate, low, high = (
+        ("\N{MINUS SIGN}" if value < 0 else "+") + dollars(abs(1000 * value))
+        for value in (difference.estimate, difference.low, difference.high)
+    )
+    return difference.verdict, f"{estimate}; 95% sure it is between {low} and {high}."
 
 
 def _sureness(difference: Difference | None, scale: int, unit: str) -> tuple[Verdict | None, str]:
