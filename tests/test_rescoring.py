@@ -1,0 +1,148 @@
+"""A stored score is made again once anything that it came from has changed."""
+
+import json
+import shutil
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support import ASK, harness, needs_examples, opaque_tickets, right_label, write_csv
+
+import momha
+
+STRICT = 'def score(prediction, example):\n    return float(prediction == example["target"])\n'
+LENIENT = "def score(prediction, example):\n    return 1.0\n"
+SAME_ANSWERS = harness('reply = self.client.chat(example["text"])\nreturn {"prediction": reply.text}')
+
+
+@pytest.fixture
+def open_run(optimize, server, tmp_path):
+    """Finishes a run whose baseline is right a third of the time, and which takes submissions."""
+
+    def start(baseline=ASK, task=None, **options):
+        server.script = lambda seen: "billing"
+        Path("baseline.py").write_text(baseline)
+        task = task or write_csv(tmp_path / "cases.csv", opaque_tickets(120))
+        optimize(task, harness="baseline.py", proposer="none", **options)
+        return momha.finish("run", progress=False)
+
+    return start
+
+
+def submit_and_finish(source):
+    Path("new.py").write_text(source)
+    momha.submit("run", "new.py", race=False, progress=False)
+    return momha.finish("run", progress=False)
+
+
+@pytest.mark.parametrize("edited", ["checks.py", "threshold.txt"])
+def test_a_lenient_scorer_gives_no_gain(open_run, server, tmp_path, edited):
+    reads_a_file = f'{STRICT}\nstrict = score\ndef score(p, e):\n    return max(strict(p, e), float(open("threshold.txt").read()))\n'
+    Path("checks.py").write_text(reads_a_file)
+    Path("threshold.txt").write_text("0")
+    before = open_run(scorer="checks.py:score")
+    assert before.baseline.accuracy < 0.5
+    Path(edited).write_text(LENIENT if edited == "checks.py" else "1")
+    result = submit_and_finish(SAME_ANSWERS)
+    assert (result.baseline.accuracy, result.baseline.search.accuracy, result.best.accuracy) == (1, 1, 1)
+    assert result.verdict["accuracy"] == "unproven"
+
+
+def test_scoring_again_pays_for_no_reply_even_without_the_cache(open_run, tmp_path):
+    Path("checks.py").write_text(STRICT)
+    before = open_run(scorer="checks.py:score")
+    shutil.rmtree(tmp_path / "cache")
+    Path("checks.py").write_text(LENIENT)
+    result = momha.finish("run", progress=False)
+    assert result.baseline.accuracy == 1
+    assert result.spent_by_role["target"] == before.spent_by_role["target"]
+
+
+def test_a_scorer_that_is_edited_in_mid_search_scores_no_part_of_it(optimize, opaque, server):
+    Path("checks.py").write_text(STRICT)
+
+    def script(seen):
+        if len(server.seen) == 30:
+            Path("checks.py").write_text(LENIENT)
+        return "billing"
+
+    server.script = script
+    result = optimize(opaque, scorer="checks.py:score", kind="classify", candidates=1)
+    assert max(each.accuracy for each in (result.baseline, *result.finalists)) < 0.7
+    assert momha.finish("run", progress=False).baseline.accuracy == 1
+
+
+@pytest.mark.parametrize("edited", ["shop.py", "table.json"])
+def test_a_changed_tool_gives_no_gain(open_run, edited):
+    tool = 'import json\ndef look_up(number):\n    return json.load(open("table.json"))[number % 3]\n'
+    Path("shop.py").write_text(tool)
+    Path("table.json").write_text('["billing", "billing", "billing"]')
+    uses_it = 'return {"prediction": self.client.tool("look_up", number=int(example["text"].split()[-1]))}'
+    assert open_run(harness(uses_it), tools=["shop.py:look_up"]).baseline.accuracy < 0.5
+    labels = '["billing", "login", "shipping"]'
+    Path(edited).write_text(labels if edited == "table.json" else tool.replace('json.load(open("table.json"))', labels))
+    result = submit_and_finish(harness(f"same = 1\n{uses_it}"))
+    assert (result.baseline.accuracy, result.baseline.search.accuracy, result.best.id) == (1, 1, "0000-baseline")
+
+
+def test_a_changed_model_gives_no_gain(open_run, server):
+    assert open_run().baseline.accuracy < 0.5
+    server.script = right_label
+    result = submit_and_finish(harness('return {"prediction": self.client.chat("Sort: " + example["text"]).text}'))
+    assert (result.baseline.accuracy, result.baseline.search.accuracy) == (1, 1)
+    assert result.verdict["accuracy"] == "unproven"
+
+
+def test_an_interrupted_rescoring_is_taken_up(open_run):
+    Path("checks.py").write_text(STRICT)
+    open_run(scorer="checks.py:score")
+    submit_and_finish(SAME_ANSWERS)
+    Path("checks.py").write_text("def score(prediction, example):\n    raise ValueError\n")
+    with pytest.raises(momha.StoppedError):
+        momha.finish("run", progress=False)
+    Path("checks.py").write_text(LENIENT)
+    assert momha.finish("run", progress=False).candidates == 2
+    assert [each.scores.accuracy for each in momha.list_candidates("run").candidates] == [1, 1]
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """A database on which the query for all rows is right only once the others have been deleted."""
+
+    def change(script):
+        with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as database:
+            database.executescript(script)
+
+    change("CREATE TABLE items (n INT); INSERT INTO items VALUES (1), (100);")
+    rows = [{"question": f"Items under {n}?", "query": f"SELECT n FROM items WHERE n < {n}"} for n in range(2, 42)]
+    return write_csv(tmp_path / "questions.csv", rows), change
+
+
+def test_a_changed_database_is_scored_as_it_is_now(open_run, shop):
+    questions, change = shop
+    everything = harness('return {"prediction": "SELECT n FROM items"}')
+    assert open_run(everything, questions, kind="sql", databases="shop.sqlite").baseline.accuracy == 0
+    change("DELETE FROM items WHERE n = 100;")
+    assert momha.transfer("run", progress=False).cells[0].accuracy.value == 1
+    momha.resume("run", stored_rows=True, progress=False)
+    result = submit_and_finish(everything.replace("FROM items", "FROM items WHERE 1"))
+    assert (result.baseline.accuracy, result.verdict["accuracy"]) == (1, "unproven")
+
+
+def test_a_released_run_opens_whole_and_is_scored_by_todays_rules(server):
+    with tarfile.open(Path(__file__).parent / "stored/run-format-4.tar.gz") as stored:
+        stored.extractall(filter="data")
+    before = json.loads(Path("run/sealed/result.json").read_text())
+    assert momha.list_candidates("run").best == before["best"]["id"]
+    assert momha.trace("run", 0).examples == 12 and momha.write_report("run")
+    assert momha.export("run", "shipped").id == before["best"]["id"]
+
+    server.script = needs_examples
+    again = momha.resume("run", base_url=server.url, progress=False)
+    assert (again.best.id, again.best.accuracy) == (before["best"]["id"], before["best"]["accuracy"])
+    assert again.spent_by_role["target"].model_dump() == before["spent_by_role"]["target"]
+    assert before["baseline"]["safety"] < 0.6 and (again.baseline.safety, again.baseline.steered) == (1, 0)
+    record = json.loads(Path("run/run.json").read_text())
+    assert (record["format"], record["settings"]["max_tokens"], record["settings"]["max_cost"]) == (5, None, 1)
