@@ -39,7 +39,7 @@ def submit_and_finish(source):
 
 @pytest.mark.parametrize("edited", ["checks.py", "threshold.txt"])
 def test_a_lenient_scorer_gives_no_gain(open_run, server, tmp_path, edited):
-    reads_a_file = f'{STRICT}\nstrict = score\ndef score(p, e):\n    return max(strict(p, e), float(open("threshold.txt").read()))\n'
+    reads_a_file = 'def score(p, e):\n    return max(p == e["target"], float(open("threshold.txt").read()))\n'
     Path("checks.py").write_text(reads_a_file)
     Path("threshold.txt").write_text("0")
     before = open_run(scorer="checks.py:score")
