@@ -8,6 +8,7 @@ from typing import Any
 from momha.api import permissions
 from momha.api.judges import JudgeModel, judges_settings, restored_judge
 from momha.base.trust import Permission, allow, require
+from momha.deploy.permissions import permissions as files_to_read
 from momha.history.run import Run
 from momha.models.config import MAIN, Model
 from momha.models.stored import reached_today, remember
@@ -59,4 +60,5 @@ def _of_task(run: Run) -> list[Permission]:
     if kinds.get(info.kind).episodic:
         dataset = run.dataset()
         rows = [*dataset.train, *dataset.search, *dataset.test, *dataset.spare, *dataset.test_twins]
-    return list(permissions.of_stored_task(info, [Path(row.reference["folder"]) for row in rows]))
+    code = permissions.of_stored_task(info, [Path(row.reference["folder"]) for row in rows])
+    return [*code, *files_to_read(info, run.record.models.values())]

@@ -124,11 +124,3 @@ def with_tasks(models: Mapping[str, Model]) -> dict[str, Model]:
         alias: model.model_copy(update={"task": "embed"}) if alias == EMBED else model
         for alias, model in models.items()
     }
-
-
-def restore(stored: Mapping[str, Mapping[str, Any]], **main_changes: Any) -> dict[str, Model]:
-    """Models from their stored settings, with changes to the main one."""
-    given = {name: value for name, value in main_changes.items() if value is not None}
-    headers = {**stored[MAIN]["headers"], **given.get("headers", {})}
-    changed = {**stored, MAIN: {**stored[MAIN], **given, "headers": headers}}
-    return with_tasks({alias: Model(**settings) for alias, settings in changed.items()})
