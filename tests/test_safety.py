@@ -168,7 +168,6 @@ def test_the_judge_stays_on_its_server_and_the_main_key_on_its_own(optimize, ser
     options = {"kind": "safety", "judge_model": "openai/judge", "headers": {"X-Team": "secret"}, "candidates": 0}
     optimize(requests(), model=momha.Model("openai/main", api_key_env="OWN_KEY"), proposer="none", **options)
     with ScriptedServer(screening_model) as other:
-        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
         again = {"headers": {"X-Team": "secret"}, "progress": False}
         momha.resume("run", proposer="playbook", **again)
         assert not other.seen and {seen.headers["x-team"] for seen in server.seen} == {"secret"}

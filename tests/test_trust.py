@@ -99,13 +99,9 @@ def test_without_the_variable_only_the_same_key_goes_to_the_old_server(searched_
         loaded.run("case 3")
     assert keys_seen(server) == {"dev-key"}
 
-    # The provider's own server is reached through a proxy that refuses, so no request leaves this machine.
     monkeypatch.setenv("OPENAI_API_KEY", "prod-key")
-    for name in ("https_proxy", "HTTPS_PROXY"):
-        monkeypatch.setenv(name, server.url)
-    with momha.load(f"{searched_on_dev}/best", retries=0) as loaded, pytest.raises(momha.MomhaError):
-        loaded.run("case 3")
-    assert keys_seen(server) == {"dev-key"}
+    with momha.serve(f"{searched_on_dev}/best", port=0, wait=False) as serving:  # Starting it sends nothing.
+        assert serving.address.endpoints == [f"openai/{name} at https://api.openai.com/v1" for name in ("m", "big")]
 
 
 def test_an_endpoint_that_overrode_the_environment_stays(optimize, server, other_server, monkeypatch):

@@ -185,18 +185,11 @@ def test_fewer_tokens_at_a_higher_price_are_not_called_cheaper(contest, server, 
 
 def test_a_worse_result_ends_with_the_baseline(contest, server, tmp_path):
     def script(seen):
-        is_new = seen.query.startswith("New")
-        on_test = Path(tmp_path / "run/sealed/0000-baseline").exists()
-        return right_label(seen) if is_new != on_test or case_of(seen) % 2 else wrong_label(seen)
+        on_test = str(case_of(seen)) in (tmp_path / "run/sealed/test.jsonl").read_text()
+        return right_label(seen) if seen.query.startswith("New") != on_test or case_of(seen) % 2 else wrong_label(seen)
 
     server.script = script
     contest(ASK, asks("New "))
-    server.script = lambda seen: answers.get(seen.query, "OK")
-    answers = {
-        call["request"]["messages"][-1]["content"]: call["reply"]["text"]
-        for path in Path("run").glob("**/[0-9a-f]*.json")
-        for call in json.loads(path.read_text()).get("calls", ())
-    }
     printed = cli("finish", "run").stdout
     assert "tested worse than the baseline on accuracy" in printed and "To use it" not in printed
     assert "momha export run shipped --id 0\n" in printed

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from momha import proposers
 from momha.base.errors import InputError
+from momha.cluster.connection import has_token
 from momha.history.candidates import Proposal
 from momha.history.settings import Settings
 from momha.models.config import MAIN, Model
@@ -15,6 +16,7 @@ from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.proposers import NONE, Proposer, split_chain
 from momha.proposers.agent import Agent
+from momha.proposers.outside import Outside
 from momha.proposers.rounds import Desk, InWorkspace, Worker
 from momha.search.admission import check_parents
 from momha.search.context import Search
@@ -62,6 +64,11 @@ class Crew:
         if unset := [name for name in settings.proposer_env if name not in os.environ]:
             raise InputError(f"The variable {unset[0]}, which the proposer is to get, is not set.")
         chain = [own[name] if name in own else proposers.get(name, None if has_agent else model) for name in started]
+        if settings.ray and not has_token(settings.ray) and any(isinstance(each, Outside) for each in chain):
+            raise InputError(
+                "An outside proposer could run programs on a Ray cluster that has no token, and so read the test "
+                "split. Set RAY_AUTH_MODE=token, here and on its nodes."
+            )
         agents_model = _for_agent(model, main) if has_agent else None
         fetch_weights(filter(None, [agents_model]))
         return Crew(chain, hands_over, agents_model)

@@ -60,11 +60,13 @@ class Workshop:
     _started: dict[str, _Kept] = field(default_factory=dict)
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     _functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    fingerprints: list[str] = field(default_factory=list)  # Of the user's functions, as they were loaded.
 
     def function(self, reference: str) -> Callable[..., Any]:
         """One of the user's, loaded once, so that an edit to its file changes no score in mid-command."""
         if reference not in self._functions:
             self._functions[reference] = own_code.find(reference)
+            self.fingerprints.append(own_code.fingerprint(self._functions[reference]))
         return self._functions[reference]
 
     async def confined(self, source: str, limits: Limits) -> Learned:

@@ -26,11 +26,8 @@ def scoring_hash(evaluator: Evaluator) -> str:
     """A hash of what gives a score besides the model: momha itself, the user's functions and the databases."""
     if kinds.get(evaluator.info.kind).episodic:  # Each of its tasks is checked as it runs, and none can be replayed.
         return ""
-    functions = [
-        own_code.fingerprint(evaluator.workshop.function(each)) for each in own_code.references(evaluator.info)
-    ]
     places = [Path(place) for part in evaluator.info.each_part() if (place := part.resources.get("databases"))]
-    return digest([version("momha"), functions, list(fingerprints(places).values())])
+    return digest([version("momha"), evaluator.workshop.fingerprints, list(fingerprints(places).values())])
 
 
 async def bring_up_to_date(search: Search) -> None:
@@ -57,9 +54,11 @@ async def bring_up_to_date(search: Search) -> None:
 
 
 def require_same_scoring(search: Search) -> None:
-    """Stop if a database or a function's file has changed while this command was scoring with it."""
+    """Stop if a database has changed while this command was scoring with it."""
     if scoring_hash(search.evaluator) != search.run.record.scoring:
-        raise StoppedError("A scorer, tool or database changed during this command, so its scores are made again.")
+        raise StoppedError(
+            "A database changed while it was being scored on. Give the search a copy that stays as it is."
+        )
 
 
 def _stored_traces(search: Search) -> _Stored:
