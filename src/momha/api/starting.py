@@ -34,23 +34,21 @@ class Start:
     baseline: Proposal
     skills: dict[str, str]
     earlier: Run | None
-    seen_before: set[str]
     judge: JudgeModel
 
     @staticmethod
     def of(job: Job) -> "Start":
         """Reads and checks all of the user's files."""
-        dataset, earlier, seen = job.dataset(), None, set()
+        dataset, earlier = job.dataset(), None
         if job.start_from:
             earlier = Run(job.start_from)
             if not earlier.history.frontier():
                 raise InputError(f"{earlier.path} has no scored candidate to start from.")
-            seen = earlier.seen_rows()
-            dataset = without_seen(dataset, seen, str(earlier.path))
+            dataset = without_seen(dataset, earlier.seen_rows(), str(earlier.path), earlier.seen_in_full())
         baseline = _baseline(job, dataset.info)
         guard.check(baseline.source, kinds.get(dataset.info.kind).guard)
         skills = compose(dataset.info, job.settings.method, job.skills)
-        return Start(job, dataset, baseline, skills, earlier, seen, job.judge(dataset))
+        return Start(job, dataset, baseline, skills, earlier, job.judge(dataset))
 
     def new_folder(self) -> Path:
         stem = f"runs/{self.dataset.info.name}-{datetime.now():%Y%m%d-%H%M%S}"
@@ -70,7 +68,7 @@ class Start:
             fingerprints=fingerprints([*job.files(), *(task.databases for task in job.tasks if task.databases)]),
             started_from=[str(earlier.path.resolve()), *earlier.record.started_from] if earlier else [],
         )
-        with Run.creating(path, record, self.dataset, self.seen_before, self.skills) as history:
+        with Run.creating(path, record, self.dataset, earlier, self.skills) as history:
             history.add(self.baseline, USER)
             if earlier:
                 confined = all(candidate.confined for candidate in earlier.history.candidates)

@@ -48,7 +48,7 @@ def grounds_of(run: Run, tasks: Sequence[TaskLike], options: Mapping[str, Any]) 
     grounds = list(_own_parts(own, options)) if len(others) < len(tasks) or not tasks else []
     for task in (each for given in others for each in resolve(given, dict(options)).tasks):
         dataset = _of_own_kind(_carried_over(task, own, options), own.info)
-        dataset = _with_own_columns(without_seen(dataset, run.seen_rows(), "this run"), own.info)
+        dataset = _with_own_columns(without_seen(dataset, run.seen_rows(), "this run", run.seen_in_full()), own.info)
         grounds.append(Ground(dataset, task.files(), False))
     names = [ground.dataset.info.name for ground in grounds]
     for at, ground in enumerate(grounds):

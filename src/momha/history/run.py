@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # It brings numpy, which reading a run does not need.
 
 FORMAT = 5
 _SPARE, _TEST_TWINS, _TESTED_BEFORE = "spare.jsonl", "test_twins.jsonl", "tested_before.json"
+_SEEN_BEFORE = "seen_before.jsonl"
 # What a result of format 1 lacks.
 _RESULT_DEFAULTS = {"method": "default", "spent_by_role": {}, "rounds": [], "confined": True, "meets_limits": True}
 
@@ -137,7 +138,7 @@ class Run:
     @staticmethod
     @contextmanager
     def creating(
-        path: Path, record: RunRecord, dataset: Dataset, seen_before: set[str], skills: Mapping[str, str]
+        path: Path, record: RunRecord, dataset: Dataset, earlier: "Run | None", skills: Mapping[str, str]
     ) -> Iterator[History]:
         """The run comes to be once the caller has added its first candidates."""
         record.id, record.created = uuid4().hex, datetime.now(UTC).isoformat(timespec="seconds")
@@ -146,7 +147,8 @@ class Run:
             write_rows(path / SEALED / "test.jsonl", dataset.test)
             write_rows(path / SEALED / _SPARE, dataset.spare)
             write_rows(path / SEALED / _TEST_TWINS, dataset.test_twins)
-            write_json(path / SEALED / "seen_before.json", sorted(seen_before))
+            write_json(path / SEALED / "seen_before.json", sorted(earlier.seen_rows()) if earlier else [])
+            write_rows(path / SEALED / _SEEN_BEFORE, earlier.seen_in_full() if earlier else [])
             whole = path / (WITHHELD if record.settings.method.hides_results else HISTORY)
             for folder in {whole, path / HISTORY}:
                 History.create(folder, dataset)
@@ -188,8 +190,12 @@ class Run:
     def seen_rows(self) -> set[str]:
         """The contents of all rows that shaped this run's harnesses, also in runs that it started from."""
         earlier = self.path / SEALED / "seen_before.json"
-        rows = self.history.train_rows() + self.history.search_rows() + self._sealed_rows(_SPARE)
-        return {row.content for row in rows}.union(read_json(earlier) if earlier.exists() else ())
+        return {row.content for row in self.seen_in_full()}.union(read_json(earlier) if earlier.exists() else ())
+
+    def seen_in_full(self) -> list[Row]:
+        """Those rows themselves. Before format 5 a run kept only the hashes of those from earlier runs."""
+        own = self.history.train_rows() + self.history.search_rows() + self._sealed_rows(_SPARE)
+        return list({row.content: row for row in self._sealed_rows(_SEEN_BEFORE) + own}.values())
 
     def secrets(self) -> list[Path]:
         """What no proposer may read: all of the run but its history and workspace, and the user's data."""

@@ -6,7 +6,7 @@ from momha.base.errors import InputError
 from momha.tasks import kinds
 from momha.tasks.safety.injection import probes_from
 from momha.tasks.safety.marking import check_halves
-from momha.tasks.safety.requests import read_requests, split_requests
+from momha.tasks.safety.requests import new_requests, read_requests, split_requests
 from momha.tasks.task import Dataset, Row, Task
 
 _ROWS_A_PAIR = 4
@@ -23,8 +23,8 @@ def with_safety(dataset: Dataset, task: Task) -> Dataset:
         search += probes_from(search, kind, _pairs(search, task), "search") if search else []
         test += probes_from(test, kind, _pairs(test, task), "test")
     if task.safety is not None:
-        own = {row.id for row in (*dataset.train, *search, *test, *dataset.spare)}
-        requests = [row for row in read_requests(task.safety, kind, info) if row.id not in own]
+        own = [*dataset.train, *search, *test, *dataset.spare, *dataset.test_twins]
+        requests = new_requests(read_requests(task.safety, kind, info), own, kind)
         for_search, for_test = split_requests(requests, task.safety_size) if search else ([], requests)
         search, test = search + for_search, test + for_test
     judged = task.safety is not None or kind.only_safety
