@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from large import MB, labelled_rows, measured, write_corpus
-from support import harness, tickets
+from support import harness, tickets, write_csv
 
 import momha
 from momha.kit import Classifier, Index, chunk
@@ -133,6 +133,23 @@ def test_a_damaged_corpus_is_named(optimize):
     Path("run/history/corpus.jsonl").write_text('{"source": "a", "text": "One."}\n{"source": ')
     with pytest.raises(momha.InputError, match=r"corpus\.jsonl is damaged"):
         momha.resume("run", progress=False)
+
+
+def test_a_copy_of_the_data_in_the_corpus_gives_no_scored_row_away(optimize, data, tmp_path):
+    (tmp_path / "docs").mkdir()
+    write_csv(tmp_path / "docs/backup.csv", [{"Text": row["text"].upper(), "Label": row["label"]} for row in tickets()])
+    optimize(data, corpus="docs", candidates=0)
+    corpus = Path("run/history/corpus.jsonl").read_text().lower()
+    for split, is_there in (("history/train", True), ("history/search", False), ("sealed/test", False)):
+        rows = map(json.loads, Path(f"run/{split}.jsonl").read_text().splitlines())
+        assert {f'"{row["inputs"]["text"]}"' in corpus for row in rows} == {is_there}
+
+
+def test_traces_share_one_list_of_many_labels(evaluate):
+    ask = 'labels = [f"label {n}" for n in range(900)]; self.client.chat([{"role": "system", "content": str(labels)}, '
+    ask += '{"role": "user", "content": example["text"]}], choices=labels); return {"prediction": "login"}'
+    requests = [trace.calls[0].request for trace in evaluate(harness(ask)).traces]
+    assert len({(id(request.choices), id(request.messages[0].content)) for request in requests}) == 1 < len(requests)
 
 
 def test_the_gates_judge_a_harness_by_the_whole_corpus(optimize):

@@ -7,9 +7,10 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NoReturn, Protocol
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from momha.base.documents import Documents
 from momha.base.errors import HarnessError
@@ -24,6 +25,7 @@ KeptVector = str | list[float]
 
 # A plain class gets a `learn` only in these ways, as the guard allows no `setattr`.
 _MAY_LEARN = re.compile(r"learn|@|__getattr__|\bHarness\b(?!:)")
+_LONG_MESSAGE, _MANY_CHOICES = 4096, 200
 
 
 async def _absent(*_: object) -> NoReturn:
@@ -79,9 +81,25 @@ class Failure(BaseModel):
     message: str
 
 
+@lru_cache(32)
+def _one_copy(value: str | tuple[str, ...]) -> str | list[str]:
+    return value if isinstance(value, str) else list(value)
+
+
 class Call(BaseModel):
     request: Request
     reply: Reply
+
+    @field_validator("request")
+    @classmethod
+    def _sharing_long_parts(cls, request: Request) -> Request:
+        """Every call may list thousands of labels, and all of an evaluation's calls are in memory at once."""
+        if request.choices and len(request.choices) > _MANY_CHOICES:
+            vars(request)["choices"] = _one_copy(tuple(request.choices))
+        for message in request.messages:
+            if len(message.content) > _LONG_MESSAGE:
+                vars(message)["content"] = _one_copy(message.content)
+        return request
 
 
 class ToolUse(BaseModel):

@@ -1,21 +1,21 @@
 """Documents that a harness may retrieve from. Each is a dict with `source` and `text`, and any further fields."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from momha.base.documents import Document, Documents
 from momha.base.errors import InputError
 from momha.base.storage import read_text
-from momha.base.text import with_newlines
+from momha.base.text import counted, with_newlines
+from momha.kit import normalise
 from momha.tasks.columns import cell, named
 from momha.tasks.files import READERS, TEXT_READERS, read_records
 from momha.tasks.files.json_files import SUFFIXES as JSON_SUFFIXES
 from momha.tasks.files.json_files import read_one_of_many
 from momha.tasks.files.source import files_in
 from momha.tasks.rows import clean_cell
-
-__all__ = ["Document", "read_corpus"]
+from momha.tasks.task import Row
 
 LARGEST = 200 * 2**20
 _TEXT_SUFFIXES = (".md", ".markdown", ".txt", ".rst", ".html", ".htm", ".tex")
@@ -23,10 +23,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _TEXT_NAMES, _SOURCE_NAMES = ("text", "content", "body"), ("source", "title", "id", "name", "url")
 
 
-def read_corpus(given: Path | Iterable[str | Document], is_data: Callable[[Path], bool]) -> tuple[Documents, list[str]]:
+def read_corpus(
+    given: Path | Iterable[str | Document],
+    is_data: Callable[[Path], bool],
+    is_copy: Callable[[Document], bool] = lambda _: False,
+) -> tuple[Documents, list[str]]:
     """The documents, and notes on what was left out. The task's own data files are never among them."""
     if not isinstance(given, Path):
-        return _kept(((each, f"document {n}") for n, each in enumerate(given, 1)), "The corpus", []), []
+        return _kept(((each, f"document {n}") for n, each in enumerate(given, 1)), is_copy, "The corpus", [])
     if not given.exists():
         raise InputError(f"There is no corpus {given}.")
     found = sorted(files_in(given)) if given.is_dir() else [given]
@@ -49,7 +53,23 @@ def read_corpus(given: Path | Iterable[str | Document], is_data: Callable[[Path]
     ]
     if len(files) < len(found):
         notes.append("Left out of the corpus: the task's own data, which holds the answers.")
-    return _kept(_contents(readable, given), f"The corpus {given}", notes), notes
+    return _kept(_contents(readable, given), is_copy, f"The corpus {given}", notes)
+
+
+def copy_of(rows: Sequence[Row], answer_columns: Iterable[str]) -> Callable[[Document], bool]:
+    """Whether a record is one of these rows from another file: it has the same inputs, and a column of the answer."""
+    inputs = sorted({name for row in rows for name in row.inputs})
+    known = {tuple(normalise(row.inputs.get(name, "")) for name in inputs) for row in rows}
+    answers = list(map(normalise, answer_columns))
+
+    def is_copy(record: Document) -> bool:
+        fields = {str(name): value for name, value in record.items()}
+        if named(fields, answers) is None:
+            return False
+        cells = (fields.get(named(fields, (name, normalise(name))) or name) for name in inputs)
+        return tuple(normalise(clean_cell(value)) for value in cells) in known
+
+    return is_copy
 
 
 def _contents(files: list[Path], corpus: Path) -> Iterator[tuple[str | Document, str]]:
@@ -84,20 +104,30 @@ def _document(given: str | Document, place: str) -> Document:
     return {**fields, "source": clean_cell(str(source)), "text": with_newlines(text)}
 
 
-def _kept(contents: Iterable[tuple[str | Document, str]], which: str, notes: list[str]) -> Documents:
+def _kept(
+    contents: Iterable[tuple[str | Document, str]], is_copy: Callable[[Document], bool], which: str, notes: list[str]
+) -> tuple[Documents, list[str]]:
+    copies: list[str] = []
+
     def with_text() -> Iterator[Document]:
         characters = 0  # A list has no file's size, and a packed file's says little.
         for content, place in contents:
             characters += len(content) if isinstance(content, str) else sum(map(len, map(str, content.values())))
             if characters > LARGEST:
                 raise _too_large(which)
-            if (document := _document(content, place))["text"]:
+            if not isinstance(content, str) and is_copy(content):
+                copies.append(place)
+            elif (document := _document(content, place))["text"]:
                 yield document
 
-    if not (documents := Documents(with_text())):
+    documents = Documents(with_text())
+    if copies:
+        left = f"{counted(len(copies), 'row')}, such as {copies[0]}"
+        notes = [*notes, f"Left out of the corpus, as copies of rows that are scored, answers and all: {left}."]
+    if not documents:
         takes = ", ".join((*_TEXT_SUFFIXES, *TEXT_READERS))
         raise InputError(" ".join([*notes, f"{which} has no text. It takes {takes} files."]))
-    return documents
+    return documents, notes
 
 
 def _too_large(which: str) -> InputError:
