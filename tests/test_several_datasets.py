@@ -42,6 +42,7 @@ def test_a_harness_must_run_on_every_data_set(optimize, data, moods, server):
 def test_a_prompt_gets_each_data_sets_own_labels(optimize, data, tmp_path, server):
     other = write_csv(tmp_path / "other.csv", [{"text": f"case {n}", "label": "ab"[n % 2]} for n in range(40)])
     Path("prompt.txt").write_text("One of {labels}: {text}")
+    server.script = lambda seen: "a" if "a, b" in seen.query else "login"
     optimize([data, other], prompt="prompt.txt", candidates=0)
     assert {seen.query.partition(":")[0] for seen in server.seen} == {"One of a, b", "One of billing, login, shipping"}
 
