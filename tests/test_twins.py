@@ -87,9 +87,10 @@ def test_a_mislabelled_twin_is_still_a_twin():
     assert_kept_apart(prepare(task(rows)), rows)
 
 
-def test_twins_may_differ_in_a_short_column():
+@pytest.mark.parametrize("messages", [15, 60])
+def test_twins_may_differ_in_a_short_column(messages):
     chance = random.Random(0)
-    rows = [row | {"sender": chance.choice(made.NAMES)} for row in recurring(lambda text, _: text)]
+    rows = [row | {"sender": chance.choice(made.NAMES)} for row in recurring(lambda text, _: text, messages=messages)]
     assert_kept_apart(prepare(task(rows, inputs=["sender", "text"])), rows)
 
 

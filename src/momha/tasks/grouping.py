@@ -26,29 +26,32 @@ def grouped(rows: list[Row], families: Families) -> tuple[list[Row], list[Row]]:
 
     Stock phrases can tie most of the user's groups into one. Each such family then keeps the rows of one group only.
     """
-    names = _joint_names(rows, families)
-    if not names:
+    if not families:
         return rows, []
-    sizes = Counter(names.values())
-    parts = Counter(("family", families[row.content]) for row in rows if row.content in families)
-    parts.update(("group", row.group) for row in rows if row.group)
-    biggest_part: dict[str, int] = defaultdict(int)
-    for row in rows:
-        if name := names.get(row.id):
-            own = parts["family", families.get(row.content, "")], parts["group", row.group or ""]
-            biggest_part[name] = max(biggest_part[name], *own)
-    tangles = {name for name, size in sizes.items() if size > max(2 * biggest_part[name], _TANGLE_SHARE * len(rows))}
-    homes: dict[str, str | None] = {}
-    aside = [
-        row
-        for row in by_hash([row for row in rows if row.content in families and names.get(row.id) in tangles])
-        if homes.setdefault(families[row.content], row.group) != row.group
-    ]
+    names = _joint_names(rows, families)
+    aside = _tangling(rows, families, names) if any(row.group for row in rows) else []
     if aside:
         ids = {row.id for row in aside}
         rows = [row for row in rows if row.id not in ids]
         names = _joint_names(rows, families)
     return [replace(row, group=names[row.id]) if row.id in names else row for row in rows], aside
+
+
+def _tangling(rows: list[Row], families: Families, names: dict[str, str]) -> list[Row]:
+    """In each joint group that is far larger than its parts, the twins outside their family's first group."""
+    joined = [(row, names[row.id], families.get(row.content)) for row in by_hash(rows) if row.id in names]
+    in_family, in_group = Counter(family for _, _, family in joined if family), Counter(_unit(row) for row in rows)
+    biggest_part: dict[str, int] = defaultdict(int)
+    for row, name, family in joined:
+        biggest_part[name] = max(biggest_part[name], in_family[family or ""], in_group[_unit(row)])
+    sizes = Counter(names.values())
+    tangles = {name for name, size in sizes.items() if size > max(2 * biggest_part[name], _TANGLE_SHARE * len(rows))}
+    homes: dict[str, str | None] = {}
+    return [
+        row
+        for row, name, family in joined
+        if family and name in tangles and homes.setdefault(family, row.group) != row.group
+    ]
 
 
 def tied(rows: list[Row], families: Families) -> list[Row]:
@@ -59,10 +62,10 @@ def tied(rows: list[Row], families: Families) -> list[Row]:
 
 def _joint_names(rows: list[Row], families: Families) -> dict[str, str]:
     """A new group for the id of each row that needs one. A family within one group changes nothing."""
-    twins = [row for row in rows if row.content in families]
-    names = sorted({families[row.content] for row in twins})
+    twins = [(family, _unit(row)) for row in rows if (family := families.get(row.content))]
+    names = sorted({family for family, _ in twins})
     numbers = {("family", name): at for at, name in enumerate(names)}
-    links = [(numbers["family", families[row.content]], numbers.setdefault(_unit(row), len(numbers))) for row in twins]
+    links = [(numbers["family", family], numbers.setdefault(unit, len(numbers))) for family, unit in twins]
     roots = components(len(numbers), *np.array(links, np.int64).reshape(-1, 2).T).tolist()
     joined = Counter(roots[len(names) :])
     found = ((row, numbers.get(_unit(row))) for row in rows)
@@ -87,7 +90,9 @@ def draw(
 
     The split should get that `share` of the units. To that end its size may shrink to `fewest`, if that is given.
     """
-    offered, size = _thinned(rows, families, size, share, size if fewest is None else fewest)
+    offered = rows
+    if families:
+        offered, size = _thinned(rows, families, size, share, size if fewest is None else fewest)
     drawn, rest = splits.draw(offered, size, later_splits, every_label, labelled)
     if len(offered) < len(rows):
         taken = set(map(_unit, drawn))
@@ -96,7 +101,7 @@ def draw(
 
 
 def _thinned(rows: list[Row], families: Families, size: int, share: float, fewest: int) -> tuple[list[Row], int]:
-    sizes = Counter(families[row.content] for row in rows if row.content in families)
+    sizes = Counter(filter(None, (families.get(row.content) for row in rows)))
     if not sizes or not size:
         return rows, size
     wanted, counts = min(ceil(share * units(rows)), _WANTED_UNITS), np.array(list(sizes.values()))
@@ -109,6 +114,8 @@ def _thinned(rows: list[Row], families: Families, size: int, share: float, fewes
         size, most = smaller, ceil(smaller / wanted)
     while left(most) < min(size, len(rows)):
         most *= 2
+    if most >= counts.max():
+        return rows, size
     taken: Counter[str] = Counter()
     kept = []
     for row in by_hash(rows):

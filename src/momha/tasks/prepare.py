@@ -106,7 +106,13 @@ class _Splitter:
         if not self._families:
             return pool, search, test
         everything = pool + search + test
-        left = grouping.units(grouping.grouped(everything, self._families)[0])
+        (pool, search, test), aside = zip(
+            *(grouping.grouped(rows, self._families) for rows in (pool, search, test)), strict=True
+        )
+        self._reader.left_out(
+            sum(map(len, aside)), "whose near twins are in another group, and would tie many into one"
+        )
+        left = grouping.units(pool + search + test)
         if left < FEWEST_ROWS <= grouping.units(everything):
             raise InputError(
                 f"Too few rows: the {len(everything):,} rows are near twins of {left} distinct ones, and three splits "
@@ -117,12 +123,6 @@ class _Splitter:
         if not pool and twins:
             raise InputError("Every row of the data has a near twin in the search split. Leave out --search.")
         self._reader.left_out(len(twins), "of the data that have a near twin in the search split")
-        (pool, search, test), aside = zip(
-            *(grouping.grouped(rows, self._families) for rows in (pool, search, test)), strict=True
-        )
-        self._reader.left_out(
-            sum(map(len, aside)), "whose near twins are in another group, and would tie many together"
-        )
         return pool, search, test
 
     def draw(

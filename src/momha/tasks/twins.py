@@ -28,7 +28,7 @@ _COHESION = 0.85  # Of that similarity, any two of a family must have so much on
 _NAME_WEIGHT = 8  # Of the shingles of a name or a typo.
 _FEW_VALUES = 16  # Of a category, or of a template's slot.
 _FEW_TEMPLATES = 5
-_PROSE_WORDS = 10
+_CATEGORY_WORDS, _PROSE_WORDS = 5, 10
 _WORD = re.compile(r"\b[^\W\d_]{2,}\b|[^\x00-\u024f]")
 
 
@@ -77,7 +77,7 @@ def _has_text(rows: Sequence[Row]) -> bool:
             text, known = _as_text(value), texts.setdefault(name, set())
             if text not in known and _WORD.search(text):
                 known.add(text)
-                if len(known) > enough:
+                if len(known) > enough or text.count(" ") >= _CATEGORY_WORDS:
                     return True
     return False
 
