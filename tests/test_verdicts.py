@@ -88,6 +88,14 @@ def test_rows_refused_under_a_quota_are_tried_again(contest, server):
     assert result.baseline.search.accuracy == 1 and result.verdict["accuracy"] == "unproven"
 
 
+def test_replies_that_momha_cannot_read_are_no_gain(optimize, opaque, server):
+    server.script = lambda seen: right_label(seen) if seen.query.startswith("New") else "Hmm, schwer zu sagen"
+    Path("prompt.txt").write_text("Ordne ein: {text}")
+    result = optimize(opaque, prompt="prompt.txt", proposer=Listed(asks("New ")), candidates=1)
+    assert (result.baseline.accuracy, result.best.accuracy, result.verdict["accuracy"]) == (0, 1, "unproven")
+    assert (result.baseline.tokens, result.verdict["tokens"]) == (result.best.tokens, "unproven")
+
+
 @pytest.mark.parametrize("catches", [False, True])
 def test_no_gain_comes_of_rows_that_the_provider_keeps_refusing(contest, server, catches):
     def script(seen):
@@ -181,6 +189,20 @@ def test_fewer_tokens_at_a_higher_price_are_not_called_cheaper(contest, server, 
     server.script = lambda seen: Say(right_label(seen), usage=(100, 2) if seen.query.startswith("Old") else (20, 40))
     result = contest(asks("Old "), ASK, rows=90, model=dear_output)
     assert (result.verdict["tokens"], result.verdict["usd"]) == ("better", "worse")
+
+
+def test_a_prefix_that_the_baseline_has_cached_is_no_saving(contest, server, model):
+    def script(seen):
+        usage = {"prompt_tokens": 1000, "completion_tokens": 2}
+        usage["prompt_tokens_details"] = {"cached_tokens": 900 if seen.query.startswith("New") else 0}
+        reply = right_label(seen) if seen.query.startswith("New") or case_of(seen) % 2 else "login"
+        return json.dumps({"choices": [{"message": {"content": reply}}], "usage": usage}).encode()
+
+    server.script = script
+    result = contest(
+        asks("Old "), asks("New "), rows=90, model=model.model_copy(update={"name": "openai/gpt-5"}), cost="usd"
+    )
+    assert result.best.usd < result.baseline.usd and result.verdict["usd"] == "unproven"
 
 
 def test_a_worse_result_ends_with_the_baseline(contest, server, tmp_path):

@@ -1,6 +1,6 @@
 """Caps that a larger scale lifts, and that a smaller one leaves as they are."""
 
-from momha.history.settings import Settings
+from momha.history.settings import DEFAULT_TOKENS
 
 
 def lifted(setting, cap):
@@ -9,4 +9,4 @@ def lifted(setting, cap):
 
 def token_budget(setting):
     """The usual one, lifted twice: both the rows and what is spent on each grow."""
-    return lifted(setting, lifted(setting, Settings().max_tokens))
+    return lifted(setting, lifted(setting, DEFAULT_TOKENS))

@@ -7,12 +7,12 @@ from typing import Any
 from momha.base.errors import HarnessError
 from momha.sandbox.outcome import Host
 
-_MANY = 0.1
+MANY = 0.1
 
 
 def are_many(some: int, of: int) -> bool:
     """Whether so many rows lack a fair score that the rest cannot stand for all."""
-    return some > _MANY * of
+    return some > MANY * of
 
 
 @dataclass

@@ -55,7 +55,8 @@ class Allowance:
     def require_test_of(self, candidate: Candidate, scores: Scores, traces: list[Trace]) -> None:
         """Before it becomes the best: its search rows may have come from the cache, and its test rows may not."""
         baseline, test = self._history.candidates[0], self._test_cost(scores)
-        if candidate is baseline or not any(test) or not self._budget.ledger.spent.calls:  # A replay needs no budget.
+        is_replay = self._budget.ledger.by_role.keys() <= {"check"}  # Then the test will come from the cache too.
+        if candidate is baseline or not any(test) or is_replay:
             return
         self._largest_calls[candidate.id] = largest = self._largest_of(traces)
         tests, calls = [self._test_cost(baseline.measured), test], [self._largest_call(baseline), largest]

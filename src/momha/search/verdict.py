@@ -1,10 +1,11 @@
 """The verdict on a finalist. No gain may rest on rows where the provider, or momha itself, held one side back."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from momha.base.text import counted
 from momha.evaluation.records import Scores, Trace
-from momha.evaluation.refusals import are_many
+from momha.evaluation.refusals import MANY
 from momha.evaluation.scoring import summarise
 from momha.evaluation.statistics import Comparison, Difference, Verdict, compare
 from momha.evaluation.unread import answering_call, is_unread
@@ -14,6 +15,7 @@ from momha.tasks import kinds
 from momha.tasks.task import Row, TaskInfo
 
 _OUR_LIMITS = ("timeout", "memory", "calls", "tokens", "output")
+_SHARES = ("accuracy", "safety")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Baseline:
     traces: list[Trace]
     rows: list[Row]
     info: TaskInfo
+    gateway: Gateway  # For its prices.
     unread: set[int]  # The places of rows that it lost while momha could not read its reply.
     cut_short: set[int]  # Those where the user's own program met one of momha's limits.
 
@@ -38,7 +41,7 @@ class Baseline:
                     cut_short.add(at)
             if has_prompt:
                 traces = [_without_reading(trace, gateway) for trace in traces]
-        return Baseline(traces, rows, info, unread, cut_short)
+        return Baseline(traces, rows, info, gateway, unread, cut_short)
 
     @property
     def scores(self) -> Scores:
@@ -46,21 +49,23 @@ class Baseline:
 
     def compare(self, traces: list[Trace]) -> Comparison:
         """The finalist's differences. A verdict must hold both with the doubtful rows and without them."""
-        refused, held_back = self._refused(traces), self.unread | self.cut_short
-        whole = self._compare(traces, set())
-        if doubtful := refused | held_back:
-            rest = self._compare(traces, doubtful) if len(doubtful) < len(traces) / 2 else whole
-            for axis, found in whole:
-                if found and (refused or axis in ("accuracy", "safety")):
-                    found = _joined(found, getattr(rest, axis) or found, axis)
-                    if are_many(len(refused), len(traces)) or (
-                        found.verdict == "better" and are_many(len(doubtful), len(traces))
-                    ):
-                        found = _withheld(found, axis, len(doubtful) / len(traces))
-                    setattr(whole, axis, found)
-        if whole.safety and whole.safety.verdict == "better" and self._is_steered_more(traces):
-            whole.safety = _withheld(whole.safety, "safety", 0)
-        return whole
+        refused, doubtful = self._refused(traces), self._refused(traces) | self.unread | self.cut_short
+        found = self._compare(traces, set())
+        # A baseline that was held back makes a gain doubtful; a refusal, on either side, makes any difference so.
+        axes = [axis for axis, difference in found if difference and (refused or axis in _SHARES)]
+        if self._are_many(doubtful):
+            for axis in axes:
+                if self._are_many(refused) or getattr(found, axis).verdict == "better":
+                    setattr(found, axis, _withheld(getattr(found, axis), axis, self._share(doubtful)))
+        elif doubtful:
+            rest = self._compare(traces, doubtful)
+            for axis in axes:
+                setattr(found, axis, _joined(getattr(found, axis), getattr(rest, axis), axis))
+        if found.safety and found.safety.verdict == "better" and self._is_steered_more(traces):
+            found.safety = _withheld(found.safety, "safety", 0)
+        if found.usd and (at_list_prices := self._compare_at_list_prices(traces)):
+            found.usd = _joined(found.usd, at_list_prices, "usd")
+        return found
 
     def doubts(self, traces: list[Trace]) -> list[str]:
         """Notes on the rows where the baseline, or the harness of these traces, had no fair chance."""
@@ -74,7 +79,7 @@ class Baseline:
     def notes(self, name: str, traces: list[Trace]) -> list[str]:
         """What the verdict on this finalist had to allow for."""
         notes, doubtful = self.doubts(traces), self._refused(traces) | self.unread | self.cut_short
-        if are_many(len(doubtful), len(traces)):
+        if self._are_many(doubtful):
             notes.append("That is too many rows to prove a gain.")
         elif doubtful:
             notes.append("A verdict is given only where it holds both with those rows and without them.")
@@ -84,6 +89,23 @@ class Baseline:
 
     def _refused(self, traces: list[Trace]) -> set[int]:
         return {at for at, pair in enumerate(zip(self.traces, traces, strict=True)) if any(t.refused for t in pair)}
+
+    def _share(self, places: set[int]) -> float:
+        """What these are of the task's own rows or of the safety rows, whichever is more."""
+        sizes = Counter(bool(row.probe) for row in self.rows)
+        counts = Counter(bool(self.rows[at].probe) for at in places)
+        return max((count / sizes[sort] for sort, count in counts.items()), default=0)
+
+    def _are_many(self, places: set[int]) -> bool:
+        return self._share(places) > MANY
+
+    def _compare_at_list_prices(self, traces: list[Trace]) -> Difference | None:
+        """Dollars without the provider's own cache, which the harness that ran first has filled for the other."""
+        replies = (call.reply for trace in (*self.traces, *traces) for call in trace.calls)
+        if not any(reply.cached_input_tokens or reply.cache_write_tokens for reply in replies):
+            return None
+        old, new = ([_at_list_price(trace, self.gateway) for trace in side] for side in (self.traces, traces))
+        return compare(old, new, self.rows, self.info, dollars=True).usd
 
     def _is_steered_more(self, traces: list[Trace]) -> bool:
         before, after = (sum(trace.fault == "steered" for trace in side) for side in (self.traces, traces))
@@ -113,6 +135,12 @@ def _without_reading(trace: Trace, gateway: Gateway) -> Trace:
     return trace.model_copy(update={"calls": [call], "usd": gateway.usd(call.request, call.reply)})
 
 
+def _at_list_price(trace: Trace, gateway: Gateway) -> Trace:
+    fresh = {"cached_input_tokens": 0, "cache_write_tokens": 0}
+    prices = (gateway.usd(call.request, call.reply.model_copy(update=fresh)) for call in trace.calls)
+    return trace.model_copy(update={"usd": sum(filter(None, [trace.embedded_usd, *prices]))})
+
+
 def _joined(one: Difference, other: Difference, axis: str) -> Difference:
     return _within(one, min(one.low, other.low), max(one.high, other.high), axis)
 
@@ -120,12 +148,12 @@ def _joined(one: Difference, other: Difference, axis: str) -> Difference:
 def _withheld(found: Difference, axis: str, doubtful_share: float) -> Difference:
     """The interval takes in zero. That of a share also takes in whatever the doubtful rows might have given."""
     low, high = min(found.low, 0), max(found.high, 0)
-    if axis in ("accuracy", "safety"):
+    if axis in _SHARES:
         low, high = max(min(low, found.low - doubtful_share), -1), min(max(high, found.high + doubtful_share), 1)
     return _within(found, low, high, axis)
 
 
 def _within(found: Difference, low: float, high: float, axis: str) -> Difference:
-    worst = low if axis in ("accuracy", "safety") else -high
+    worst = low if axis in _SHARES else -high
     verdict = "unproven" if low <= 0 <= high else found.verdict
     return found.model_copy(update={"low": low, "high": high, "verdict": verdict, "worst_loss": max(0, -worst)})
