@@ -70,8 +70,10 @@ def write_task(case, scale):
     return options, script
 
 
-def measure(case, scale, python):
+def measure(case, scale, python, candidates):
     options, script = write_task(case, scale)
+    if candidates is not None:
+        options += ["--candidates", candidates]
 
     def answer(seen):
         server.seen.clear()
@@ -122,6 +124,7 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", metavar="CASE", default=CASES[:2], help=", ".join(CASES))
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--python", type=os.path.abspath, default=sys.executable)
+    parser.add_argument("--candidates", type=int, help="for a shorter search than the default")
     parser.add_argument("--keep", action="store_true", help="keep each case's folder")
     asked = parser.parse_args()
     if unknown := set(asked.cases) - set(CASES):
@@ -132,4 +135,4 @@ if __name__ == "__main__":
             homes = dict.fromkeys(("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"), folder)
             os.environ |= {**homes, "OPENAI_API_KEY": "scripted", "no_proxy": "127.0.0.1"}
             with chdir(folder):
-                measure(case, asked.scale, asked.python)
+                measure(case, asked.scale, asked.python, asked.candidates)

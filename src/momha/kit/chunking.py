@@ -1,40 +1,70 @@
 """Documents as passages."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, overload
 
 from momha.kit.text import UNSPACED, sections
+
+Passage = dict[str, str]
 
 _PIECE = re.compile(rf"[{UNSPACED}]\s*|[^\s{UNSPACED}]+\s*")
 _SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f]\s*$|\n")
 
 
-def chunk(documents: Iterable[Mapping[str, Any]], size: int = 120, overlap: int = 0) -> list[dict[str, str]]:
+def chunk(documents: Iterable[Mapping[str, Any]], size: int = 120, overlap: int = 0) -> list[Passage]:
     """`config["corpus"]` as dicts of `source` and `text`, of at most `size` words, cut at sentences where it can."""
-    if not 0 <= overlap < size:
-        raise ValueError("overlap must be 0 or more, and less than size")
-    return list(passages(documents, size, overlap))
+    return list(Passages(documents, size, overlap))
 
 
-def passages(documents: Iterable[Mapping[str, Any]], size: int, overlap: int) -> Iterator[dict[str, str]]:
-    """Those of `chunk`, one at a time."""
-    for document in documents:
-        whole = document["text"]
-        for text in _cut(whole, size, overlap):
-            # A short document is its own passage, and needs no copy.
-            yield {"source": document["source"], "text": whole if text == whole else text}
+class Passages(Sequence[Passage]):
+    """What `chunk` gives, as a read-only sequence that holds no second copy of the text."""
+
+    def __init__(self, documents: Iterable[Mapping[str, Any]], size: int = 120, overlap: int = 0) -> None:
+        if not 0 <= overlap < size:
+            raise ValueError("overlap must be 0 or more, and less than size")
+        self._sources: list[str] = []
+        self._texts: list[str] = []
+        self._starts, self._ends = array("q"), array("q")
+        for document in documents:
+            for start, end in _spans(document["text"], size, overlap):
+                self._sources.append(document["source"])
+                self._texts.append(document["text"])
+                self._starts.append(start)
+                self._ends.append(end)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    @overload
+    def __getitem__(self, at: int) -> Passage: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Passage]: ...
+    def __getitem__(self, at: int | slice) -> Passage | list[Passage]:
+        if isinstance(at, slice):
+            return [self[each] for each in range(len(self))[at]]
+        return {"source": self._sources[at], "text": self._texts[at][self._starts[at] : self._ends[at]].strip()}
 
 
-def _cut(text: str, size: int, overlap: int) -> Iterator[str]:
+def _spans(text: str, size: int, overlap: int) -> Iterator[tuple[int, int]]:
     coming = chain.from_iterable(map(_PIECE.findall, sections(text)))
     pieces = list(islice(coming, min(size, len(text)) + 1))
+    if not pieces:
+        return
+    start = text.index(pieces[0])
     while len(pieces) > size:
         ends = range(size, max(size // 2, overlap), -1)
         end = next((at for at in ends if _SENTENCE_END.search(pieces[at - 1])), size)
-        yield "".join(pieces[:end]).strip()
+        yield start, start + len("".join(pieces[:end]))
+        start += len("".join(pieces[: end - overlap]))
         del pieces[: end - overlap]
         pieces += islice(coming, end - overlap)
-    if pieces:
-        yield "".join(pieces).strip()
+    yield start, len(text)
+
+
+def passages(documents: Iterable[Mapping[str, Any]], size: int, overlap: int) -> Iterator[Passage]:
+    """Those of `chunk`, with only one document in memory at a time."""
+    for document in documents:
+        yield from Passages([document], size, overlap)

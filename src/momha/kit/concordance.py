@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from momha.kit.arrays import Numbers, batches, ranges, run_bounds, tally
 from momha.kit.spellings import Spellings
 from momha.kit.text import words
-from momha.kit.vocabulary import WHOLE_WORD, word_terms
+from momha.kit.vocabulary import WHOLE_WORD, padded, word_terms
 
 _GAP = 0  # The number of the empty word, which fills each text's last block.
 _BLOCK_BITS = 3
@@ -37,8 +37,8 @@ class _Counts(NamedTuple):
 
 class Concordance:
     def __init__(self, texts: Iterable[str]) -> None:
-        stream = self._read(texts)
-        self._sizes = tally(stream, len(self._numbers))
+        stream, vocabulary = self._read(texts)
+        self._sizes = tally(stream, len(vocabulary))
         self._sizes[_GAP] = 0
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._places = self._places_by_word(stream)
@@ -46,8 +46,16 @@ class Concordance:
         for counted in self._all_pairs(stream):
             self._add_squares(squares, counted)
         del stream
-        self._spellings = Spellings(self._numbers)
-        common = self._add_words_and_grams(squares)
+        hashes = np.fromiter(map(hash, vocabulary), np.int64)  # A dict of the words takes ten times the memory.
+        self._by_hash = np.argsort(hashes).astype(np.uint32)
+        self._hashes = hashes[self._by_hash]
+        common = [(self._sizes[at], WHOLE_WORD + vocabulary[at]) for at in self._common(self._sizes)]
+        spelled = "".join(map(padded, vocabulary))
+        del vocabulary, hashes
+        self._spellings = Spellings(spelled)
+        for _, counted in self._counted(np.arange(len(self._sizes)), np.arange(len(self._sizes) + 1)):
+            self._add_squares(squares, counted)
+        common += self._add_grams(squares)
         self._norms = np.where(squares > 0, np.sqrt(squares), 1)
         self._columns = dict(self._columns_of(common))
 
@@ -71,19 +79,17 @@ class Concordance:
                 self._add_products(scores, _counts(np.zeros_like(places), self._rows(places)), np.array([repeats]))
         return (scores / self._norms).astype(np.float32)
 
-    def _read(self, texts: Iterable[str]) -> NDArray[np.uint32]:
-        """The texts' words as numbers. Each text starts a block, so that a place tells its row."""
+    def _read(self, texts: Iterable[str]) -> tuple[NDArray[np.uint32], list[str]]:
+        """The texts' words as numbers, and the word of each. A text starts a block, so that a place tells its row."""
         numbers: defaultdict[str, int] = defaultdict(count(1).__next__, {"": _GAP})
         stream, ends, block = array("I"), array("q", [0]), 2**_BLOCK_BITS
         for text in texts:
             stream.extend(map(numbers.__getitem__, words(text)))
             stream.extend([_GAP] * (block - len(stream) % block))
             ends.append(len(stream) // block)
-        numbers.default_factory = None
-        self._numbers: dict[str, int] = numbers
         self._count = len(ends) - 1
         self._row_of_block = np.repeat(np.arange(self._count, dtype=np.uint32), np.diff(ends))
-        return np.frombuffer(stream, np.uint32)
+        return np.frombuffer(stream, np.uint32), list(numbers)
 
     def _places_by_word(self, stream: NDArray[np.uint32]) -> NDArray[np.uint32]:
         places, free = np.empty(self._sizes.sum(), np.uint32), self._starts.copy()
@@ -105,25 +111,22 @@ class Concordance:
             seconds, order = _sorted_pairs(following[paired], paired)
             yield _counts(seconds << 32 | firsts[order], self._rows(places[order]))
 
-    def _add_words_and_grams(self, squares: NDArray[np.float64]) -> list[str]:
-        """Returns the terms that occur most."""
-        least = self._count * _COMMON_SHARE
-        frequent = set(np.flatnonzero(self._sizes > least).tolist())
-        common = [(self._sizes[at], WHOLE_WORD + word) for word, at in self._numbers.items() if at in frequent]
-        for _, counted in self._counted(np.arange(len(self._sizes)), np.arange(len(self._sizes) + 1)):
-            self._add_squares(squares, counted)
+    def _add_grams(self, squares: NDArray[np.float64]) -> list[tuple[int, str]]:
+        """Returns the common ones, each after its count."""
+        common = []
         for grams in self._spellings.all_grams():
             for _, counted in self._counted(grams.words, grams.bounds):
                 self._add_squares(squares, counted)
             sizes = self._occurrences(grams.words, grams.bounds)
-            for at in np.flatnonzero(sizes > least):
-                common.append((sizes[at], self._spellings.gram(grams.places[at], grams.size)))
-        room = _COLUMN_BYTES_A_WORD * len(self._places) // max(self._count, 1)
-        return [term for _, term in heapq.nlargest(room, common)]
+            common += [(sizes[at], self._spellings.gram(grams.places[at], grams.size)) for at in self._common(sizes)]
+        return common
 
-    def _columns_of(self, terms: list[str]) -> Iterator[tuple[str, tuple[NDArray[np.uint8], float]]]:
+    def _common(self, occurrences: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.flatnonzero(occurrences > self._count * _COMMON_SHARE)
+
+    def _columns_of(self, common: list[tuple[int, str]]) -> Iterator[tuple[str, tuple[NDArray[np.uint8], float]]]:
         """Each row's count, and the term's rarity. To count these anew would be most of a query's time."""
-        for term in terms:
+        for _, term in heapq.nlargest(_COLUMN_BYTES_A_WORD * len(self._places) // self._count, common):
             holders = self._words_with(term)
             column = np.bincount(self._rows(self._places_of(holders)), minlength=self._count)
             if column.max() < len(_WEIGHT_OF_COUNT):
@@ -144,9 +147,13 @@ class Concordance:
     def _occurrences(self, numbers: NDArray[np.intp], bounds: NDArray[np.intp]) -> NDArray[np.intp]:
         return np.add.reduceat(self._sizes[numbers], bounds[:-1])
 
+    def _number(self, word: str) -> int:
+        at = self._hashes[:-1].searchsorted(hash(word))
+        return int(self._by_hash[at]) if self._hashes[at] == hash(word) else _GAP
+
     def _words_with(self, term: str) -> NDArray[np.intp]:
         if term.startswith(WHOLE_WORD):
-            return np.array([self._numbers.get(term.removeprefix(WHOLE_WORD), _GAP)])
+            return np.array([self._number(term.removeprefix(WHOLE_WORD))])
         return self._spellings.holders(term)
 
     def _places_of(self, numbers: NDArray[np.intp]) -> NDArray[np.uint32]:
@@ -154,7 +161,7 @@ class Concordance:
 
     def _places_of_pair(self, *pair: str) -> NDArray[np.uint32]:
         """The places of the rarer word where the other is beside it."""
-        numbers = [self._numbers.get(word, _GAP) for word in pair]
+        numbers = map(self._number, pair)
         first, second = (self._places[self._starts[at] :][: self._sizes[at]] for at in numbers)
         if len(first) < len(second):
             few, beside, many = first, first + 1, second

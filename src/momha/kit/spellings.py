@@ -1,14 +1,14 @@
 """Finding the words that hold a character n-gram."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from momha.kit.arrays import Numbers, batches, run_bounds, tally
-from momha.kit.vocabulary import GRAM_SIZES, padded
+from momha.kit.vocabulary import GRAM_SIZES
 
 _AT_ONCE = 2**18
 _CODE_BITS = 21
@@ -24,10 +24,10 @@ class Grams(NamedTuple):
 
 
 class Spellings:
-    """A suffix array over the words, which are numbered as they are given."""
+    """A suffix array over `padded` words that stand end to end, and are numbered in that order."""
 
-    def __init__(self, words: Iterable[str]) -> None:
-        self._text = "".join(map(padded, words))
+    def __init__(self, text: str) -> None:
+        self._text = text
         codes = self._codes()
         self._ends = np.flatnonzero(codes == ord(">")) + 1
         self._order = np.empty(len(self._text), np.uint32)
