@@ -153,6 +153,12 @@ def test_one_column_only_on_request():
         read_records(book)
 
 
+def test_whole_number_labels_are_the_same_with_a_zero_after_the_point():
+    rows = [{"text": row["text"], "label": at % 3} for at, row in enumerate(tickets(30))]
+    dataset = prepare(momha.Task(rows[:21], test=[row | {"label": float(row["label"])} for row in rows[21:]]))
+    assert sorted({row.target for row in dataset.test}) == dataset.info.labels == ["0", "1", "2"]
+
+
 def test_json_numbers_keep_their_spelling_as_labels():
     spellings = ["1", "1.0", "1.1", "1.10", "1e3"]
     path = saved("a.jsonl", "".join(f'{{"text": "row {n}", "label": {s}}}\n' for n, s in enumerate(spellings)))

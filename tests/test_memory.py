@@ -16,7 +16,7 @@ from large import MB, labelled_rows, measured, write_corpus
 from support import harness, tickets, write_csv
 
 import momha
-from momha.kit import Classifier, Index, chunk
+from momha.kit import Classifier, Index, Tagger, chunk
 
 TEXTS = st.lists(st.sampled_from(["a", "ab", "Aba", "abab", "é", "東京", "🙂", "x" * 45, "x" * 46, "."]), max_size=12)
 ESCAPED = st.text('a n"\\\n\té🙂,:', max_size=30) | st.just('a", "text": "b')
@@ -46,6 +46,14 @@ def test_thousands_of_labels_are_learned_in_little_memory(evaluate):
     )
     traces = evaluate(source, task, limits={"learn_memory_mb": 100, "memory_mb": 50}).traces
     assert {(trace.failure and trace.failure.kind, trace.score) for trace in traces} == {(None, 1)}
+
+
+def test_a_tagger_learns_the_commonest_of_very_many_types(monkeypatch):
+    monkeypatch.setattr("momha.kit.tagger._MOST_TYPES", 1)
+    places = [{"text": f"fly to {city}", "target": [{"text": city, "type": "place"}]} for city in ("Oslo", "Rome")]
+    person = {"text": "ask Ann Lee", "target": [{"text": "Ann Lee", "type": "person"}]}
+    tagger = Tagger([person, *places] * 20)
+    assert [tagger.predict(row) for row in (person, *places)] == [[], *(row["target"] for row in places)]
 
 
 @pytest.mark.slow

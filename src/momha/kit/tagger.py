@@ -1,6 +1,7 @@
 """An entity tagger that needs no language model."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from momha.kit.tokens import OUTSIDE, Tag, Tokens, tagged, tokenised
 _MOST_TOKENS, _LONGEST_CELL = 300_000, 100_000
 _LEAST_CHARGE = 15  # A short cell takes as long to prepare as so many tokens.
 _MOST_BUCKETS, _MOST_WEIGHTS = 2**18, 2**24
+_MOST_TYPES = 500  # Memory grows with their square.
 _STEPS, _BATCH = 600_000, 128  # In tokens.
 _EPOCHS = (2, 20)
 _STEP_SIZE, _DAMPING = 0.15, 0.1
@@ -30,8 +32,10 @@ class Tagger:
     def __init__(self, examples: Sequence[Example]) -> None:
         numbers, spelling = {OUTSIDE: 0}, dict[str, str]()
         features, answers, before = [], [], []
+        types = _commonest_types(examples)
         for tokens, tags in _sample(examples):
-            alike = (Tag(spelling.setdefault(normalise(name), name), opens) for name, opens in tags)
+            known = (tag if tag.type in types else OUTSIDE for tag in tags)
+            alike = (Tag(spelling.setdefault(normalise(name), name), opens) for name, opens in known)
             own = [numbers.setdefault(tag, len(numbers)) for tag in alike]
             features.append(tokens.features())
             answers += own
@@ -73,6 +77,16 @@ class Tagger:
             np.add.at(squares, own.ravel(), np.square(errors).sum(axis=1).repeat(own.shape[1]))
             steps = (_STEP_SIZE / np.sqrt(squares[own]))[:, :, None] * errors[:, None]
             np.subtract.at(self._weights.ravel(), (own[:, :, None] * len(tags) + tags).ravel(), steps.ravel())
+
+
+def _commonest_types(examples: Sequence[Example]) -> set[str]:
+    """In all their spellings."""
+    targets = (example["target"] for example in examples if isinstance(example["target"], list))
+    spellings, uses = Counter(mention["type"] for target in targets for mention in target), Counter[str]()
+    for name, count in spellings.items():
+        uses[normalise(name)] += count
+    kept = dict(uses.most_common(_MOST_TYPES))
+    return {name for name in spellings if normalise(name) in kept}
 
 
 def _sample(examples: Sequence[Example]) -> Iterator[tuple[Tokens, list[Tag]]]:
