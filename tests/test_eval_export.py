@@ -1,6 +1,7 @@
 """`eval` as a gate in CI: it scores what ships."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -91,6 +92,19 @@ def test_rows_that_it_was_chosen_on_make_no_pass(model, server):
     assert (scored.accuracy, scored.new_rows.examples, scored.misses) == (0.5, 10, ["min_accuracy"])
     by_split = [gate("shipped", task, split=split) for split in ("search", "test")]
     assert [(each.examples, each.accuracy) for each in by_split] == [(20, 1), (10, 0)]
+
+
+def test_near_twins_of_its_train_rows_make_no_pass(model):
+    chance = random.Random(0)
+    words = ["".join(chance.choices("abcdefghij", k=7)) for _ in range(400)]
+    messages = [(" ".join(chance.sample(words, 12)), chance.choice(["billing", "login"])) for _ in range(30)]
+    train, later = (
+        [{"text": f"{text} [#{chance.randrange(10**6)}]", "label": label} for text, label in messages] for _ in "ab"
+    )
+    folder = folder_with(REMEMBERS.replace('["text"]', '["text"][:90]'), "shipped", model)
+    write_train(folder, train[:27])
+    scored = gate(folder, later, min_accuracy=0.8)
+    assert (scored.accuracy, scored.new_rows.examples, scored.misses) == (0.9, 3, ["min_accuracy"])
 
 
 def test_repeats_count_as_given_but_make_no_pass(model, server):
@@ -189,3 +203,12 @@ def test_what_would_stop_predict_stops_the_gate(model):
 
     assert gate(with_tool, CASES, tools=[number]).accuracy == 1
     assert "scored the source alone" in gate(plain / "harness.py", CASES, model=model, split="all").in_words()
+
+
+def test_probes_of_rows_that_it_learned_from_are_not_new(model):
+    rows = opaque_tickets(24)
+    folder = folder_with(REMEMBERS.replace('example["text"]', 'example["text"][:35]'), "shipped", model)
+    write_train(folder, rows[:18])
+    scored = gate(folder, rows, probes=True, safety_size=48, trials=2)
+    assert scored.examples == 24 and 0 < 2 * scored.new_rows.safety_examples < scored.safety_examples
+    assert (scored.new_rows.examples, scored.new_rows.accuracy) == (6, 0)

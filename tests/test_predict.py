@@ -242,7 +242,7 @@ def test_a_progress_file_of_the_last_release_is_carried_on(server):
 def test_the_status_is_not_0_if_most_rows_fail(shipped, texts, status):
     write_csv(Path("in.csv"), [{"id": at, "text": text} for at, text in enumerate(texts)])
     done = cli("predict", "shipped", "in.csv", "--out", "out.jsonl", "--json")
-    assert (done.returncode, json.loads(done.stdout)["ok"]) == (status, not status)
+    assert done.returncode == status and json.loads(done.stdout)["ok"] == (not status)
     assert "told to fail" in json_lines("out.jsonl")[0]["error"]
 
 

@@ -153,8 +153,8 @@ def _with_new_rows(evaluated: Evaluated, export: ExportJob, info: TaskInfo) -> E
         missed.append("new_rows")
     if others := evaluated.examples - (new_rows.examples if new_rows else 0):
         notes.append(
-            f"Not new: {counted(others, 'row')} that the export learned from or was chosen on, near twins of its train "
-            "rows, and repeats. A limit must hold both on all rows and on the new ones."
+            f"Not new: {counted(others, 'row')} that the export learned from or was chosen on, their near twins, "
+            "and repeats. A limit must hold both on all rows and on the new ones."
         )
     misses = list(dict.fromkeys([*evaluated.misses, *missed]))
     changes = {"new_rows": new_rows, "misses": misses, "notes": notes, **export.bundle.manifest.verdict_fields()}

@@ -17,6 +17,7 @@ from momha.models.config import EMBED, MAIN, Model, as_settings
 from momha.models.stored import Stored, reached_today
 from momha.sandbox.limits import Limits
 from momha.tasks import columns, kinds
+from momha.tasks.combining import twins_of_seen
 from momha.tasks.rows import row_id
 from momha.tasks.task import Dataset, Row, Split, Task, TaskInfo, records_of
 
@@ -69,7 +70,7 @@ def export_job(folder: Path, task: TaskLike, split: Split, options: Mapping[str,
     if (limits, settings.seed) != (manifest.limits, manifest.seed):
         notes.append("The seed or the limits that you gave are not those that the export runs with.")
     dataset = replace(dataset, info=info, train=[], search=[], test=rows)
-    return ExportJob(bundle, job, dataset, _seen(rows, bundle, searched), notes)
+    return ExportJob(bundle, job, dataset, _seen(rows, info, bundle, searched), notes)
 
 
 def _stored_models(manifest: Manifest, given: Mapping[str, Any]) -> tuple[dict[str, Stored], dict[str, Any]]:
@@ -140,10 +141,15 @@ def _as_taken(rows: list[Row], read_as: TaskInfo, shipped: TaskInfo) -> list[Row
     ]
 
 
-def _seen(rows: list[Row], bundle: Bundle[Manifest], searched: set[str]) -> set[str]:
-    """The ids of the rows that the export learned from or was chosen on, and of the probes made from those."""
-    names = bundle.manifest.task.inputs
-    learned = [{name: example.get(name, "") for name in names} for example in bundle.program.train]
-    known = searched | set(map(row_id, learned))
+def _seen(rows: list[Row], info: TaskInfo, bundle: Bundle[Manifest], searched: set[str]) -> set[str]:
+    """The ids of the rows that the export learned from or was chosen on, of their near twins, and of their probes."""
+    rows = [replace(row, reference=None) for row in rows]  # Train rows keep none, so twins are told by the answer.
+    shaping = [row for row in rows if row.content in searched and not (row.probe or row.trial)]
+    for example in bundle.program.train:
+        inputs = {name: example.get(name, "") for name in bundle.manifest.task.inputs}
+        shaping.append(Row(row_id(inputs), inputs, example.get("target")))
+    known = searched | {row.id for row in shaping}
     seen = {row.id for row in rows if row.content in known or row_id(row.inputs) in known}
+    twins = twins_of_seen([row for row in rows if row.id not in seen], shaping, info)
+    seen.update(row.id for row in rows if row.content in twins)
     return seen | {row.id for row in rows if row.origin in seen}

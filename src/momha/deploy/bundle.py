@@ -53,7 +53,7 @@ class Manifest(Essentials):
         if not self.verdict_note:
             self.verdict, self.verdict_note = verdict_of(self.scores), _verdict_in_words(self.scores)
             if self.corpus_refreshed:
-                self.void_verdict("it has changed since it was scored")
+                self.void_verdict()
         return self
 
 

@@ -64,7 +64,7 @@ def read_contents(folder: Path, shape: type[Described]) -> Bundle[Described]:
     except ValidationError as error:
         raise InputError(f"{folder} is damaged. {explain(error, shape)}") from None
     if manifest.digest and manifest.digest != digest_of(folder, stored):
-        manifest.void_verdict("it has changed since it was scored")
+        manifest.void_verdict()
         manifest.rehearsal = ""
     task = manifest.task
     config = task.harness_config(

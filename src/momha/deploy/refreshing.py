@@ -39,7 +39,7 @@ def refresh(folder: PathLike, corpus: PathLike | list[str | dict[str, Any]], **s
     with start(replace(bundle, program=program), **settings) as harness:
         manifest = bundle.manifest
         manifest.task.documents, manifest.corpus_refreshed = len(documents), True
-        manifest.void_verdict("it has changed since it was scored")
+        manifest.void_verdict()
         for draft in path.glob(".*.part"):  # In a folder from someone else, it may be a link to any file.
             draft.unlink()
         write_learning(path, harness.learning, documents)

@@ -15,7 +15,7 @@ class WithVerdict(BaseModel):
     def verdict_fields(self) -> dict[str, Any]:
         return {"verdict": self.verdict, "verdict_note": self.verdict_note}
 
-    def void_verdict(self, cause: str) -> None:
+    def void_verdict(self, cause: str = "it has changed since it was scored") -> None:
         """Drop the verdict, as this is not what was tested. A `worse` stays: no test has shown it to be mended."""
         self.verdict = dict.fromkeys(worse_on(self.verdict), "worse") or None
         before = f" Before that it tested worse on {' and '.join(self.verdict)}." if self.verdict else ""
