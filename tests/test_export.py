@@ -173,6 +173,8 @@ class Harness:
         COUNT, Harness.asked, text = COUNT + 1, Harness.asked + 1, example["text"]
         SEEN.append(text)
         self.rows[0]["text"] += text
+        self.rows[0]["tags"].append(text)
+        self.rows[1]["tags"][0]["seen"] = text
         target, kept = self.rows[1].pop("target"), [remember(text), self.hold(text)]
         self.client.chat(text)
         return {"prediction": [COUNT, Harness.asked, SEEN, self.same, self.rows, target, kept]}
@@ -181,7 +183,7 @@ class Harness:
 
 def test_unconfined_examples_share_no_variable_and_no_row(model):
     folder = folder_with(SHARES_EVERYTHING, "shipped", model)
-    (folder / "train.jsonl").write_text('{"text": "a", "target": "login"}\n' * 2)
+    (folder / "train.jsonl").write_text('{"text": "a", "tags": [{}], "target": "login"}\n' * 2)
     examples = [f"case {number}" for number in range(12)]
     with momha.load(folder) as confined, momha.load(folder, confined=False) as here:
         expected = confined.run_many(examples)
@@ -199,6 +201,7 @@ def test_an_unconfined_harness_that_loops_is_stopped(model):
         wait_until(lambda: all(thread.name != "harness" for thread in set(threading.enumerate()) - before), 5)
 
 
+@pytest.mark.slow
 def test_a_harness_that_depends_on_a_sets_order_runs_unconfined_only_with_its_hash_seed(model):
     ask = 'return {"prediction": self.client.chat(" ".join(%s(set(example["text"].split()))) + " case 1").text}'
     open_run(tickets(30), model, harness(ask % "list"), harness(ask % "sorted"), **SMALL)

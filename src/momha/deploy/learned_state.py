@@ -3,48 +3,16 @@
 import copy
 import enum
 import gc
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
 from momha import kit
 from momha.base.errors import InputError
+from momha.deploy.shared_rows import EXAMPLES_TURNS
 from momha.deploy.turns import Place, Turns
-
-_TURNS: ContextVar[Turns | None] = ContextVar("turns", default=None)
-
-
-def _for_this_example(change: Callable[..., Any]) -> Callable[..., Any]:
-    def changing(row: "SharedRow", *arguments: Any, **named: Any) -> Any:
-        if turns := _TURNS.get():
-            turns.keep_own(id(row), Place(row.copy, row.fill))
-        return change(row, *arguments, **named)
-
-    return changing
-
-
-class SharedRow(dict[str, Any]):
-    """A train row or a document. There are too many to copy, so an example's change to one is undone instead."""
-
-    __slots__ = ()
-    __setitem__ = _for_this_example(dict.__setitem__)
-    __delitem__ = _for_this_example(dict.__delitem__)
-    __ior__ = _for_this_example(dict.__ior__)
-    clear = _for_this_example(dict.clear)
-    pop = _for_this_example(dict.pop)
-    popitem = _for_this_example(dict.popitem)
-    setdefault = _for_this_example(dict.setdefault)
-    update = _for_this_example(dict.update)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> dict[str, Any]:
-        return copy.deepcopy(self.copy(), memo)
-
-    def fill(self, values: dict[str, Any]) -> None:
-        dict.clear(self)
-        dict.update(self, values)
 
 
 class LearnedState:
@@ -64,7 +32,7 @@ class LearnedState:
         for place, value in zip(self._places, values, strict=True):
             turns.keep_own(id(place), place)
             place.write(value)
-        _TURNS.set(turns)
+        EXAMPLES_TURNS.set(turns)
         return harness
 
     def _share_unless_copied(self, value: object) -> None:

@@ -14,8 +14,9 @@ from typing import Any
 
 from momha.base.errors import InputError
 from momha.deploy.contents import Bundle, Essentials
-from momha.deploy.learned_state import LearnedState, SharedRow
+from momha.deploy.learned_state import LearnedState
 from momha.deploy.rehearsing import rehearse
+from momha.deploy.shared_rows import shared
 from momha.deploy.turns import Turns, lock_for
 from momha.sandbox.conversation import Conversation
 from momha.sandbox.limits import Limits
@@ -76,7 +77,7 @@ class _Harness:
         self._program, self._limits = program, limits
         self._loaded = LoadedHarness(_ThisThreads(-1))
         self._lock, self._module = lock_for(program.source), ModuleType("harness")
-        self._rows: list[SharedRow] = []
+        self._rows: list[dict[str, Any]] = []
         self.learning = Outcome()
 
     async def learn(self, host: Host) -> None:
@@ -91,7 +92,7 @@ class _Harness:
     def _learn(self, _: Turns) -> object:
         job = self._program.job()
         for rows in (job["train"], job["config"]["corpus"]):
-            rows[:] = map(SharedRow, rows)
+            rows[:] = map(shared, rows)
             self._rows += rows
         users_own = sys.modules.get("harness")
         try:
