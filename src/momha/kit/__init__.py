@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use: numpy slows the start, and the fork of every example.
 if TYPE_CHECKING:
+    from momha.kit.chunking import Passages as Passages
     from momha.kit.chunking import chunk as chunk
     from momha.kit.classifier import Classifier as Classifier
     from momha.kit.label_sets import covering_sets as covering_sets
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
     from momha.kit.text import as_text as as_text
 
 _NAMES = {
-    "chunking": "chunk",
+    "chunking": "Passages chunk",
     "classifier": "Classifier",
     "label_sets": "covering_sets read_labels voted_labels witnesses write_labels",
     "labels": "closest_label match_label normalise",
