@@ -129,3 +129,14 @@ def test_a_runs_names_cannot_lead_out_of_the_export(model, tmp_path):
     with pytest.raises(momha.InputError, match="cannot be the name of a data set"):
         momha.export("run", "export")
     assert not Path("outside").exists()
+
+
+def test_a_tested_candidate_exports_after_its_run_is_taken_up_again(opaque, model):
+    Path("own.py").write_text("def score(prediction, example):\n    return prediction == example['target']\n")
+    learns = SOLVER.replace("pass", 'self.client.chat("Sum up case 1.")')
+    open_run(opaque, model, learns, kind="classify", scorer="own.py:score")
+    momha.finish("run", progress=False)
+    Path("ask.py").write_text(ASK)
+    momha.submit("run", "ask.py", progress=False)
+    assert momha.export("run", "shipped").verdict["accuracy"] == "better"
+    assert "Sum up" in Path("shipped/learn_calls.jsonl").read_text()

@@ -99,7 +99,8 @@ def searched_in(run: Run) -> list[str]:
 def bundles_of(run: Run, candidate_id: str, tested: Tested | None) -> dict[str, Bundle[Manifest]]:
     """With several data sets, one for each: the source is the same, and what it learned is not."""
     history, record = run.history, run.record
-    learning = (run.test_traces(candidate_id) if tested else history.traces(candidate_id)).learning()
+    traces = run.test_traces(candidate_id) if tested else history.traces(candidate_id)
+    learning = traces.learning() or traces.earlier.learning()  # A run that is taken up again may set its tests aside.
     packages = {name.replace("_", "-"): version(name) for name in KIT_NEEDS}
     bundles = {}
     for part in history.info.each_part():
