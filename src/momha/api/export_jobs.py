@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from momha.api.project import _MODEL_OPTIONS, Job, TaskLike, resolve
+from momha.api.project import MODEL_OPTIONS, Job, TaskLike, resolve
 from momha.base.errors import InputError
 from momha.deploy.bundle import Manifest, read_bundle, read_searched
 from momha.deploy.contents import Bundle
@@ -78,7 +78,7 @@ def _stored_models(manifest: Manifest, given: Mapping[str, Any]) -> tuple[dict[s
 
     Another main model of the same provider goes to the same server, without the first one's prices and settings.
     """
-    changes = as_settings(given.get("model", {})) | {name: given[name] for name in _MODEL_OPTIONS if name in given}
+    changes = as_settings(given.get("model", {})) | {name: given[name] for name in MODEL_OPTIONS if name in given}
     main = manifest.models[MAIN]
     if (name := changes.get("name", main["name"])) != main["name"]:
         same_provider = name.partition("/")[0] == main["name"].partition("/")[0]

@@ -38,7 +38,7 @@ from momha.tasks.task import Dataset, Task
 
 TaskLike = Task | PathLike | list[dict[str, Any]] | Sequence[Task | PathLike]
 
-_MODEL_OPTIONS = ("base_url", "headers", "api_key_env", "api_version", "input_price", "output_price")
+MODEL_OPTIONS = ("base_url", "headers", "api_key_env", "api_version", "input_price", "output_price")
 _BENCH, _HUB = "bench:", "hf:"
 _FILE_NAME = "momha.toml"
 _SPLITS = ("search", "test")
@@ -91,7 +91,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     """Options that are None were not given. The rest override the file's; of several files, the first."""
     check_platform()
     given = {name: value for name, value in options.items() if value is not None}
-    known = [*Task.model_fields, *Settings.model_fields, *_MODEL_OPTIONS, *PROPOSING_OPTIONS, *FOR_JUDGE]
+    known = [*Task.model_fields, *Settings.model_fields, *MODEL_OPTIONS, *PROPOSING_OPTIONS, *FOR_JUDGE]
     known += ["model", "models", "prompt", "harness", "timeout", "start_from", "data_dir", "embed_model", "trust"]
     if unknown := [name for name in options if name not in known]:
         raise InputError(unknown_option(unknown[0], known))
@@ -111,7 +111,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     baseline = {name: Path(path) for name, path in (take("prompt", "harness") or stored_baseline).items()}
     if len(baseline) > 1:
         raise InputError("Give either a prompt or a harness as the baseline, not both.")
-    models = _models(project, take("model", "models", "embed_model", *_MODEL_OPTIONS))
+    models = _models(project, take("model", "models", "embed_model", *MODEL_OPTIONS))
     for_proposer = proposer_model(project.proposer_model, take(*FOR_MODEL), models[MAIN])
     judge = named_judge(given.pop("judge_model", project.judge_model), given.pop("judge_base_url", None), models[MAIN])
     limits = {**project.limits, **search.get("limits", {}), **given.pop("limits", {})}
@@ -153,7 +153,7 @@ def _asked_by(project: _ProjectFile, given: dict[str, Any], sets_the_search: boo
     yield from permissions.of_search({name: value for name, value in project.search.items() if name not in given})
     main, chosen = as_settings(project.model), as_settings(given.get("model", project.model))
     if chosen.get("name") == main.get("name"):
-        own = (chosen if "model" in given else {}) | {name: given[name] for name in _MODEL_OPTIONS if name in given}
+        own = (chosen if "model" in given else {}) | {name: given[name] for name in MODEL_OPTIONS if name in given}
         yield from stored.permissions(Model(**main), own)
     replaced = {*given.get("models", ()), *([EMBED] if "embed_model" in given else [])}
     for alias in project.models.keys() - replaced:
