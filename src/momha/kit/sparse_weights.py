@@ -11,6 +11,7 @@ from momha.kit.tfidf import Vectors
 _COMMON_SHARE = 1 / 12  # A term seen with more of the labels is quicker to read as a whole row.
 _MOST_COMMON_WEIGHTS = 2**24
 _AT_ONCE = 2**20
+_READ_AT_ONCE = 2**16  # So few stay in the cache, and BLAS starts no threads, which crawl on a busy machine.
 _DRAWS = np.arange(24, dtype=np.float32)
 
 
@@ -47,7 +48,10 @@ class _TextsWeights:
         self._others = weights.others.take(self._places)
 
     def odds(self) -> NDArray[np.float32]:
-        odds: NDArray[np.float32] = self._common_values @ self._weights.common.take(self._rows, axis=0)
+        common = self._weights.common
+        odds, step = np.zeros(common.shape[1], np.float32), _READ_AT_ONCE // common.shape[1] + 1
+        for at in range(0, len(self._rows), step):
+            odds += self._common_values[at : at + step] @ common.take(self._rows[at : at + step], axis=0)
         np.add.at(odds, self._labels, self._others * self._values)
         return odds
 
