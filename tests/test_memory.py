@@ -136,6 +136,14 @@ def test_documents_on_disk_are_the_list_that_they_were(tmp_path_factory, listed)
         assert digest([1, {"corpus": documents, "seed": 0}]) == digest([1, {"corpus": listed, "seed": 0}])
 
 
+def test_documents_stay_in_memory_without_a_temporary_folder(monkeypatch):
+    from momha.base.documents import Documents
+
+    monkeypatch.setattr("tempfile.tempdir", None)
+    monkeypatch.setattr("tempfile._candidate_tempdir_list", list)
+    assert Documents([{"text": "a" * 9 * MB}]).lengths.tolist() == [9 * MB]
+
+
 def test_a_damaged_corpus_is_named(optimize):
     optimize(tickets(30), corpus=["One.", "Two."], candidates=0)
     Path("run/history/corpus.jsonl").write_text('{"source": "a", "text": "One."}\n{"source": ')

@@ -6,7 +6,7 @@ import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, overload
 
 from momha.base.errors import InputError, StoppedError
@@ -22,7 +22,7 @@ class Documents(Sequence[Document]):
     """Dicts with a `text`, as JSON Lines in a temporary file without a name. Each reading gives new dicts."""
 
     def __init__(self, documents: Iterable[Document] = ()) -> None:
-        self._file, self._lock = SpooledTemporaryFile(_MOST_IN_MEMORY), threading.Lock()  # noqa: SIM115
+        self._file, self._lock = SpooledTemporaryFile(_room_in_memory()), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._bounds = array("q", [0])
         self.lengths = array("q")  # Of the texts.
@@ -94,6 +94,7 @@ class Documents(Sequence[Document]):
     def _add(self, line: Iterable[bytes], length: int) -> None:
         try:
             self._bounds.append(self._bounds[-1] + sum(map(self._file.write, line)))
+            self._file.flush()
         except OSError as error:
             raise StoppedError(f"Cannot keep the corpus in a temporary file: {error.strerror}. Set TMPDIR.") from None
         self.lengths.append(length)
@@ -105,6 +106,15 @@ class Documents(Sequence[Document]):
         with self._lock:
             self._file.seek(start)
             return self._file.read(end - start)
+
+
+def _room_in_memory() -> int:
+    """0, which is no limit, where no temporary folder can be written."""
+    try:
+        gettempdir()
+    except OSError:
+        return 0
+    return _MOST_IN_MEMORY
 
 
 def _from_lines(lines: list[bytes], lengths: Sequence[int]) -> Documents:
