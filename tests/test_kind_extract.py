@@ -74,7 +74,7 @@ def test_eight_fields_from_invoices_starting_from_a_prompt(tmp_path, server, opt
             "order_code": None,
             "paid": False,
         }
-    asked = [seen.query for seen in server.seen if not seen.query.startswith(("These fields", "Here are"))]
+    asked = [seen.query for seen in server.seen if not seen.query.startswith(("These fields", "A model was"))]
     assert all(query.startswith('Give the details of this invoice, as in {"vendor"') for query in asked)
     assert server.seen[-1].body["response_format"]["json_schema"]["strict"]
 

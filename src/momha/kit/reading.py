@@ -20,15 +20,19 @@ from momha.kit.sql import extract_sql, fenced_queries
 from momha.kit.text import words
 
 NO_ANSWER = "(no answer)"
+# The reply comes last: a small model otherwise answers from the list of choices.
 _FOLLOW_UP = (
-    "Here are the instructions that a model was given, without its input, and its reply.\n\n"
-    "<instructions>\n{prompt}\n</instructions>\n\n<reply>\n{reply}\n</reply>\n\n"
-    "Report what the reply says. Do not solve the task yourself, and do not correct the reply. {request}"
+    "A model was given these instructions, and an input that is not shown.\n\n<instructions>\n{prompt}\n</instructions>"
+    "\n\nReport what its reply says. Do not solve the task yourself, and do not correct the reply. {request}"
+    "\n\n<reply>\n{reply}\n</reply>\n\nWhat answer does this reply give?"
 )
 _SMALLEST_CAP, _USUAL_CAP = 256, 2048
 _LOOP = 200  # Characters.
 _NUMBER = re.compile(r"[-\d.,:/]+")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
+_PIECE_END = re.compile(r'[\n:,"<>\uff1a]')
+_PIECES = 6  # At each end of a reply, where an answer that stands apart would be.
+_PROSE = re.compile(r"[^\W\d_]{2} [^\W\d_]{2}")
 _NOT_SQL = re.compile("syntax error|unrecognized token|incomplete input")
 
 
@@ -72,7 +76,7 @@ class Reader:
             labels,
             plain=lambda text: plain_label(text, labels),
             mentioned=lambda text: mentioned_labels(text, labels),
-            request="Which of these labels does it give as its answer?\n" + "\n".join(labels),
+            request="Name the label that it gives. The labels are:\n" + "\n".join(labels),
         )
 
     def letter(self, reply: Reply, options: Sequence[str]) -> str | None:
@@ -88,7 +92,7 @@ class Reader:
             list(by_letter),
             plain=lambda text: plain_letter(text, by_letter),
             mentioned=mentioned,
-            request=f"Which of these options does it choose? Give the letter.\n{lettered(options)}",
+            request=f"Give the letter of the option that it chooses. The options are:\n{lettered(options)}",
         )
 
     def labels(self, reply: Reply, config: Mapping[str, Any], as_lines: bool = False) -> list[str] | None:
@@ -163,7 +167,7 @@ class Reader:
         found = self._copied(text, request)
         given, written, last = (_figures(each) for each in (found or "", text, text.splitlines()[-1]))
         is_invented = bool(given and written) and not any(figure in "".join(written) for figure in given)
-        if is_invented or (len(last) == 1 and last[0] not in "".join(given)):
+        if is_invented or _PROSE.search(found or "") or (len(last) == 1 and last[0] not in "".join(given)):
             self._unread()
         return found or ""
 
@@ -222,9 +226,12 @@ class Reader:
         concludes = len(parts) == 1 and "\n" not in parts[0] and parts[0] in text.splitlines()[-1]
         if len(stated) == 1 and (concludes or mentions <= stated):
             return stated.pop()
-        request += f"\n\nIf it gives none of them, or several, say {NO_ANSWER}"
+        request = f"If it gives no answer, or several, say {NO_ANSWER}. Otherwise: {request}"
         said = self._follow_up(text, request, choices=[*choices, NO_ANSWER])
-        found, expected = said if said in choices else None, stated or mentions
+        found = said if said in choices else None
+        pieces = [piece for piece in _PIECE_END.split(text) if piece.strip()]
+        apart = {alone for piece in pieces[:_PIECES] + pieces[-_PIECES:] if (alone := plain(piece))}
+        expected = stated or apart or mentions
         if said == NO_ANSWER and found is None:
             is_credible = len(expected) != 1
         else:
