@@ -9,6 +9,7 @@ from scripted import Fault, Say
 from support import TOPICS, Listed, harness, opaque_tickets, right_label, tickets
 
 import momha
+from momha.search.variation import REPEATS
 from momha.tasks.kinds.classify.recipe import Recipe
 from momha.tasks.kinds.classify.render import render
 from momha.tasks.prepare import prepare
@@ -82,7 +83,7 @@ def test_the_users_harness_gets_better_parsing_for_free(search, server, tmp_path
     result, _ = search(harness=tmp_path / "own.py", candidates=2)
     assert (result.baseline.accuracy, result.best.accuracy) == (0, 1)
     assert result.best.id.endswith("better-parsing")
-    assert result.spent.calls == 22 + 31
+    assert result.spent.calls == 22 + 31 + REPEATS
 
 
 def test_the_model_is_skipped_where_the_classifier_is_sure(search):
