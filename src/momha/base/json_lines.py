@@ -31,7 +31,7 @@ def decoded(line: bytes) -> Any:
     if len(line) > _LONG and line.endswith(_END) and (key := line.rfind(_TEXT)) > 0:
         start = key + len(_TEXT)
         with suppress(ValueError):  # Other fields follow the text.
-            return json.loads(line[:start] + _END) | {"text": "".join(_parts(line, start, len(line) - len(_END)))}
+            return json.loads(line[:start] + _END) | {"text": _unescaped(line, start, len(line) - len(_END))}
     return json.loads(line)
 
 
@@ -51,8 +51,10 @@ def _bytes(value: object) -> bytes:
     return _readable(value).encode(errors="backslashreplace")
 
 
-def _parts(line: bytes, start: int, end: int) -> Iterator[str]:
+def _unescaped(line: bytes, start: int, end: int) -> str:
+    text = bytearray()
     while start < end:
         cut = found.end() if (found := _SAFE_CUT.search(line, start + _LONG, end)) else end
-        yield json.loads(b'"%b"' % line[start:cut])
+        text += json.loads(b'"%b"' % line[start:cut]).encode(errors="surrogatepass")
         start = cut
+    return text.decode(errors="surrogatepass")

@@ -1,6 +1,7 @@
 """Documents that a harness may retrieve from. Each is a dict with `source` and `text`, and any further fields."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -80,7 +81,8 @@ def _contents(files: list[Path], corpus: Path) -> Iterator[tuple[str | Document,
         if file.suffix.lower() in _TEXT_SUFFIXES:
             yield with_newlines(read_text(file)).strip(), name
         else:
-            yield from ((record, f"{name}#{n}") for n, record in enumerate(_records(file, in_folder), 1))
+            records = deque(_records(file, in_folder))  # Freed as they go, or the allocator keeps their memory.
+            yield from ((records.popleft(), f"{name}#{n}") for n in range(1, len(records) + 1))
 
 
 def _records(file: Path, in_folder: bool) -> list[Document]:
