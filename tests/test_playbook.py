@@ -109,7 +109,11 @@ def test_low_confidence_leads_to_a_gated_second_look(search, server):
 
 
 def test_a_long_label_list_is_replaced_by_the_nearest_examples_in_one_step(search, server):
-    rows = [{"text": f"topic{n % 30} case {n}", "label": f"a_label_with_a_long_name_{n % 30}"} for n in range(150)]
+    wordings = ["about {}", "{} is broken", "help, {} again", "why {}?", "please see to {}"]
+    rows = [
+        {"text": wordings[n // 30].format(f"topic{n % 30}"), "label": f"a_label_with_a_long_name_{n % 30}"}
+        for n in range(150)
+    ]
     server.script = lambda seen: rows[0]["label"]
     _, moves = search(rows, candidates=2, proposer="playbook,none")
     assert list(moves) == ["baseline", "no-model", "shortlist"]
