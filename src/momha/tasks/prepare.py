@@ -9,7 +9,7 @@ from momha.base.documents import Document
 from momha.base.errors import InputError
 from momha.base.text import counted
 from momha.tasks import grouping, kinds, own_code, splits
-from momha.tasks.corpus import read_corpus
+from momha.tasks.corpus import copy_of, read_corpus
 from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
 from momha.tasks.safety.adding import with_safety
@@ -71,7 +71,7 @@ def prepare(task: Task) -> Dataset:
         if len(own) > len(rows):
             reader.notes.append(f"Using {len(rows)} of the {len(own)} {name} rows; --{name}-size changes that.")
     splitter.add_notes(test)
-    info, corpus = _describe(task, reader, pool + (own_search or search))
+    info, corpus = _describe(task, reader, pool + (own_search or search), search + spare + test + test_twins)
     reader.notes += _coverage_notes(info, search, test) if kind.labelled else []
     return _completed(Dataset(info, train, search, test, reader.notes, corpus, spare, test_twins), task)
 
@@ -81,7 +81,7 @@ def prepare_whole(task: Task) -> Dataset:
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
     rows = grouping.tied(rows, _families(task, reader, rows))
-    info, corpus = _describe(task, reader, rows)
+    info, corpus = _describe(task, reader, rows, rows)
     return _completed(Dataset(info, [], [], rows, reader.notes, corpus), task)
 
 
@@ -198,10 +198,14 @@ def _metric(task: Task, reader: RowReader) -> str:
     return metric
 
 
-def _describe(task: Task, reader: RowReader, visible: list[Row]) -> tuple[TaskInfo, Sequence[Document]]:
+def _describe(
+    task: Task, reader: RowReader, visible: list[Row], scored: list[Row]
+) -> tuple[TaskInfo, Sequence[Document]]:
     data_files = {file.resolve() for file in task.files()}
-    corpus, notes = read_corpus(task.corpus, lambda file: file in data_files) if task.corpus is not None else ([], [])
-    reader.notes += notes
+    corpus: Sequence[Document] = []
+    if task.corpus is not None:
+        corpus, notes = read_corpus(task.corpus, data_files.__contains__, copy_of(scored, reader.layout.targets))
+        reader.notes += notes
     if task.rubric is not None and (task.scorer or not reader.kind.judged):
         raise InputError("A rubric is for the kind assist, with no scorer of your own.")
     tools = [*reader.kind.tools, *map(own_code.describe_tool, task.tools)]

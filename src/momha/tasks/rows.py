@@ -90,10 +90,14 @@ class RowReader:
     def _respelled(self, rows: list[Row], source: str) -> list[Row]:
         counts = Counter(row.target for row in rows)
         usual = {}
+        all_whole = all(re.fullmatch(r"-?\d+(\.0)?", label) for label in (*counts, *self._spelling))
         for label in sorted(counts, key=lambda label: (-counts[label], label)):
-            if self._given_labels and _label_key(label) not in self._spelling:
+            key = _label_key(label)
+            if all_whole and key not in self._spelling:  # pandas writes 1 as 1.0 in a column that has a gap.
+                key = next((known for known in (key.removesuffix(".0"), f"{key}.0") if known in self._spelling), key)
+            if self._given_labels and key not in self._spelling:
                 raise InputError(f"{source} has the answer {label!r:.80}, which is not among the given labels.")
-            usual[label] = self._spelling.setdefault(_label_key(label), label)
+            usual[label] = self._spelling.setdefault(key, label)
         return [row if usual[row.target] == row.target else replace(row, target=usual[row.target]) for row in rows]
 
 
