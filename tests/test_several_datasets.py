@@ -7,6 +7,8 @@ import pytest
 from support import ASK, SOLVER, Listed, cli, constant, json_lines, opaque_tickets, stored_text, tickets, write_csv
 
 import momha
+from momha.models.checking import CHECKS
+from momha.search.variation import REPEATS
 
 
 @pytest.fixture
@@ -54,11 +56,13 @@ def test_no_data_set_shows_another_ones_test_rows(optimize, data, tmp_path):
     assert not any(row["inputs"]["text"] + '"' in readable for row in json_lines("run/sealed/test.jsonl"))
 
 
-def test_starting_from_a_frontier_costs_no_call_and_no_candidate(optimize, opaque, server):
+def test_starting_from_a_frontier_costs_only_checks_and_no_candidate(optimize, opaque, server):
     optimize(opaque, out="first", candidates=2)
     calls = len(server.seen)
     result = optimize(opaque, start_from="first", candidates=0)
-    assert (result.best.id, result.best.accuracy, len(server.seen)) == ("0002-nearest-examples", 1, calls)
+    assert (result.best.id, result.best.accuracy) == ("0002-nearest-examples", 1)
+    before, after = ([seen.body for seen in part] for part in (server.seen[:calls], server.seen[calls:]))
+    assert len(after) <= CHECKS + REPEATS and all(body in before for body in after)
     momha.resume("run", candidates=2, progress=False)
     later = momha.list_candidates("run").candidates[3:]
     assert len(later) == 2 and {c.parents[0] for c in later} == {"0002-nearest-examples"}

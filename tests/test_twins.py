@@ -260,6 +260,12 @@ def test_too_few_distinct_messages_are_refused():
         prepare(task(recurring(messages=6, times=50)))
 
 
+def test_one_message_for_each_of_many_labels_is_refused_for_its_twins():
+    rows = recurring(messages=30, times=5, labels=[f"queue {number}" for number in range(30)])
+    with pytest.raises(momha.InputError, match=r"150 rows are near twins, in 30 groups.*each label needs three"):
+        prepare(task(rows))
+
+
 def test_twins_join_the_users_groups():
     rows = recurring(times=4)
     for at, row in enumerate(rows):

@@ -67,7 +67,9 @@ def prepare(task: Task) -> Dataset:
         ("search", search, task.search_size, own_search),
     ):
         if len(rows) < (asked or 1):
-            raise InputError(f"Too few rows: the {name} split needs {asked or 1}, and only {len(rows)} can go to it.")
+            raise InputError(
+                f"Too few rows: the {name} split needs {asked or 1}, and only {len(rows)} can go to it.{splitter.hint}"
+            )
         if len(own) > len(rows):
             reader.notes.append(f"Using {len(rows)} of the {len(own)} {name} rows; --{name}-size changes that.")
     splitter.add_notes(test)
@@ -101,17 +103,21 @@ class _Splitter:
         self._families = _families(task, reader, rows)
         self._surplus = 0
 
+    @property
+    def hint(self) -> str:
+        """What twins have to do with a split that cannot be filled."""
+        if not self._families:
+            return ""
+        groups = counted(len(set(self._families.values())), "group")
+        labels = ", and each label needs three different texts" if self._labelled else ""
+        return f" {len(self._families):,} rows are near twins, in {groups}. A group stays in one split{labels}."
+
     def grouped(self, pool: list[Row], search: list[Row], test: list[Row]) -> tuple[list[Row], list[Row], list[Row]]:
         """The data, and the user's own splits."""
         if not self._families:
             return pool, search, test
         everything = pool + search + test
-        (pool, search, test), aside = zip(
-            *(grouping.grouped(rows, self._families) for rows in (pool, search, test)), strict=True
-        )
-        self._reader.left_out(
-            sum(map(len, aside)), "whose near twins are in another group, and would tie many into one"
-        )
+        pool, search, test = map(self._with_groups, (pool, search, test))
         left = grouping.units(pool + search + test)
         if left < FEWEST_ROWS <= grouping.units(everything):
             raise InputError(
@@ -124,6 +130,13 @@ class _Splitter:
             raise InputError("Every row of the data has a near twin in the search split. Leave out --search.")
         self._reader.left_out(len(twins), "of the data that have a near twin in the search split")
         return pool, search, test
+
+    def _with_groups(self, rows: list[Row]) -> list[Row]:
+        if self._reader.kind.only_safety:  # Each risky request has its benign match, so none may be left out.
+            return grouping.tied(rows, self._families)
+        rows, aside = grouping.grouped(rows, self._families)
+        self._reader.left_out(len(aside), "whose near twins are in another group, and would tie many into one")
+        return rows
 
     def draw(
         self, rows: list[Row], size: int, later_splits: int, by_label: bool, share: float = 1, fewest: int | None = None

@@ -109,7 +109,7 @@ class _Clusters:
 
     @property
     def starts(self) -> Array:
-        return np.cumsum(self.sizes) - self.sizes
+        return np.asarray(np.cumsum(self.sizes) - self.sizes)
 
     def mean(self, values: Array) -> Array:
         """Of a value for each member."""
