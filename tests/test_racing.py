@@ -12,6 +12,8 @@ from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label,
 import momha
 from momha.evaluation import racing
 from momha.history.run import Run
+from momha.models.checking import CHECKS
+from momha.search.variation import REPEATS
 
 SIZES = {"search_size": 60, "test_size": 12, "train_size": 3}
 
@@ -51,7 +53,7 @@ def test_the_beaten_stop_early_alike_at_any_concurrency_and_never_join_the_front
     assert momha.pareto("run").frontier == ["0003-listed", "0002-listed"]
     assert len(list(Path("run/history/0001-listed/traces").glob("[0-9a-f]*.json"))) == 20
     assert Path("run/history/0001-listed/summary.txt").read_text().startswith("Partial: beaten by 0000-baseline on 20")
-    assert max(Counter(seen.query for seen in server.seen).values()) == 1
+    assert len(server.seen) == len({seen.query for seen in server.seen}) + REPEATS
     search(*sources[:1], concurrency=1, out="again")
     assert states("again") == states("run")[:2]
 
@@ -73,7 +75,7 @@ def test_a_beaten_submission_can_be_scored_in_full(search):
 def test_a_zero_shot_baseline_far_below_plain_code_is_stopped_early_and_still_tested(optimize, server):
     server.script = lambda seen: "billing"
     result = optimize(tickets(150), candidates=1, search_size=60, test_size=30)
-    assert states("run") == [("beaten", 15), ("scored", 60)] and len(server.seen) == 15 + 30
+    assert states("run") == [("beaten", 15), ("scored", 60)] and len(server.seen) == 15 + REPEATS + 30
     assert (result.baseline.search.examples, result.baseline.examples) == (15, 30)
     assert (result.best.id, result.verdict["accuracy"]) == ("0001-no-model", "better")
     assert "of 15 rows" in Path("run/report.html").read_text() and momha.diff("run", "best").fixed
@@ -106,7 +108,7 @@ def test_a_change_of_parser_costs_no_call_and_learning_is_shared(search, server)
         harness(f'return {{"prediction": self.client.chat(example["text"]).text.{tidy}()}}', learn=learn)
         for tidy in ("strip", "lower")
     ]
-    assert search(*sources, search_size=12).spent.calls == len(server.seen) == 12 + 12 + 1
+    assert search(*sources, search_size=12).spent.calls == len(server.seen) == 12 + REPEATS + 12 + 1
 
 
 def test_a_lucky_winner_loses_on_rows_not_yet_used(search, server):
@@ -125,7 +127,8 @@ def test_a_lucky_winner_loses_on_rows_not_yet_used(search, server):
     assert "settled on 60 rows that the search had not used" in result.notes[0]
     assert "0002" not in "".join(path.name for path in Path("run/history").glob("settl*"))
     server.seen.clear()
-    assert (momha.finish("run", progress=False).best.id, server.seen) == ("0002-listed", [])
+    assert momha.finish("run", progress=False).best.id == "0002-listed"
+    assert len(server.seen) <= CHECKS  # Only to see that the model is still the same.
 
 
 def test_trials_ask_again_and_count_as_one_row(search, server):
