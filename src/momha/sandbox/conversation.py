@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -23,6 +24,14 @@ _IDLE_ASK_BYTES = 64
 _REPLY_FIELDS = {"text", "truncated", "confidence", "tool_calls", "output_tokens"}
 # Real text has fewer bytes a token than this, so a prompt refused by it was surely over the limit.
 _MOST_BYTES_A_TOKEN = 8
+
+
+def seconds_queued(pid: int | None) -> float:
+    """How long a process or thread has waited for a core. 0 where the system does not tell."""
+    try:
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0
 
 
 class Conversation:

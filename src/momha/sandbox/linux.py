@@ -15,7 +15,7 @@ from typing import Any
 
 from momha.base.errors import HarnessError, StoppedError
 from momha.sandbox import setup
-from momha.sandbox.conversation import Conversation
+from momha.sandbox.conversation import Conversation, seconds_queued
 from momha.sandbox.folders import Folders
 from momha.sandbox.limits import Limits
 from momha.sandbox.line import Line
@@ -28,13 +28,6 @@ _DYING_SECONDS = 0.2  # If the whole harness was killed, its examples may be see
 
 def _order_pair() -> tuple[socket.socket, socket.socket]:
     return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-
-
-def _seconds_queued(pid: int) -> float:
-    try:
-        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
-    except OSError:
-        return 0
 
 
 @asynccontextmanager
@@ -107,7 +100,7 @@ class _HarnessProcess:
         with Line(talk) as line:
             line.stream(program.job_to_send())
             limits = self._limits.for_learning(program.size)
-            queued = partial(_seconds_queued, self._leader)
+            queued = partial(seconds_queued, self._leader)
             self.learning = await Conversation(line, limits, host, self._watch_learning, queued).hold()
         try:
             self._watch_learning()
@@ -130,7 +123,7 @@ class _HarnessProcess:
                 await self._order_example(scratch, theirs)
                 theirs.close()
                 pid = self._checked(await line.started())
-                watch, queued = partial(setup.check_scratch, scratch), partial(_seconds_queued, pid)
+                watch, queued = partial(setup.check_scratch, scratch), partial(seconds_queued, pid)
                 outcome = await Conversation(line, self._limits, host, watch, queued).hold()
         finally:
             with suppress(ProcessLookupError):
