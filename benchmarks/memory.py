@@ -40,9 +40,9 @@ def like_last_example(seen):
 
 
 def fitting(schema, text):
-    """A value of the schema, which is `text` wherever that is allowed."""
+    """A value of the schema, which is `text` wherever that is allowed. As a judge it fails every reply."""
     if "enum" in schema:
-        return text if text in schema["enum"] else schema["enum"][0]
+        return text if text in schema["enum"] else schema["enum"][-1]
     if "properties" in schema:
         return {name: fitting(field, text) for name, field in schema["properties"].items()}
     return {"array": [], "boolean": True, "integer": 1, "number": 1}.get(str(schema.get("type")), text)
