@@ -161,9 +161,33 @@ def test_a_tomls_server_gets_the_usual_key_only_once_approved(tmp_path, data, se
 def test_the_variable_for_ci_allows_without_remembering(tmp_path, data, server, monkeypatch):
     toml = write_toml(tmp_path, server.url, task='scorer = "checks.py:score"')
     monkeypatch.setenv("MOMHA_TRUST", "1")
-    assert momha.doctor(toml).ok
+    run = momha.optimize(toml, candidates=0, progress=False).run
     monkeypatch.setenv("MOMHA_TRUST", "0")
     assert not momha.doctor(toml).ok
+    with pytest.raises(momha.InputError, match="unconfined"):
+        momha.resume(run, progress=False)
+
+
+def test_a_tomls_server_that_needed_no_key_is_not_thereby_approved(tmp_path, data, server, monkeypatch):
+    toml = write_toml(tmp_path, server.url)
+    momha.optimize(toml, candidates=0, progress=False)
+    monkeypatch.setenv("OPENAI_API_KEY", "mine")
+    assert not momha.doctor(toml).ok
+
+
+def test_a_toml_cannot_lead_around_the_users_gateway(tmp_path, data, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "for-the-gateway")
+    with pytest.raises(momha.InputError, match="--trust"):
+        momha.harness("zero-shot", write_toml(tmp_path, "https://api.openai.com/v1"))  # It calls no model.
+
+
+def test_a_toml_sends_no_file_from_outside_its_project(tmp_path, tmp_path_factory, data, server):
+    private = tmp_path_factory.mktemp("elsewhere") / "private.txt"
+    private.write_text(SECRET)
+    with pytest.raises(momha.InputError, match="send the text of"):
+        momha.optimize(write_toml(tmp_path, server.url, rest=f'[search]\nprompt = "{private}"'), progress=False)
+    assert not server.seen
 
 
 @pytest.mark.parametrize(("typed", "status"), [(b"y\n", 0), (b"\n", 2)])
@@ -239,6 +263,42 @@ def test_a_run_from_someone_else_runs_no_code(optimize, tmp_path, as_someone_els
         assert cli(*arguments).returncode == 0
     assert not (tmp_path / "ran").exists()
     assert cli("finish", run, "--trust").returncode == 0
+
+
+def test_on_another_machine_a_key_goes_nowhere_on_a_guess(searched_on_dev, server, as_someone_else, monkeypatch):
+    as_someone_else()
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    with pytest.raises(momha.InputError, match="OPENAI_BASE_URL, which is not set now"):
+        momha.load(f"{searched_on_dev}/best", trust=True)
+
+
+def test_a_links_target_is_neither_read_nor_written_unasked(optimize, tmp_path):
+    run = optimize(candidates=0).run
+    shutil.rmtree(tmp_path / "run/best")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "run/best").symlink_to(tmp_path / "mine")
+    for attempt in (
+        lambda: momha.finish(run),
+        lambda: momha.export(run, "out"),
+        lambda: optimize(start_from=run, out="b"),
+    ):
+        with pytest.raises(momha.InputError, match="by a link"):
+            attempt()
+    assert not list((tmp_path / "mine").iterdir())
+
+
+def test_a_run_hides_no_code_or_cluster_in_fields_that_momha_never_writes(optimize, tmp_path):
+    run = optimize(candidates=0).run
+    edit_json(tmp_path / "run/run.json", lambda stored: stored["settings"].update(ray="not an address"))
+    assert momha.finish(run, progress=False).candidates == 1
+    (tmp_path / "checks.py").write_text(LEAVES_A_MARK)
+    edit_json(
+        tmp_path / "run/history/task.json",
+        lambda task: task.update(parts=[task | {"parts": [task | {"scorer": "checks.py:score"}]}]),
+    )
+    with pytest.raises(momha.InputError, match="damaged"):
+        momha.transfer(run, progress=False)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_stored_command_is_not_started_unasked(optimize, tmp_path):

@@ -16,7 +16,7 @@ from momha.base.storage import PathLike
 from momha.base.text import one_line, plain
 from momha.base.trust import allow
 from momha.models.config import DEFAULT_MODEL, MAIN, Model
-from momha.models.stored import remember, store
+from momha.models.stored import named_by_user, store
 from momha.tasks.kinds.writing import baseline_recipe, source_of
 from momha.tasks.layout import lay_out
 from momha.tasks.task import Dataset, Task, records_of
@@ -82,8 +82,8 @@ def init(file: PathLike, *, out: PathLike = ".", **options: Any) -> Initialised:
     target = {"target": layout.targets[0] if len(layout.targets) == 1 else layout.targets or None}
     text = _toml(task.model_copy(update=inferred | target), job.models[MAIN], dataset, Path(out))
     _create({config: text, harness: source_of(baseline_recipe(dataset.info, None), dataset.info)})
-    remember(store(job.models).values())
-    allow(permissions.of_task(task, {}))
+    texts = permissions.of_texts([task.corpus, task.rubric], Path(out))
+    allow([*named_by_user(store(job.models).values()), *permissions.of_task(task, {}), *texts])
     return Initialised(config=str(config), harness=str(harness), target=layout.targets, notes=dataset.notes, **inferred)
 
 

@@ -1,5 +1,6 @@
 """What a momha.toml or a run asks of its user beyond its models: code to run unconfined, variables and hosts."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,16 @@ def of_task(task: Task, overridden: Mapping[str, Any]) -> Iterator[Permission]:
         yield Permission(f"download and run the terminal tasks {task.data} on {task.environment or 'this machine'}")
     elif "environment" not in overridden:
         yield from _terminal(task.environment, [each for top in task.given_splits for each in task_folders(top)])
+
+
+def of_texts(named: list[object], folder: Path) -> Iterator[Permission]:
+    """For files that are sent to a model as they are, if they lie outside the repository or folder of a momha.toml."""
+    folder = folder.resolve()
+    tops = (top for top in (folder, *folder.parents) if (top / ".git").exists() and top != Path.home())
+    project = next(tops, folder)
+    for path in (Path(each).resolve() for each in named if isinstance(each, str | Path) and os.path.exists(each)):
+        if not path.is_relative_to(project):
+            yield Permission(f"send the text of {path} to the model")
 
 
 def of_stored_task(info: TaskInfo, terminal_tasks: list[Path]) -> Iterator[Permission]:

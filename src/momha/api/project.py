@@ -67,6 +67,8 @@ class Job:
     harness: Path | None
     skills: dict[str, Path | None]
     start_from: Path | None
+    trust: bool
+    unapproved: set[Permission]  # What a momha.toml may do in this command alone.
 
     def files(self) -> list[Path]:
         return [file for task in self.tasks for file in task.files()]
@@ -99,9 +101,10 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     data_dir, trust = given.pop("data_dir", None), given.pop("trust", False)
     projects = [_project(each, data_dir) for each in (task if several and isinstance(task, list | tuple) else [task])]
     project = projects[0]
+    unapproved: set[Permission] = set()
     for each in projects:
         if each._file:
-            require(each._file, _asked_by(each, given, sets_the_search=each is project), trust)
+            unapproved |= require(each._file, _asked_by(each, each._file.parent, given, each is project), trust)
 
     def take(*names: str) -> dict[str, Any]:
         return {name: given.pop(name) for name in names if name in given}
@@ -140,14 +143,21 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
         harness=baseline.get("harness"),
         skills=skills,
         start_from=Path(start_from) if start_from else None,
+        trust=trust,
+        unapproved=unapproved,
     )
 
 
-def _asked_by(project: _ProjectFile, given: dict[str, Any], sets_the_search: bool) -> Iterator[Permission]:
+def _asked_by(
+    project: _ProjectFile, folder: Path, given: dict[str, Any], sets_the_search: bool
+) -> Iterator[Permission]:
     """What a momha.toml asks of its user, less what their own options replace."""
     yield from permissions.of_task(
         Task(**project.task | {name: given[name] for name in _SPLITS if name in given}), given
     )
+    named = project.task | project.search
+    texts = [named.get(name) for name in ("corpus", "rubric", "prompt") if name not in given]
+    yield from permissions.of_texts([*texts, *project.skills.values()], folder)
     if not sets_the_search:
         return
     yield from permissions.of_search({name: value for name, value in project.search.items() if name not in given})

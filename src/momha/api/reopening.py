@@ -9,9 +9,10 @@ from momha.api import permissions
 from momha.api.judges import JudgeModel, judges_settings, restored_judge
 from momha.base.trust import Permission, allow, require
 from momha.deploy.permissions import permissions as files_to_read
+from momha.history.links import outside_links
 from momha.history.run import Run
 from momha.models.config import MAIN, Model
-from momha.models.stored import reached_today, remember
+from momha.models.stored import named_by_user, reached_today
 from momha.tasks import kinds
 
 _PROPOSER, _JUDGE = "(proposer)", "(judge)"  # Beside the aliases of the harnesses' models.
@@ -22,6 +23,7 @@ class Reached:
     models: dict[str, Model]
     judge: JudgeModel
     proposer_model: Model | None
+    unapproved: set[Permission]  # Allowed for this command alone.
 
 
 def reach(
@@ -43,15 +45,18 @@ def reach(
     if moved_judge:
         asked += reached_today({MAIN: moved_judge}, base_url=judge_base_url)[1]
         judge = Model(**moved_judge)
-    require(run.path, [*asked, *_of_task(run), *permissions.of_search(search_settings or {})], trust)
-    return Reached(models, restored_judge(record.judge_model, judge, models[MAIN], judge_base_url), proposer_model)
+    asked += [*outside_links(run.path), *_of_task(run), *permissions.of_search(search_settings or {})]
+    unapproved = require(run.path, asked, trust)
+    judge_model = restored_judge(record.judge_model, judge, models[MAIN], judge_base_url)
+    return Reached(models, judge_model, proposer_model, unapproved)
 
 
-def allow_own(run: Run) -> None:
-    """Remember all that this run asks for, which its user has just named or approved."""
+def allow_own(run: Run, unapproved: set[Permission]) -> None:
+    """Remember what this run asks for, as its user has just named it. The `unapproved` came from a file."""
     record = run.record
-    remember(filter(None, [*record.models.values(), record.proposer_model, judges_settings(record.judge_model)]))
-    allow([*_of_task(run), *permissions.of_search(dict(record.settings) | {"ray": None})])
+    models = filter(None, [*record.models.values(), record.proposer_model, judges_settings(record.judge_model)])
+    asked = [*named_by_user(models), *_of_task(run), *permissions.of_search(dict(record.settings) | {"ray": None})]
+    allow(each for each in asked if each not in unapproved)
 
 
 def _of_task(run: Run) -> list[Permission]:

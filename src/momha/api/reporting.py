@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from momha.base.errors import InputError
 from momha.base.storage import PathLike
+from momha.base.trust import require
+from momha.history.links import outside_links
 from momha.history.run import Run, is_workspace
 from momha.report import page
 
@@ -20,7 +22,7 @@ class Reported(BaseModel):
         return f"Wrote {self.report}. Open it in a browser."
 
 
-def write_report(run: PathLike, *, out: PathLike | None = None) -> Reported:
+def write_report(run: PathLike, *, out: PathLike | None = None, trust: bool = False) -> Reported:
     """Write a run's page, by default to `<run>/report.html`. A search may be working on the run meanwhile."""
     if is_workspace(Path(run)):
         raise InputError(
@@ -28,6 +30,7 @@ def write_report(run: PathLike, *, out: PathLike | None = None) -> Reported:
             "Here, use `momha list`, `show` and `trace`."
         )
     opened = Run(Path(run))
+    require(opened.path, outside_links(opened.path), trust)
     path = opened.path / page.REPORT if out is None else Path(out)
     try:
         if path.resolve() != opened.path.resolve() / page.REPORT:

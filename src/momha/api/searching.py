@@ -78,7 +78,7 @@ def optimize(
             observer.say(smallest_gain(dataset))
             start.create(path, evaluator, _stored(job.proposer_model))
             with Run.locked(path) as run:
-                allow_own(run)
+                allow_own(run, job.unapproved)
                 evaluator.gateway.budget.ledger = run.ledger()
                 return await _carry_on(new_search(run, dataset, evaluator, observer), crew, for_agent)
 
@@ -138,7 +138,7 @@ def resume(
                     proposer_model=_stored(model),
                     judge_model=stored_judge(reached.judge, models[MAIN]),
                 )
-                allow_own(opened)
+                allow_own(opened, reached.unapproved)
                 if stored_rows:  # The databases as they now are, so that `submit` and `finish` go on too.
                     now = fingerprints(map(Path, of_databases(record.fingerprints, opened.history.info)))
                     opened.update(fingerprints=record.fingerprints | now)

@@ -11,10 +11,12 @@ from momha.api.judges import JudgeModel, stored_judge
 from momha.api.project import Job
 from momha.base.errors import InputError
 from momha.base.storage import read_harness
+from momha.base.trust import require
 from momha.evaluation.gates import fingerprint
 from momha.evaluation.runner import Evaluator
 from momha.history.candidates import IMPORTED, USER, Candidate, Proposal
 from momha.history.fingerprints import fingerprints
+from momha.history.links import outside_links
 from momha.history.run import Run, RunRecord
 from momha.models.config import MAIN
 from momha.models.stored import store
@@ -42,6 +44,7 @@ class Start:
         dataset, earlier = job.dataset(), None
         if job.start_from:
             earlier = Run(job.start_from)
+            require(earlier.path, outside_links(earlier.path), job.trust)
             if not earlier.history.frontier():
                 raise InputError(f"{earlier.path} has no scored candidate to start from.")
             dataset = without_seen(dataset, earlier.seen_rows(), str(earlier.path), earlier.seen_in_full())

@@ -185,6 +185,7 @@ class _Plan:
         async with open_evaluator(
             dataset, models, self.settings, self.ledger, hidden, judge, say=observer.say
         ) as usual:
+            observer.say(f"Requests go to {', '.join(each.where for each in usual.gateway.models.values())}.")
             usual.gateway.budget.ceiling = ceiling  # One deadline for all.
             evaluator = replace(usual, own_samples=bool(record.varies))
             is_repeat = is_repeat and not await self._model_has_changed(evaluator.gateway)

@@ -8,8 +8,8 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from momha.base.errors import InputError
 from momha.base.storage import digest
@@ -19,24 +19,32 @@ VARIABLE = "MOMHA_TRUST"
 _unsaved: set[str] = set()  # Where nothing can be written, a permission lasts as long as the process.
 
 
-class Permission(NamedTuple):
-    """One thing that a file asks to do. `unshown` tells it from others without being printed, as it may be a secret."""
+@dataclass(frozen=True)
+class Permission:
+    """One thing that a file asks to do."""
 
     action: str
-    unshown: str = ""
+    unshown: str = ""  # Tells it from others without being printed, as it may be a secret.
+    is_needed: bool = field(default=True, compare=False)  # False if, as things stand today, it could do no harm.
 
 
-def require(source: object, asked: Iterable[Permission], trust: bool = False) -> None:
-    """Return once the user has allowed all that `source` asks for: earlier, by `trust`, or at a prompt."""
+def require(source: object, asked: Iterable[Permission], trust: bool = False) -> set[Permission]:
+    """Return once the user has allowed what `source` needs: earlier, by `trust`, or at a prompt.
+
+    Returns the permissions that hold for this command alone.
+    """
     new = [permission for permission in dict.fromkeys(asked) if not is_allowed(permission)]
-    if not new or (not trust and os.environ.get(VARIABLE, "").lower() in ("1", "true", "yes")):
-        return
-    request = "\n".join([f"{source} asks to:", *(f"  {plain(repr(each.action)[1:-1])}" for each in new)])
-    if not (trust or _confirmed(request)):
-        raise InputError(
-            f"{request}\nIf you trust it, give --trust once (trust=True in Python), or set {VARIABLE}=1 in CI."
-        )
-    allow(new)
+    needed = [permission for permission in new if permission.is_needed]
+    if not trust:
+        if not needed or os.environ.get(VARIABLE, "").lower() in ("1", "true", "yes"):
+            return set(new)
+        request = "\n".join([f"{source} asks to:", *(f"  {plain(repr(each.action)[1:-1])}" for each in needed)])
+        if not _confirmed(request):
+            raise InputError(
+                f"{request}\nIf you trust it, give --trust once (trust=True in Python), or set {VARIABLE}=1 in CI."
+            )
+    allow(needed)
+    return set(new) - set(needed)
 
 
 def allow(permissions: Iterable[Permission]) -> None:
@@ -60,7 +68,7 @@ def _mark(permission: Permission) -> str:
     state = os.environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(state):  # A relative one would lie in the project that is asking.
         state = os.path.abspath(os.path.join(os.sep, os.path.expanduser("~"), ".local", "state"))
-    return os.path.join(state, "momha", "allowed", digest(permission))
+    return os.path.join(state, "momha", "allowed", digest([permission.action, permission.unshown]))
 
 
 def _confirmed(request: str) -> bool:

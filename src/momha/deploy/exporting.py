@@ -8,6 +8,7 @@ from pathlib import Path
 from momha.base.errors import InputError
 from momha.base.storage import PathLike, write_text, writing
 from momha.base.tasking import run_blocking
+from momha.base.trust import require
 from momha.deploy import vendoring
 from momha.deploy.bundle import bundles_of, refusal_of_worse, searched_in, verdict_of, write_bundle
 from momha.deploy.choosing import choose
@@ -15,6 +16,7 @@ from momha.deploy.describing import readme
 from momha.deploy.vectors import lacks_vectors, with_vectors
 from momha.deploy.verdicts import WithVerdict, worse_on
 from momha.evaluation.records import Scores
+from momha.history.links import outside_links
 from momha.history.result import Tested
 from momha.history.run import Run
 from momha.models.budget import MemoryLedger, Spend
@@ -58,6 +60,7 @@ def export(
     """
     source, target, ledger = Run(Path(run)), Path(folder), MemoryLedger()
     _check_target(target, source)
+    require(source.path, outside_links(source.path), trust)
     given = {
         "min_accuracy": min_accuracy,
         "min_safety": min_safety,

@@ -5,10 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from momha.base.documents import Documents
 from momha.base.errors import InputError
+from momha.base.options import explain
 from momha.base.storage import read_json, read_jsonl, read_text, write_json, write_jsonl, write_text
 from momha.evaluation.objectives import frontier
 from momha.evaluation.records import Scores, Trace
@@ -74,9 +75,12 @@ class History:
     def __init__(self, folder: Path, rules: Rules) -> None:
         self.folder = folder
         self.rules = rules
-        self.info = TaskInfo.model_validate(read_json(folder / "task.json"))
-        # The index is written last, so a folder that it lacks is a candidate that never came to be.
-        self.candidates = [self._read(entry) for entry in read_jsonl(folder / "index.jsonl")]
+        try:
+            self.info = TaskInfo.model_validate(read_json(folder / "task.json"))
+            # The index is written last, so a folder that it lacks is a candidate that never came to be.
+            self.candidates = [self._read(entry) for entry in read_jsonl(folder / "index.jsonl")]
+        except ValidationError as error:
+            raise InputError(f"{folder} is damaged. {explain(error, TaskInfo)}") from None
 
     @staticmethod
     def create(folder: Path, dataset: Dataset) -> None:

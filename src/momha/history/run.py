@@ -111,6 +111,7 @@ class Run:
         self.reopened_mark = path / SEALED / "reopened"  # From when a finished run is taken up, until its next finish.
         if stored["format"] < 3:  # Such a search goes on as it began.
             stored["settings"].setdefault("method", {}).update(race=False, settle=False, patience=0)
+        stored["settings"].pop("ray", None)  # A cluster is named by each command, and never by a run.
         if stored["format"] < 5:
             _drop_default_cap(stored["settings"])
         self.record = RunRecord(**stored)

@@ -5,13 +5,16 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from momha.base.errors import InputError
 from momha.base.storage import digest
-from momha.base.trust import Permission, allow, is_allowed, require
+from momha.base.trust import Permission, is_allowed, require
 from momha.models.config import MAIN, Model, variables_in, with_tasks
+from momha.models.endpoints import ENDPOINT
 
 Stored = Mapping[str, Any]
 _ONLY_A_VARIABLE = re.compile(r"(Bearer |Basic )?\$\{\w+\}")
@@ -72,6 +75,9 @@ def reached_today(stored: Mapping[str, Stored], **main_changes: Any) -> tuple[di
     A new endpoint, given or from the environment, also holds for the models that shared the main one's server.
     """
     given = {name: value for name, value in main_changes.items() if value is not None}
+    if given.get("name", "").partition("/")[0] not in ("", stored[MAIN]["name"].partition("/")[0]):
+        # What was stored for one provider, and checked as such, does not serve another.
+        stored = {**stored, MAIN: {name: value for name, value in stored[MAIN].items() if name not in ENDPOINT}}
     before = {alias: Model(**settings) for alias, settings in stored.items()}
     models, asked = {}, list[Permission]()
     for alias, model in before.items():
@@ -82,9 +88,9 @@ def reached_today(stored: Mapping[str, Stored], **main_changes: Any) -> tuple[di
             changes["headers"] = {name: v for name, v in given.get("headers", {}).items() if name in model.headers}
         if "base_url" not in changes:
             changes |= _environments_choice(model, beside_main)
-            if changes.get("base_url") and not _was_from_environment(model):
-                # Its headers were meant for the server that was named beside them.
-                asked += permissions(model.model_copy(update={"base_url": changes["base_url"]}), changes)
+            if (url := changes.get("base_url")) and not (_was_from_environment(model) and _url_today(model)):
+                # Its headers were set up for another server than this.
+                asked += permissions(model.model_copy(update={"base_url": url}), changes)
         if changes.get("base_url", model.base_url) != model.base_url:
             changes["environment_url"] = None
         asked += permissions(model, changes)
@@ -103,8 +109,20 @@ def _environments_choice(model: Model, beside_main: bool) -> dict[str, str | Non
         has_own_key = model.api_key_env or (model.headers and not usual.keys_today)
         follows = (beside_main or model.base_url == usual.url) and not (has_own_key or was_overridden)
         return {"base_url": today} if was_from_environment or follows else {}
-    has_new_key = usual.keys_today and not is_allowed(_same_keys(model.base_url, usual))
-    return {"base_url": usual.url} if was_from_environment and has_new_key and not model.api_key_env else {}
+    if not (was_from_environment and usual.keys_today) or model.api_key_env:
+        return {}
+    if is_allowed(_same_keys(model.base_url, usual)):
+        return {}
+    if not is_allowed(_server(model)):  # The search was not made here, so this may be its key or another.
+        raise InputError(
+            f"{model.name} was reached at {model.base_url} through {usual.url_variable}, which is not set now. "
+            "Set it, or give --base-url, to say which server today's key is for."
+        )
+    return {"base_url": usual.url}
+
+
+def _url_today(model: Model) -> str | None:
+    return _USUAL[model.provider].url_today
 
 
 def _was_from_environment(model: Model) -> bool:
@@ -117,22 +135,23 @@ def permissions(model: Model, overridden: Mapping[str, Any] | None = None) -> It
         return
     own = overridden or {}
     yield from _variables(model, usual, own)
+    routes = list(_detours(model, usual, own))
+    if "base_url" not in own and model.base_url not in (None, usual.url_today or usual.url):
+        routes.append(_server(model))
     has_key = usual.keys_today or model.api_key_env or "api_key_env" in own or own.get("headers")
-    if has_key or not _is_loopback(own.get("base_url") or _url(model, usual)):
-        if "base_url" not in own and model.base_url not in (None, usual.url, usual.url_today):
-            yield _server(model)
-        yield from _detours(model, usual, own)
+    may_harm = bool(has_key) or not _is_loopback(own.get("base_url") or _url(model, usual))
+    yield from (replace(each, is_needed=may_harm) for each in routes)
 
 
-def remember(stored: Iterable[Stored]) -> None:
-    """Allow what the user has just named for these models, so that the run and its exports need no approval."""
+def named_by_user(stored: Iterable[Stored]) -> Iterator[Permission]:
+    """All that these models could ask for in a later command, and a record of the keys that they go with today."""
     for model in (Model(**settings) for settings in stored):
         if usual := _USUAL.get(model.provider):
-            allow([*_variables(model, usual, {}), *_detours(model, usual, {})])
-            if model.base_url and model.base_url != usual.url:
-                allow([_server(model)])
+            yield from (*_variables(model, usual, {}), *_detours(model, usual, {}))
+            if model.base_url:
+                yield _server(model)
             if model.base_url and model.base_url == usual.url_today and usual.keys_today:
-                allow([_same_keys(model.base_url, usual)])
+                yield _same_keys(model.base_url, usual)
 
 
 def _server(model: Model) -> Permission:

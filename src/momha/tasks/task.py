@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from momha.base.options import Options
 from momha.tasks.files import Record, as_records, on_disk, read_records
@@ -119,6 +119,13 @@ class TaskInfo(BaseModel):
     risks: list[Risk] = []  # Each has a safety skill of its own.
     trials: int = 1
     parts: list["TaskInfo"] = []  # With several data sets: each one's own. `labels` is then their union.
+
+    @model_validator(mode="after")
+    def _is_as_momha_writes_it(self) -> Self:
+        """A stored task may be someone else's. Text as a rubric would be taken for a file's name."""
+        if any(part.parts for part in self.parts) or not isinstance(self.details.get("rubric", []), list):
+            raise ValueError("its data sets or its rubric have a form that momha never writes")
+        return self
 
     @property
     def plain_labels(self) -> bool:
