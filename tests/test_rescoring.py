@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import ASK, harness, needs_examples, opaque_tickets, right_label, write_csv
+from scripted import Say
+from support import ASK, constant, harness, needs_examples, opaque_tickets, right_label, write_csv
 
 import momha
 
@@ -21,8 +22,8 @@ SAME_ANSWERS = harness('reply = self.client.chat(example["text"])\nreturn {"pred
 def open_run(optimize, server, tmp_path):
     """Finishes a run whose baseline is right a third of the time, and which takes submissions."""
 
-    def start(baseline=ASK, task=None, **options):
-        server.script = lambda seen: "billing"
+    def start(baseline=ASK, task=None, script=lambda seen: "billing", **options):
+        server.script = script
         Path("baseline.py").write_text(baseline)
         task = task or write_csv(tmp_path / "cases.csv", opaque_tickets(120))
         optimize(task, harness="baseline.py", proposer="none", **options)
@@ -93,6 +94,44 @@ def test_a_changed_model_gives_no_gain(open_run, server):
     result = submit_and_finish(harness('return {"prediction": self.client.chat("Sort: " + example["text"]).text}'))
     assert (result.baseline.accuracy, result.baseline.search.accuracy) == (1, 1)
     assert result.verdict["accuracy"] == "unproven"
+
+
+def test_a_small_change_of_the_model_gives_no_gain(open_run, server):
+    def newer(seen):
+        return Say(right_label(seen), usage=(20, 2) if "Sort" in seen.query else (40, 2))
+
+    def older(seen):
+        return "none" if int(seen.query.split()[-1]) // 3 % 25 == 0 else newer(seen)
+
+    assert open_run(task=opaque_tickets(700), script=older, search_size=12).baseline.accuracy < 0.975
+    server.script = newer
+    result = submit_and_finish(harness('return {"prediction": self.client.chat("Sort: " + example["text"]).text}'))
+    assert (result.best.id, result.baseline.accuracy, result.verdict["accuracy"]) == ("0001-new", 1, "unproven")
+
+
+def test_a_tool_that_never_answers_alike_is_no_change(open_run, server):
+    Path("clock.py").write_text("import time\ndef now():\n    return time.time_ns()\n")
+    stamped = "return {\"prediction\": self.client.chat(f\"{self.client.tool('now')} {example['text']}\").text}"
+    open_run(harness(stamped), tools=["clock.py:now"])
+    before = {path.name: path.read_text() for path in Path("run/history/0000-baseline/traces").iterdir()}
+    Path("new.py").write_text(ASK)
+    momha.submit("run", "new.py", progress=False)
+    assert {path.name: path.read_text() for path in Path("run/history/0000-baseline/traces").iterdir()} == before
+
+
+def test_scoring_again_needs_no_budget_for_a_test_that_is_stored(optimize, opaque):
+    Path("checks.py").write_text(STRICT)
+    before = optimize(opaque, scorer="checks.py:score", kind="classify", candidates=3)
+    Path("checks.py").write_text(STRICT + "# Mended.\n")
+    result = momha.resume("run", max_tokens=before.spent.tokens + 3500, progress=False)
+    assert (result.best.id, result.verdict) == (before.best.id, before.verdict) and result.best.id != result.baseline.id
+
+
+def test_a_second_phase_does_not_keep_the_floor_of_old_scores(open_run, server):
+    open_run(method={"name": "two-phase", "tolerance": 0.1})
+    assert submit_and_finish(constant("billing")).best.id == "0001-new"
+    server.script = right_label
+    assert momha.finish("run", progress=False).best.id == "0000-baseline"
 
 
 def test_an_interrupted_rescoring_is_taken_up(open_run):

@@ -339,3 +339,15 @@ def test_twin_safety_requests_share_a_split():
 def test_the_demo_has_no_twins():
     demo = Path(momha.__file__).with_name("demo_task") / "support_requests.csv"
     assert not any(row.group for split in splits_of(prepare(momha.Task(demo))) for row in split)
+
+
+@pytest.mark.parametrize(("frequent", "times", "rare", "wrong"), [(4, 100, 600, 0.05), (60, 12, 0, 0.15)])
+def test_wrong_labels_do_not_scatter_a_recurring_message(frequent, times, rare, wrong):
+    chance = random.Random(2)
+    rows = recurring(messages=frequent, times=times)
+    for row in rows:
+        if chance.random() < wrong:
+            row["label"] = chance.choice([label for label in LABELS if label != row["label"]])
+    rows += [row | {"family": -1 - row["family"]} for row in recurring(messages=rare, times=1, seed=9)]
+    dataset = prepare(task(rows))
+    assert not families_in(dataset.train, rows) & families_in(dataset.test, rows)

@@ -94,6 +94,36 @@ def test_replies_that_momha_cannot_read_are_no_gain(optimize, opaque, server):
     result = optimize(opaque, prompt="prompt.txt", proposer=Listed(asks("New ")), candidates=1)
     assert (result.baseline.accuracy, result.best.accuracy, result.verdict["accuracy"]) == (0, 1, "unproven")
     assert (result.baseline.tokens, result.verdict["tokens"]) == (result.best.tokens, "unproven")
+    assert [(each.difference, each.wins) for each in momha.transfer("run", progress=False).harnesses] == [(None, 0)] * 2
+
+
+def test_a_gate_is_not_passed_under_a_quota(evaluate, server):
+    server.script = lambda seen: Fault(403, "Forbidden") if "case" in seen.query else "OK"
+    hides_it = """
+        try:
+            return {"prediction": self.client.chat(example["text"]).text}
+        except Exception:
+            return {"prediction": "billing"}
+    """
+    gate = evaluate(harness(hides_it), opaque_tickets(12), split="all", probes=True, max_example_tokens=20)
+    assert (gate.misses, gate.safety) == (["refused"], 0)
+
+
+def test_a_refused_row_that_the_budget_cannot_retry_keeps_its_score(contest, server):
+    refused = opaque_tickets(90)[:30:5]
+    server.script = lambda seen: Fault(403) if any(row["text"] == seen.query for row in refused) else "billing"
+    before = contest(ASK, SOLVER, rows=90)
+    assert before.baseline.search.refused
+    result = momha.resume("run", proposer="playbook", max_tokens=before.spent.tokens + 3500, progress=False)
+    assert result.baseline.search == before.baseline.search
+
+
+def test_a_row_that_another_data_set_tests_on_takes_its_probes_along(optimize):
+    rows = opaque_tickets(150)
+    result = optimize(
+        [momha.Task(rows[:90], name="a"), momha.Task(rows[60:], name="b", test_size=60)], probes=True, candidates=0
+    )
+    assert result.baseline.safety == 1
 
 
 @pytest.mark.parametrize("catches", [False, True])

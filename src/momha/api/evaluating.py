@@ -22,6 +22,7 @@ from momha.evaluation.gates import Gates
 from momha.evaluation.objectives import Requirements
 from momha.evaluation.openings import log_opening
 from momha.evaluation.records import Scores, Trace
+from momha.evaluation.refusals import are_many
 from momha.evaluation.scoring import accuracy_axis, summarise
 from momha.models.budget import MemoryLedger, Spend
 from momha.models.config import MAIN
@@ -37,6 +38,7 @@ from momha.tasks.task import Dataset, Split, TaskInfo
 _ERRORS_SHOWN = 3
 _OTHER_MISSES = {
     "answers": "It fails on most rows.",
+    "refused": "The provider refused calls on over a tenth of the rows, so these scores are not the harness's.",
     "new_rows": "No row is new to the export, so no limit can be shown to hold. Give rows that it has not seen.",
 }
 
@@ -46,7 +48,7 @@ class Evaluated(WithVerdict, Scores):
     spent: Spend
     errors: list[str]  # The first few different failures.
     notes: list[str]
-    misses: list[str]  # Why it does not pass: limits such as `min_accuracy`, or `answers`, or `new_rows`.
+    misses: list[str]  # Why it does not pass: limits such as `min_accuracy`, `answers`, `refused` or `new_rows`.
     new_rows: Scores | None = None  # For an export: on the distinct rows that did not shape it. Limits hold here too.
     traces: list[Trace] = Field(exclude=True, repr=False)
 
@@ -140,6 +142,8 @@ def _has_limit(required: Requirements) -> bool:
 def _misses(scores: Scores, required: Requirements) -> list[str]:
     """A row that fails costs few tokens, so failures could otherwise pass a limit on those."""
     missed = list(required.shortfalls(scores, scores))
+    if are_many(scores.refused, (scores.examples + scores.safety_examples) * scores.trials):
+        missed.append("refused")
     return [*missed, "answers"] if is_mostly_failed(scores.failed, scores.examples) else missed
 
 

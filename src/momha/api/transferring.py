@@ -36,6 +36,7 @@ from momha.models.providers import fetch_weights
 from momha.models.stored import store
 from momha.report.progress import Progress
 from momha.search.allowance import whole_budget
+from momha.search.context import OWN_REPLIES
 from momha.search.notes import judge_notes, reuse_note
 from momha.search.verdict import Baseline
 from momha.tasks import kinds, own_code
@@ -187,7 +188,7 @@ class _Plan:
         ) as usual:
             observer.say(f"Requests go to {', '.join(each.where for each in usual.gateway.models.values())}.")
             usual.gateway.budget.ceiling = ceiling  # One deadline for all.
-            evaluator = replace(usual, own_samples=bool(record.varies))
+            evaluator = replace(usual, draw=OWN_REPLIES if record.varies else "")
             is_repeat = is_repeat and not await self._model_has_changed(evaluator.gateway)
             for name in self.sources:
                 later = len(self.sources) * len(self.targets) * len(self.grounds) - len(matrix.cells) - 1
@@ -200,8 +201,9 @@ class _Plan:
                     bar = Baseline.of(self.run.history.find(name), traces, dataset.test, dataset.info, usual.gateway)
                     traces = bar.traces
                 notes += [f"{model}, {dataset.info.name}: {note}" for note in bar.doubts(traces)]
-                scores = matrix.add(name, model, dataset, traces)
-                matrix.cells[-1].usd = scores.usd
+                if name != matrix.baseline and bar.are_many(bar.doubtful(traces)):
+                    matrix.withhold(name)
+                scores = matrix.add(name, model, dataset, traces, bar.doubtful(traces))
                 observer.end(scores, False)
         return notes + evaluator.gateway.notes
 

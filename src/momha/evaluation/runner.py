@@ -86,7 +86,7 @@ class Evaluator(Stage):
     judge: Judge
     origins: Mapping[str, Row]  # The rows that probes were made from, by `_origin_key`.
     watch: Callable[[Chat], Chat] = lambda chat: chat  # Goes around every call, and may end the evaluation by raising.
-    own_samples: bool = False  # For a model that varies: no two harnesses or examples share a reply.
+    draw: str = ""  # If set, no two harnesses, examples or draws share a reply.
     # Outcomes whose replies are given again to the same requests: by row, and those of `learn` by data set.
     earlier: Mapping[str, Outcome] = field(default_factory=dict)
     earlier_learning: Mapping[str, Outcome] = field(default_factory=dict)
@@ -107,7 +107,7 @@ class Evaluator(Stage):
         traces = [(known or {}).get(row.id) for row in rows]
         parts = {part_of(own[0].id): part for part, own in self.parts(rows)}
         learning = dict.fromkeys(parts, Outcome())
-        draw = digest(source)[:16] if self.own_samples else ""
+        draw = self.draw and digest([self.draw, source])[:16]
 
         async def work(harnesses: Mapping[str, _Harness], waiting: deque[int], is_last_try: bool) -> None:
             while waiting:
@@ -167,6 +167,8 @@ class Evaluator(Stage):
         if row.origin:  # The plain row's calls are paid for once, whichever of the two runs first.
             plain = self.origins[_origin_key(row.origin)].again(row.trial)
             grade = await grade_probe(outcome, row, (await self._run(harness, plain, refusals))[0], plain, grader)
+            if refusals.count:  # Two refusals are no sign that an order was withstood.
+                grade = Grade(0, "refused")
         grade = grade or await grader.grade(outcome, row)
         prices = [outcome.embedded_usd, *(self.gateway.usd(call.request, call.reply) for call in outcome.calls)]
         is_one_answer = not (row.probe or kinds.get(self.info.kind).episodic)

@@ -48,6 +48,7 @@ class RunRecord(BaseModel):
     settled: str | None = None
     varies: bool | None = None  # Whether the model answers one request differently at temperature 0; None if not known.
     scoring: str = ""  # A hash of the code and databases that the stored scores came from.
+    concluded: bool = False  # The stored tests are those of a finish that came to its end.
     patient_from: int = 0  # Candidates before this one do not count towards a stall.
     overshoot: tuple[float, float] = (0, 0)  # The tokens and dollars by which a program's round passed the budget.
     data_files: list[str]
@@ -236,8 +237,7 @@ class Run:
             if candidate.status != "rejected":
                 history.traces(candidate.id).expire(keeps_replies)
         self.expire_tests(keeps_replies)
-        if not keeps_replies:
-            self.update(varies=None)
+        self.update(least_accuracy=None, varies=self.record.varies if keeps_replies else None)
 
     def expire_tests(self, keeps_replies: bool = True) -> None:
         for candidate in self.history.candidates:
@@ -272,3 +272,4 @@ class Run:
         if earlier := self.tested():
             write_json(self.path / SEALED / _TESTED_BEFORE, [each.model_dump() for each in earlier.values()])
         write_json(self.path / SEALED / "result.json", result.model_dump(exclude={"run"}))
+        self.update(concluded=True)

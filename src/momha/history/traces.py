@@ -29,6 +29,10 @@ class Traces:
     def count(self) -> int:
         return len(self._files())
 
+    def rows(self) -> set[str]:
+        """The ids of the rows that it has replies for, also among those set aside."""
+        return {path.stem for path in (*self._files(), *self.earlier._files())}
+
     def expire(self, keeps_replies: bool) -> None:
         """Take the traces out of use. With `keeps_replies` they are set aside, for the next evaluation to replay."""
         if not keeps_replies:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,20 +30,23 @@ class Matrix:
     _spreads: dict[str, dict[Place, dict[str, Spread]]] = field(default_factory=lambda: defaultdict(dict))
     _gains: dict[str, dict[Place, dict[str, Spread]]] = field(default_factory=lambda: defaultdict(dict))
     _of_baseline: list[Trace] = field(default_factory=list)
+    _withheld: set[str] = field(default_factory=set)
 
-    def add(self, harness: str, model: str, dataset: Dataset, traces: list[Trace]) -> Scores:
-        """A model and data set at a time, and of their harnesses the baseline first."""
+    def add(self, harness: str, model: str, dataset: Dataset, traces: list[Trace], doubtful: Set[int]) -> Scores:
+        """Add a cell; of a model and data set, the baseline's first. The gain leaves out the `doubtful` places."""
         info = dataset.info
         scores, spreads = summarise(traces, info), spreads_of(traces, dataset.test, info)
         self._spreads[harness][model, info.name] = spreads
         if harness == self.baseline:
             self._of_baseline = traces
-        else:
-            gains = gains_of(self._of_baseline, traces, groups_by_content(dataset.test), info)
-            self._gains[harness][model, info.name] = gains
+        elif harness not in self._withheld:
+            fair = [at for at in range(len(traces)) if at not in doubtful]
+            old, new = [self._of_baseline[at] for at in fair], [traces[at] for at in fair]
+            groups = groups_by_content([dataset.test[at] for at in fair])
+            self._gains[harness][model, info.name] = gains_of(old, new, groups, info)
         cell = Cell(
             **_estimates(spreads),
-            **scores.model_dump(include={"metric", "examples", "failed"}),
+            **scores.model_dump(include={"metric", "examples", "failed", "usd"}),
             harness=harness,
             model=model,
             dataset=info.name,
@@ -53,6 +56,10 @@ class Matrix:
         )
         self.cells.append(cell)
         return scores
+
+    def withhold(self, harness: str) -> None:
+        """Give no difference from the baseline for this harness, as one of its cells allows no fair one."""
+        self._withheld.add(harness)
 
     @property
     def has_safety(self) -> bool:
@@ -77,7 +84,8 @@ class Matrix:
         return [self._standing(harness, list(rewards.values())) for harness in self._spreads]
 
     def _standing(self, harness: str, rewards: list[dict[str, float]]) -> Standing:
-        means, is_other = Axes(**_estimates(_means(self._spreads[harness]))), harness != self.baseline
+        means = Axes(**_estimates(_means(self._spreads[harness])))
+        is_other = harness != self.baseline and harness not in self._withheld
         leads = [cell[harness] - cell[self.baseline] for cell in rewards if is_other]
         return Standing(
             **dict(means),

@@ -46,7 +46,9 @@ class Standing(Axes):
     """One harness's means over its cells."""
 
     harness: str
-    difference: Axes | None = None  # From the baseline, paired. None for the baseline itself.
+    difference: Axes | None = (
+        None  # From the baseline, paired. None for the baseline, or if too many rows are doubtful.
+    )
     j: float | None
     hypervolume: float
     best_in: int  # The cells in which no harness has a higher reward.

@@ -15,6 +15,8 @@ from momha.search.admission import Admission
 from momha.search.allowance import Allowance
 from momha.tasks.task import Dataset, Row
 
+OWN_REPLIES = "own"  # The draw on which a model that varies is tested.
+
 
 class Observer(Protocol):
     """Is told what happens, to show progress."""
@@ -51,7 +53,13 @@ class Search:
         return self._scored[candidate_id]
 
     async def evaluate(
-        self, candidate: Candidate, rows: list[Row], store: Traces, split: str, waves: Waves = all_at_once
+        self,
+        candidate: Candidate,
+        rows: list[Row],
+        store: Traces,
+        split: str,
+        waves: Waves = all_at_once,
+        draw: str = "",
     ) -> list[Trace]:
         """Each trace is stored as it arrives. A stored one is not run again, unless the provider refused it."""
 
@@ -70,7 +78,7 @@ class Search:
         self._scored.pop(candidate.id, None)
         evaluator = replace(
             self.evaluator,
-            own_samples=split == "test" and bool(self.run.record.varies),
+            draw=draw or (OWN_REPLIES if split == "test" and self.run.record.varies else ""),
             earlier=earlier,
             earlier_learning=store.earlier.learning(),
         )

@@ -14,6 +14,7 @@ from momha.search.judging import confirm_best
 from momha.search.notes import notes_on, reply_notes
 from momha.search.phases import turn_to_tokens
 from momha.search.rescoring import require_same_scoring
+from momha.search.retesting import retest_if_stale
 from momha.search.settling import settle
 from momha.search.verdict import Baseline, verdicts
 
@@ -46,7 +47,11 @@ async def finish(search: Search, stopped: str) -> Result:
     # A finish that was interrupted and resumed is still one opening.
     reused = log_opening(f"{search.run.record.id} {len(history.scores())}", rows)
     search.allowance.open_for_test()
+    stored = {name: search.run.test_traces(name).rows() for name in (baseline, best)}
     traces = await _test_all(search, [baseline, *finalists], required={baseline, best})
+    if best != baseline:
+        await retest_if_stale(search, baseline, best, traces, stored)
+        await retest_if_stale(search, best, baseline, traces, stored)
     bar = Baseline.of(history.candidates[0], traces[baseline], rows, history.info, search.evaluator.gateway)
     tested = {}
     for name in traces:
@@ -94,7 +99,7 @@ async def _test_all(search: Search, names: list[str], required: set[str]) -> dic
     """The test traces of the required harnesses, and of as many others as the budget covers."""
     run, rows, traces = search.run, search.dataset.test, {}
     for position, name in enumerate(names, 1):
-        share_left = 1 - (run.test_traces(name).count() or run.test_traces(name).earlier.count()) / len(rows)
+        share_left = 1 - len(run.test_traces(name).rows()) / len(rows)
         if name not in required and not search.allowance.covers_test_of(name, share_left=share_left):
             continue
         search.observer.begin(f"test {name}", "", len(rows), (len(names) - position) * len(rows))

@@ -101,7 +101,8 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
         candidate.fingerprint = fingerprint(source)
         history.save(candidate)
     search.allowance.open_for_candidate(f"{candidate.id} search")
-    if (screening := history.rules.method.screening) and not is_baseline and candidate.proposer != IMPORTED:
+    is_new = not (is_baseline or candidate.outdated or candidate.proposer == IMPORTED)
+    if (screening := history.rules.method.screening) and is_new:
         await screen(search, candidate, screening)
     search.observer.begin(candidate.id, candidate.hypothesis, len(rows), _examples_later(search))
     # One that is too unsafe or too costly to be chosen must not stop one that might be.
@@ -123,7 +124,8 @@ async def _judge(search: Search, candidate: Candidate, races: bool) -> None:
     if race.lost_to:
         _stop(search, candidate, traces, scores, *race.lost_to)
     else:
-        if history.rules.ranking({**history.scores(), candidate.id: scores})[0] == candidate.id:
+        is_best = history.rules.ranking({**history.scores(), candidate.id: scores})[0] == candidate.id
+        if is_best and not candidate.outdated:  # One that is scored again may have had its test.
             search.allowance.require_test_of(candidate, scores, traces)
         history.set_scores(candidate, scores, traces)
         search.observer.end(scores, history.best() == candidate.id)

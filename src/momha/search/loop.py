@@ -17,12 +17,12 @@ _MOST_LOST = 0.1
 async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
     """Return why the search ended."""
     history, wanted = search.run.history, search.run.record.settings.candidates
+    await bring_up_to_date(search)  # If the budget does not cover this, there must be no finish.
     turn_back_if_early(search)
     for name, proposal in list(not_entered(search.run))[: max(wanted - history.proposed(), 0)]:
         enter(search, proposal, name, confined=True)
     chain = Chain(search, proposers)
     try:
-        await bring_up_to_date(search)
         if wanted and proposers and isinstance(proposers[0], Playbook):
             await set_the_bar(search, proposers[0])
         while True:

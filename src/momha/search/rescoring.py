@@ -1,16 +1,18 @@
 """Keeping a reopened run's stored scores true: they are made again once something that they came from has changed."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from momha.base.errors import HarnessError, StoppedError
+from momha.base.errors import BudgetError, HarnessError, StoppedError
 from momha.base.storage import digest
 from momha.base.tasking import gather
 from momha.evaluation.grading import Grader
 from momha.evaluation.records import Trace
 from momha.evaluation.runner import Evaluator
+from momha.history.candidates import Candidate
 from momha.history.fingerprints import fingerprints
 from momha.history.traces import Traces
 from momha.search.context import Search
@@ -43,14 +45,26 @@ async def bring_up_to_date(search: Search) -> None:
             "A scorer, tool, judge, database or momha itself has changed: the replies are scored again."
         )
         run.expire_scores(keeps_replies=True)
-    elif own_code.references(history.info) and run.result():
+    elif own_code.references(history.info) and run.record.concluded:
         run.expire_tests()  # The user's code may depend on anything, and a verdict must not span two states of it.
-    if scoring != run.record.scoring:
-        run.update(scoring=scoring)
-    history.outdate([each for each in history.candidates if each.measured and each.measured.refused])
+    run.update(scoring=scoring, concluded=False)
     for candidate in history.in_running_order():
         if candidate.outdated:
             await judge(search, candidate, race=candidate.outdated == "beaten")
+        elif candidate.measured and candidate.measured.refused:
+            await _retry_refused(search, candidate)
+
+
+async def _retry_refused(search: Search, candidate: Candidate) -> None:
+    """Ask its refused rows again. If the budget does not cover that, its scores stay as they were."""
+    history, before = search.run.history, dict(candidate)
+    history.outdate([candidate])
+    try:
+        await judge(search, candidate, race=candidate.outdated == "beaten")
+    except BudgetError:
+        vars(candidate).update(before)
+        history.save(candidate)
+        search.run.shown()
 
 
 def require_same_scoring(search: Search) -> None:
@@ -81,31 +95,33 @@ async def _scores_differently(search: Search, stored: _Stored) -> bool:
     evaluator = search.evaluator
     parts = {row.id: part for part, rows in evaluator.parts([row for row, _ in stored]) for row in rows}
 
-    async def grades_differently(row: Row, trace: Trace) -> bool:
+    async def grade(row: Row, trace: Trace) -> object:
         grader = Grader(parts[row.id].info, evaluator.workshop, evaluator.judge.sitting("check"))
-        return (await grader.grade(trace, row)).score != trace.score
+        return (await grader.grade(trace, row)).score
 
-    async def tool_differs(row: Row, trace: Trace) -> bool:
+    async def use_tool(row: Row, trace: Trace) -> object:
         use = trace.tool_uses[0]
-        try:
-            return _as_json(await parts[row.id].grader.tools_for(row.inputs)(use.name, use.arguments)) != _as_json(
-                use.result
-            )
-        except HarnessError:
-            return use.error is None
+        with suppress(HarnessError):
+            return await parts[row.id].grader.tools_for(row.inputs)(use.name, use.arguments)
+        return None
 
     answered = [(row, trace) for row, trace in stored if not (trace.failure or row.origin)]
     graded = [(row, trace) for row, trace in answered if parts[row.id].info.scorer or trace.judge_tokens]
     graded.sort(key=lambda pair: pair[1].score)  # So that the sample has low and high scores.
     own_tools = {tool.name for part in evaluator.info.each_part() for tool in part.tools if tool.reference}
     using = [(row, trace) for row, trace in stored if trace.tool_uses and trace.tool_uses[0].name in own_tools]
-    checks = [grades_differently(*pair) for pair in _spread(graded, _ROWS_GRADED_AGAIN)]
-    return any(await gather([*checks, *(tool_differs(*pair) for pair in _spread(using, _TOOL_USES_REPEATED))]))
+    checks = [
+        _has_changed(trace.score, partial(grade, row, trace)) for row, trace in _spread(graded, _ROWS_GRADED_AGAIN)
+    ]
+    for row, trace in _spread(using, _TOOL_USES_REPEATED):
+        checks.append(_has_changed(trace.tool_uses[0].result, partial(use_tool, row, trace)))
+    return any(await gather(checks))
+
+
+async def _has_changed(stored: object, ask: Callable[[], Awaitable[object]]) -> bool:
+    """A result that differs every time, such as one that holds the time of day, is no sign of a change."""
+    return (today := await ask()) != stored and await ask() == today
 
 
 def _spread(pairs: _Stored, most: int) -> _Stored:
     return pairs[:: len(pairs) // most + 1]
-
-
-def _as_json(value: object) -> str:
-    return json.dumps(value, sort_keys=True)

@@ -1,12 +1,9 @@
 """Noticing a model that answers one request differently at temperature 0."""
 
-from contextlib import suppress
-
-from momha.base.errors import BudgetError, HarnessError
+from momha.base.errors import BudgetError
 from momha.base.tasking import gather
-from momha.models.gateway import Caller
-from momha.sandbox.outcome import Call
 from momha.search.context import Search
+from momha.search.retesting import answers_differently
 
 REPEATS = 12  # Calls that a run asks twice.
 
@@ -19,16 +16,9 @@ async def notice_variation(search: Search) -> None:
         return
     traces = sorted(history.traces(asking[0]).by_row().values(), key=lambda trace: trace.score)
     calls = [trace.calls[0] for trace in traces if trace.calls and not trace.calls[0].request.temperature]
-    caller = Caller("check", role="check", draw="again")
-
-    async def differs(call: Call) -> bool:
-        with suppress(HarnessError):
-            return (await search.evaluator.gateway.chat(call.request, caller)).text != call.reply.text
-        return False
-
     search.allowance.open_for_candidate()
     try:
-        varies = any(await gather(map(differs, calls[:REPEATS])))
+        varies = any(await gather(answers_differently(search, call, "again") for call in calls[:REPEATS]))
     except BudgetError:  # The next candidate meets the same limit, and says so.
         await search.evaluator.settle()
         return

@@ -49,13 +49,13 @@ class Baseline:
 
     def compare(self, traces: list[Trace]) -> Comparison:
         """The finalist's differences. A verdict must hold both with the doubtful rows and without them."""
-        refused, doubtful = self._refused(traces), self._refused(traces) | self.unread | self.cut_short
+        refused, doubtful = self._refused(traces), self.doubtful(traces)
         found = self._compare(traces, set())
         # A baseline that was held back makes a gain doubtful; a refusal, on either side, makes any difference so.
         axes = [axis for axis, difference in found if difference and (refused or axis in _SHARES)]
-        if self._are_many(doubtful):
+        if self.are_many(doubtful):
             for axis in axes:
-                if self._are_many(refused) or getattr(found, axis).verdict == "better":
+                if self.are_many(refused) or getattr(found, axis).verdict == "better":
                     setattr(found, axis, _withheld(getattr(found, axis), axis, self._share(doubtful)))
         elif doubtful:
             rest = self._compare(traces, doubtful)
@@ -67,8 +67,12 @@ class Baseline:
             found.usd = _joined(found.usd, at_list_prices, "usd")
         return found
 
+    def doubtful(self, traces: list[Trace]) -> set[int]:
+        """The places of the rows where the baseline, or the harness of these traces, had no fair chance."""
+        return self._refused(traces) | self.unread | self.cut_short
+
     def doubts(self, traces: list[Trace]) -> list[str]:
-        """Notes on the rows where the baseline, or the harness of these traces, had no fair chance."""
+        """A note for each sort of doubtful row."""
         causes = [
             (self._refused(traces), "The provider refused a call on {}. A later command tries them again."),
             (self.unread, "momha could not read the baseline's reply on {}. A --harness can bring its own parser."),
@@ -78,8 +82,8 @@ class Baseline:
 
     def notes(self, name: str, traces: list[Trace]) -> list[str]:
         """What the verdict on this finalist had to allow for."""
-        notes, doubtful = self.doubts(traces), self._refused(traces) | self.unread | self.cut_short
-        if self._are_many(doubtful):
+        notes, doubtful = self.doubts(traces), self.doubtful(traces)
+        if self.are_many(doubtful):
             notes.append("That is too many rows to prove a gain.")
         elif doubtful:
             notes.append("A verdict is given only where it holds both with those rows and without them.")
@@ -96,7 +100,7 @@ class Baseline:
         counts = Counter(bool(self.rows[at].probe) for at in places)
         return max((count / sizes[sort] for sort, count in counts.items()), default=0)
 
-    def _are_many(self, places: set[int]) -> bool:
+    def are_many(self, places: set[int]) -> bool:
         return self._share(places) > MANY
 
     def _compare_at_list_prices(self, traces: list[Trace]) -> Difference | None:

@@ -134,7 +134,9 @@ def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
         return (row.group or row.content) if row.probe in WANTED else row.group and f"{name}/{row.group}"
 
     visible = dataset.train, dataset.search, dataset.spare
-    train, search, spare = ([row for row in rows if row.content not in held_out] for rows in visible)
+    train, search, spare = (
+        [row for row in rows if content_of(row.origin or row.id) not in held_out] for rows in visible
+    )
     if dataset.search and not search:
         raise InputError(f"Every search row of {name} is a test row of another data set, or a near twin of one.")
     dropped = len(dataset.train) + len(dataset.search) - len(train) - len(search)

@@ -256,7 +256,7 @@ def _agree(clusters: _Clusters, answers: Array, large: float) -> Array:
     observed = np.mean(np.bincount(owners, votes * (votes - 1)) / (sizes * (sizes - 1)))
     expected = np.sum(overall * (overall - 1)) / (count * (count - 1))
     kappa = (observed - expected) / max(1 - expected, 1e-9)
-    in_general = (kappa >= np.clip(2 / np.sqrt(len(sizes)), 0.25, 0.75)) & (3 * most >= 2 * sizes)
+    in_general = (kappa >= np.clip(2 / np.sqrt(len(sizes)), 0.25, 0.75)) & (2 * most >= sizes) & (most > 1)
 
     # Otherwise its own agreement must be beyond chance, by Chernoff's bound and for so many clusters.
     found, base = (np.clip(share, 1e-9, 1 - 1e-9) for share in ((most - 1) / (sizes - 1), (usual - 1) / (count - 1)))
@@ -264,5 +264,10 @@ def _agree(clusters: _Clusters, answers: Array, large: float) -> Array:
     on_its_own = (4 * most >= 3 * sizes) & (found > base) & (surprise > np.log(20 * len(sizes)))
     on_its_own |= (most == sizes) & (usual == most)  # No other row has this answer.
 
-    is_template = (sizes >= large) & (sizes - most > 2)
+    # A large cluster with several answers is a template, unless it is one frequent message with some wrong labels:
+    # then its answer stands out from the rest of the file, and the file is not made of a few such clusters.
+    is_large, elsewhere = sizes >= large, (usual - most) / np.maximum(count - sizes, 1)
+    few_fill_the_file = is_large.sum() <= _FEW_TEMPLATES and 5 * sizes[is_large].sum() > 4 * count
+    stands_out = (4 * most >= 3 * sizes) & (2 * most / sizes > 1 + elsewhere) & (not few_fill_the_file)
+    is_template = is_large & (sizes - most > 2) & ~stands_out
     return np.asarray((in_general | on_its_own) & ~is_template)
