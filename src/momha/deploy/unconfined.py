@@ -18,7 +18,7 @@ from momha.deploy.learned_state import LearnedState
 from momha.deploy.rehearsing import rehearse
 from momha.deploy.shared_rows import shared
 from momha.deploy.turns import Turns, lock_for
-from momha.sandbox.conversation import Conversation
+from momha.sandbox.conversation import Conversation, seconds_queued
 from momha.sandbox.limits import Limits
 from momha.sandbox.line import Line
 from momha.sandbox.outcome import Host, Learned, Outcome, Program, Sandbox
@@ -111,8 +111,13 @@ class _Harness:
         ours, theirs = socket.socketpair()
         turns = Turns(self._lock, seed, self._program.source)
         with ours, Line(ours) as line, closing(turns):
-            threading.Thread(target=_Step(theirs, turns).take, args=(work,), name="harness", daemon=True).start()
-            return await Conversation(line, limits, host, lambda: None, turns.seconds_waited).hold()
+            thread = threading.Thread(target=_Step(theirs, turns).take, args=(work,), name="harness", daemon=True)
+            thread.start()
+
+            def waited() -> float:
+                return turns.seconds_waited() + seconds_queued(thread.native_id)
+
+            return await Conversation(line, limits, host, lambda: None, waited).hold()
 
 
 class _ThisProcess:
