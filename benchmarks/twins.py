@@ -84,7 +84,7 @@ def receipts(folder):
 
 
 def count_twins(sampled):
-    from momha.tasks.twins import answers_of, find_twins
+    from momha.tasks.twins import twins_of
 
     data = Path(os.environ["MOMHA_DATA"])
     tasks = {name: benchmarks.load(name, data) for name in ("banking77", "tweeteval-emotion")}
@@ -92,7 +92,7 @@ def count_twins(sampled):
         print(f"\n{name}", *(note for note in prepare(task).notes if "twin" in note), sep="\n  ")
         reader = RowReader(task)
         rows = reader.distinct([row for source in task.given_splits for row in reader.read(source)], name)
-        families, groups = find_twins(rows, answers_of(rows, reader.kind, False)), defaultdict(list)
+        families, groups = twins_of(rows, reader.kind, False), defaultdict(list)
         for row in sorted(rows, key=lambda row: row.id):
             if row.id in families:
                 groups[families[row.id]].append(row)

@@ -199,6 +199,7 @@ def test_by_default_it_follows_the_playbook_on_the_same_server(optimize, opaque,
     assert [c.proposer for c in momha.list_candidates("run").candidates] == ["user", "playbook", "agent"]
     assert {(c["role"], c["model"]) for c in json_lines("run/ledger.jsonl")} == {
         ("target", "openai/scripted"),
+        ("check", "openai/scripted"),
         ("proposer", "openai/big"),
     }
 

@@ -44,14 +44,14 @@ def test_a_candidate_gets_no_new_share_when_the_run_resumes(search, server):
     server.script = costly_is_right
     first, again = resume(), resume()
     assert (first.best.id, first.best.examples) == ("0000-baseline", 52) and "budget" in first.stopped
-    assert (again.best, again.spent) == (first.best, first.spent)
+    assert (again.best, again.spent_by_role["target"]) == (first.best, first.spent_by_role["target"])
 
 
 def test_a_cached_candidate_is_the_best_only_if_its_test_can_be_paid_for(search, evaluate):
     evaluate(COSTLY, opaque_tickets(150))
     result = search(CHEAP, COSTLY, max_tokens=12_000)
     assert (result.best.id, resume().best.id) == ("0000-baseline",) * 2 and "budget" in result.stopped
-    assert resume(max_tokens=20_000).best.accuracy == 1
+    assert resume(max_tokens=24_000).best.accuracy == 1
     replayed = search(CHEAP, COSTLY, max_tokens=CHECKS * 1200, out="replay")
     assert (replayed.best.accuracy, list(replayed.spent_by_role)) == (1, ["check"])
 

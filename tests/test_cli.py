@@ -7,6 +7,8 @@ import pytest
 from scripted import Fault
 from support import ASK, cli, command, harness, tickets, write_csv
 
+from momha.search.variation import REPEATS
+
 
 @pytest.fixture
 def on_server(server):
@@ -18,7 +20,7 @@ def test_optimize_list_show_eval_and_resume(data, on_server):
     result = json.loads(done.stdout)
     assert (done.returncode, result["run"], result["best"]["id"]) == (0, "run", "0001-no-model")
     assert {"examples", "accuracy", "safety", "tokens", "failed", "id"} <= result["baseline"].keys()
-    assert result["spent"] == {"calls": 53, "tokens": 53 * 42, "usd": None}
+    assert result["spent"] == {"calls": 53 + REPEATS, "tokens": (53 + REPEATS) * 42, "usd": None}
     assert result["verdict"] == {"accuracy": "unproven", "safety": "unproven", "tokens": "better"}
     for progress in ("Inferred: input 'text'; answer 'label'", "0001-no-model: Plain code", "spent 22 calls", "left"):
         assert progress in done.stderr

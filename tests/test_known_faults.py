@@ -9,6 +9,7 @@ from asking import CHECKS
 from support import ASK, SOLVER, Listed, constant, harness, opaque_tickets
 
 import momha
+from momha.search.variation import REPEATS
 
 TESTS = Path(__file__).parent
 
@@ -53,7 +54,7 @@ def test_a_budget_that_ends_in_mid_candidate_keeps_what_was_paid_for(optimize, o
     assert momha.show("run", 1).status == "unfinished" and any(seen.query.startswith("0 ") for seen in server.seen)
     momha.resume("run", proposer=Listed(many), max_tokens=100_000, progress=False)
     bodies = [str(seen.body) for seen in server.seen]
-    assert len(bodies) == len(set(bodies)) + CHECKS and momha.show("run", 1).status == "scored"
+    assert len(bodies) == len(set(bodies)) + CHECKS + REPEATS and momha.show("run", 1).status == "scored"
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ import momha
 import momha.kit
 from momha.evaluation.objectives import Requirements, Weights, by_reward, frontier
 from momha.evaluation.records import Scores
+from momha.search.variation import REPEATS
 
 pytestmark = pytest.mark.usefixtures("home")
 DUMP = "command:find -L . -type f -exec cat {} +; momha list . --json; momha show . 0; echo > proposals/a.py"
@@ -124,7 +125,7 @@ def test_scalar_feedback_names_the_true_best(optimize):
 def test_screening_counts_the_calls_of_learn(optimize):
     studious = harness('return {"prediction": "login"}', learn='self.client.chat_many(f"case {n}" for n in range(260))')
     optimize(method="momha", proposer=Listed(studious))
-    assert column("gate") == [None, "screening"] and len(json_lines("run/ledger.jsonl")) <= 200 + 22 + 31
+    assert column("gate") == [None, "screening"] and len(json_lines("run/ledger.jsonl")) <= 200 + 22 + REPEATS + 31
 
 
 def test_the_second_phase_gives_up_accuracy_within_its_tolerance(optimize):

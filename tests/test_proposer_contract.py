@@ -50,7 +50,8 @@ def test_a_round_reads_a_trace_and_leaves_a_candidate_and_its_cost(who, opened, 
     assert sum(charge["input_tokens"] + charge["output_tokens"] for charge in charges) == puppet.tokens()
     assert (round.status, round.spent.tokens) == ("done", puppet.tokens())
     assert round.spent.usd == pytest.approx(sum(charge["usd"] for charge in charges)) and round.spent.usd > 0
-    assert result.spent.tokens == result.spent_by_role["target"].tokens + puppet.tokens()
+    for_model = result.spent_by_role["target"].tokens + result.spent_by_role["check"].tokens
+    assert result.spent.tokens == for_model + puppet.tokens()
 
     kept = opened / f"rounds/0001-{who.name}"
     assert trace in (kept / "files_read.txt").read_text().split()

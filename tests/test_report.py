@@ -98,7 +98,7 @@ def test_a_search_leaves_a_page_that_answers_first(finished):
     assert f"What the search cost ${result.spent.usd:.4f}" in answer
     assert "1 rejected" in words(page, "lineage") and "+ self.client.note(" in words(page, "lineage")
     assert f"{result.best.safety_examples} test {result.best.safety_risky:.1%}" in words(page, "safety")
-    assert f"answering for candidates{result.spent.calls}" in words(page, "spend")
+    assert f"answering for candidates{result.spent_by_role['target'].calls}" in words(page, "spend")
     assert "billing taken for no known label (8)" in words(page, "confusion")
 
 
@@ -129,7 +129,8 @@ def test_it_claims_no_more_than_the_verdict(copied, accuracy, tokens, headline):
     def change(result):
         versus = result["best"]["versus_baseline"]
         versus["accuracy"].update(verdict=accuracy, worst_loss=0.07)
-        versus["tokens"]["verdict"], versus["safety"]["verdict"] = tokens, "unproven"
+        versus["tokens"]["verdict"] = versus["usd"]["verdict"] = tokens
+        versus["safety"]["verdict"] = "unproven"
 
     edit_result(copied, change)
     answer = words(page_of(copied), "answer")

@@ -121,9 +121,9 @@ def test_a_tool_that_never_answers_alike_is_no_change(open_run, server):
 
 def test_scoring_again_needs_no_budget_for_a_test_that_is_stored(optimize, opaque):
     Path("checks.py").write_text(STRICT)
-    before = optimize(opaque, scorer="checks.py:score", kind="classify", candidates=3)
+    before = optimize(opaque, scorer="checks.py:score", kind="classify", candidates=3, race=False)
     Path("checks.py").write_text(STRICT + "# Mended.\n")
-    result = momha.resume("run", max_tokens=before.spent.tokens + 3500, progress=False)
+    result = momha.resume("run", max_tokens=before.spent.tokens + 1, progress=False)
     assert (result.best.id, result.verdict) == (before.best.id, before.verdict) and result.best.id != result.baseline.id
 
 

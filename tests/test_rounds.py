@@ -159,7 +159,7 @@ def test_files_in_a_project_files_shell_line(optimize, tmp_path, home, line, who
     for file in (here / "a.sh", here / "notes.md", home / "b.sh"):
         file.touch()
     (here / "momha.toml").write_text(f"task.data = '../opaque.csv'\nsearch.proposer = 'command:{line}'")
-    optimize(here, proposer=None, candidates=0)
+    optimize(here, proposer=None, candidates=0, trust=True)
     stored = json.loads(Path("run/run.json").read_text())["settings"]["proposer"]
     assert stored == ["command:" + whole.replace("HERE", str(here)).replace("HOME", str(home)), "none"]
 

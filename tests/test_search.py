@@ -25,6 +25,7 @@ from support import (
 )
 
 import momha
+from momha.search.variation import REPEATS
 
 
 @pytest.fixture
@@ -38,12 +39,17 @@ def test_a_true_gain_is_found_proven_and_shipped(optimize, server, tmp_path):
     assert result.baseline.accuracy < 0.5 and result.best.safety is None
     assert result.best.id in [member.id for member in result.frontier]
     ledger = (tmp_path / "run/ledger.jsonl").read_text().splitlines()
-    assert result.spent.calls == len(ledger) == len(server.seen) == len({json.dumps(s.body) for s in server.seen})
+    assert (
+        result.spent.calls
+        == len(ledger)
+        == len(server.seen)
+        == len({json.dumps(s.body) for s in server.seen}) + REPEATS
+    )
 
     sealed = [json.loads(line) for line in (tmp_path / "run/sealed/test.jsonl").read_text().splitlines()]
     readable = stored_text(tmp_path / "run/history", tmp_path / "run/best")
     assert not any(row["inputs"]["text"] in readable for row in sealed)
-    purposes = [json.loads(line)["purpose"].split()[1] for line in ledger]
+    purposes = [json.loads(line)["purpose"].split()[1] for line in ledger if '"check"' not in line]
     assert purposes == sorted(purposes), "the test split was opened before the search had ended"
 
     shutil.move(tmp_path / "run/best", tmp_path / "shipped")
@@ -89,16 +95,17 @@ def test_the_metric_takes_accuracys_place(optimize, server, tmp_path):
 def test_a_second_opening_of_the_test_split_is_reported(optimize, server, tmp_path):
     first = optimize(candidates=1)
     calls = len(server.seen)
-    assert momha.resume(tmp_path / "run", progress=False) == first
-    assert (first.test_reused, len(server.seen)) == (0, calls)
+    again = momha.resume(tmp_path / "run", progress=False)
+    assert (again.best, again.baseline, again.verdict) == (first.best, first.baseline, first.verdict)
+    assert (first.test_reused, again.test_reused, len(server.seen)) == (0, 0, calls + CHECKS)
     longer = momha.resume(tmp_path / "run", candidates=2, progress=False)
     assert (longer.candidates, longer.test_reused) == (3, 1)
     other = optimize(opaque_tickets()[:-1], candidates=0, out=tmp_path / "other")
-    assert other.test_reused == 2 and "test split was reused" in other.notes[-1]
+    assert other.test_reused == 2 and any("test split was reused" in note for note in other.notes)
 
 
 def test_a_provider_fault_stops_and_resumes_without_paying_twice(optimize, server, tmp_path, monkeypatch):
-    server.script = lambda seen: Fault(401) if len(server.seen) > 30 else needs_examples(seen)
+    server.script = lambda seen: Fault(401) if len(server.seen) > 30 + REPEATS else needs_examples(seen)
     monkeypatch.setenv("OPENAI_API_KEY", "expired")
     with pytest.raises(momha.StoppedError, match="momha resume"):
         optimize(candidates=2)
@@ -106,7 +113,7 @@ def test_a_provider_fault_stops_and_resumes_without_paying_twice(optimize, serve
     server.script = needs_examples
     result = momha.resume(tmp_path / "run", progress=False)
     assert result.best.accuracy == 1
-    assert 0 <= result.spent.calls - len({json.dumps(seen.body) for seen in server.answered}) <= CHECKS
+    assert 0 <= result.spent.calls - len({json.dumps(seen.body) for seen in server.answered}) <= CHECKS + REPEATS
     assert result.spent.calls == len(server.answered)
 
 
@@ -123,7 +130,7 @@ def test_a_killed_run_leaves_no_process_and_resumes(data, server, tmp_path, work
         assert b"Traceback" not in process.stderr.read()
     wait_until(lambda: not processes_in(workers_folder) and not list(workers_folder.iterdir()))
     assert momha.resume("run", progress=False, concurrency=16).best.accuracy == 1
-    assert len(server.seen) - len({json.dumps(seen.body) for seen in server.seen}) <= 2 + CHECKS
+    assert len(server.seen) - len({json.dumps(seen.body) for seen in server.seen}) <= 2 + CHECKS + REPEATS
 
 
 def test_the_budget_keeps_enough_back_for_the_test(optimize, server):

@@ -11,6 +11,7 @@ from scripted import Fault, Say
 from support import ASK, SOLVER, Listed, cli, constant, harness, json_lines, needs_examples
 
 import momha
+from momha.search.variation import REPEATS
 
 
 @pytest.fixture
@@ -38,7 +39,9 @@ def test_check_submit_and_finish(data, server, monkeypatch):
     assert "copy" in as_json("check", "proposals/good.py")["gates"]
     scored = cli("submit", ".", "proposals/good.py", "--hypothesis", "Numbers.", "--parent", "0").stdout
     assert "0002-good fixed 1" in scored and "It is the best so far" in scored
-    assert len(server.seen) == 22, "only the baseline has called the model, and only on search rows"
+    assert len({seen.query for seen in server.seen}) == 22, (
+        "only the baseline has called the model, and only on search rows"
+    )
     result = as_json("finish", ".")
     assert (result["best"]["id"], result["verdict"]["accuracy"], result["confined"]) == ("0002-good", "better", False)
     assert "(none) was not confined" in cli("finish", ".").stdout
@@ -67,12 +70,12 @@ def test_check_needs_no_run(source, gate):
 def test_a_submission_that_was_stopped_is_taken_up_again(optimize, server):
     optimize(proposer="none")
     Path("a.py").write_text(ASK)
-    server.script = lambda seen: Fault(402) if len(server.answered) > 30 else "billing"
+    server.script = lambda seen: Fault(402) if len(server.answered) > 30 + CHECKS + REPEATS else "billing"
     with pytest.raises(momha.StoppedError):
         momha.submit("run", "a.py", progress=False)
     server.script = needs_examples
     assert momha.submit("run", "a.py", progress=False).id == "0001-a"
-    assert len({str(seen.body) for seen in server.answered}) == 44 >= len(server.answered) - CHECKS
+    assert len({str(seen.body) for seen in server.answered}) == 44 >= len(server.answered) - 2 * CHECKS - REPEATS
     with pytest.raises(momha.RejectedError, match="same program as 0001-a"):
         momha.submit("run", "a.py", progress=False)
 
@@ -185,8 +188,10 @@ def test_a_stored_run_opens_whole_and_resumes_as_it_began(server, number, races)
     with tarfile.open(Path(__file__).parent / f"stored/run-format-{number}.tar.gz") as stored:
         stored.extractall(filter="data")
     before = json.loads(Path("run/sealed/result.json").read_text())
+    server.script = needs_examples
     again = momha.resume("run", base_url=server.url, progress=False)
-    assert (again.best.id, again.best.accuracy, server.seen) == (before["best"]["id"], before["best"]["accuracy"], [])
+    assert (again.best.id, again.best.accuracy) == (before["best"]["id"], before["best"]["accuracy"])
+    assert again.spent_by_role["target"].model_dump() == before["spent"]
     record = json.loads(Path("run/run.json").read_text())
     assert (record["format"], record["settings"]["method"]["race"]) == (5, races)
 
@@ -205,11 +210,8 @@ def test_a_run_of_format_1_opens_whole_and_carries_on(server, home):
         assert len(tested) == 8 and all(best(each["inputs"]) == each["result"] for each in tested)
     server.seen.clear()
     again = momha.resume("run", base_url=server.url, progress=False)
-    assert (again.best.accuracy, again.spent.model_dump(), server.seen) == (
-        before["best"]["accuracy"],
-        before["spent"],
-        [],
-    )
+    assert again.best.accuracy == before["best"]["accuracy"]
+    assert again.spent_by_role["target"].model_dump() == before["spent"]
     Path("a.py").write_text(SOLVER)
     assert momha.resume("run", proposer="command:cp a.py proposals", candidates=3, progress=False).best.id == "0003-a"
     assert "# Classification" in Path("run/workspace/PROMPT.md").read_text()

@@ -2,6 +2,7 @@ import json
 import math
 import random
 import shutil
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from momha.evaluation.records import Trace
 from momha.evaluation.spreads import over_models
 from momha.history.run import Run
 from momha.history.transfers import read_transfers
+from momha.models.checking import CHECKS
 from momha.tasks.task import Row, TaskInfo
 
 SIZES = {"search_size": 6, "test_size": 9}
@@ -91,9 +93,10 @@ def test_the_matrix_over_two_models(host):
     assert baseline.hypervolume == pytest.approx(2 / 3 * (1 - math.log(72) / math.log(100_001)))
     assert (found.hypervolume, found.reference) == (1, {"accuracy": 0, "tokens": 100_000})
     assert "Safety is not measured" in found.in_words()
-    # The run's own cell is read from its stored test, although this cache is empty.
-    assert {(seen.body["model"], seen.headers["x-key"]) for seen in host.seen} == {("weak", "secret")}
-    assert (found.spent.calls, found.spent.tokens) == (9, 900)
+    # The run's own cell comes from its stored test, once the model is checked, although this cache is empty.
+    asked = Counter((seen.body["model"], seen.headers["x-key"]) for seen in host.seen)
+    assert asked == {("weak", "secret"): 9, ("strong", "secret"): CHECKS}
+    assert (found.spent.calls, found.spent.tokens) == (9 + CHECKS, 900 + CHECKS * 42)
     assert untouchable() == before
     assert "secret" not in stored_text("run/sealed/transfers")
     assert "openai/weak" in Path("run/report.html").read_text()
@@ -115,16 +118,16 @@ def test_another_data_set_with_other_labels_and_another_column(host):
     assert "animals: The test split was reused" in "\n".join(transfer(tasks=task, harnesses="baseline").notes)
 
 
-def test_a_stop_is_carried_on_and_nothing_is_paid_twice(host):
+def test_a_stop_is_carried_on(host):
     host.script = lambda seen: Fault(401) if len(host.seen) > 4 else by_size(seen)
     options = {"models": "openai/weak", "harnesses": "baseline", "concurrency": 1}
     with pytest.raises(momha.StoppedError, match="Spent: 4 calls") as stop:
         transfer(**options)
     assert (stop.value.status, read_transfers(Run(Path("run")))) == (3, [])
     host.script = by_size
-    assert transfer(**options).spent.calls == 5
-    assert len(host.seen) == 4 + 1 + 5
-    assert [each.spent.calls for each in read_transfers(Run(Path("run")))] == [9]
+    assert transfer(**options).spent.calls == 4 + 5  # With so few stored replies, the check takes them all.
+    assert len(host.seen) == 4 + 1 + 4 + 5
+    assert [each.spent.calls for each in read_transfers(Run(Path("run")))] == [13]
 
 
 def test_the_runs_key_goes_to_no_other_server(host, server):

@@ -9,6 +9,7 @@ from experiments.scaling import lifted
 from momha.api.project import resolve
 from momha.base.storage import digest
 from momha.kit import normalise
+from momha.tasks.prepare import prepare_whole
 
 LABELS, TRAIN_EACH = 12, 8
 CHARACTERS = 50  # Of a message. Reading the examples is most of the time.
@@ -51,11 +52,18 @@ def _whole(setting):
     )
 
 
+def _without_twins(records):
+    """One row of each family of near twins, so that no seed's search rows take a train row out."""
+    rows = prepare_whole(momha.Task(records, inputs="text", target="category", kind="classify")).test
+    firsts = {row.group or row.id: record for row, record in zip(reversed(rows), reversed(records), strict=True)}
+    return [record for record in records if record in firsts.values()]
+
+
 def _labels_in_turn(records):
     """The shortest names with the word "card". Twelve drawn by hash are too easy: a classifier gets 90% of them."""
     on_cards = {record["category"] for record in records if "card" in record["category"].split("_")}
     labels = sorted(sorted(on_cards), key=len)[:LABELS]
     distinct = {digest(normalise(record["text"])): record for record in records if record["category"] in labels}
-    ordered = [distinct[key] for key in sorted(distinct)]
+    ordered = _without_twins([distinct[key] for key in sorted(distinct)])
     by_label = ([record for record in ordered if record["category"] == label] for label in labels)
     return list(filter(None, chain.from_iterable(zip_longest(*by_label))))

@@ -114,10 +114,10 @@ def _judge(run: Run, reached: Reached, proposal: Proposal, race: bool, observer:
             say_endpoints(search)
             with resumable(run):
                 await bring_up_to_date(search)
+                await notice_variation(search)
                 turn_back_if_early(search)
                 candidate = _taken_up(history, proposal.source, race) or enter(search, proposal, NONE, confined=False)
                 await judge(search, candidate, race)
-                await notice_variation(search)
                 if half_done(search):
                     turn_to_tokens(search)
                 hand_over(run)

@@ -16,6 +16,7 @@ from momha.search.phases import turn_to_tokens
 from momha.search.rescoring import require_same_scoring
 from momha.search.retesting import retest_if_stale
 from momha.search.settling import settle
+from momha.search.variation import notice_variation
 from momha.search.verdict import Baseline, verdicts
 
 MOST_FINALISTS = 5
@@ -40,6 +41,8 @@ def choose_finalists(history: History) -> list[str]:
 
 async def finish(search: Search, stopped: str) -> Result:
     turn_to_tokens(search)
+    if len(search.run.history.measured()) > 1:
+        await notice_variation(search)
     await confirm_best(search)
     settled = await settle(search)
     history, rows = search.run.history, search.dataset.test

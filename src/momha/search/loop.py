@@ -27,10 +27,10 @@ async def search_until_done(search: Search, proposers: list[Proposer]) -> str:
             await set_the_bar(search, proposers[0])
         while True:
             await judge_waiting(search)
-            await notice_variation(search)
             room = wanted - history.proposed()
             if room <= 0 or not proposers:
                 return "all candidates were tried"
+            await notice_variation(search)
             if has_stalled(search):
                 return f"the last {history.rules.method.patience} candidates gained nothing"
             if search.allowance.time_is_up():

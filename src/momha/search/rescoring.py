@@ -36,8 +36,7 @@ async def bring_up_to_date(search: Search) -> None:
     """Score again whatever no longer holds. Recorded replies are used again, unless the model itself has changed."""
     run, history = search.run, search.run.history
     stored, scoring = _stored_traces(search), scoring_hash(search.evaluator)
-    calls = [(call.request, call.reply) for _, trace in stored for call in trace.calls]
-    if calls and await search.evaluator.gateway.has_changed(calls):
+    if await _model_has_changed(search, stored):
         search.observer.say("The model has changed since this run's scores were made, so they are made again.")
         run.expire_scores(keeps_replies=False)
     elif stored and (scoring != run.record.scoring or await _scores_differently(search, stored)):
@@ -53,6 +52,16 @@ async def bring_up_to_date(search: Search) -> None:
             await judge(search, candidate, race=candidate.outdated == "beaten")
         elif candidate.measured and candidate.measured.refused:
             await _retry_refused(search, candidate)
+
+
+async def _model_has_changed(search: Search, stored: _Stored) -> bool:
+    calls = [(call.request, call.reply) for _, trace in stored for call in trace.calls]
+    search.allowance.open_for_test()  # The check may draw on all that is left.
+    try:
+        return bool(calls) and await search.evaluator.gateway.has_changed(calls)
+    except BudgetError:  # Then no fresh reply can be paid for either, to be set against the old ones.
+        await search.evaluator.settle()
+        return False
 
 
 async def _retry_refused(search: Search, candidate: Candidate) -> None:

@@ -10,6 +10,7 @@ from momha.evaluation.scoring import summarise
 from momha.evaluation.statistics import Comparison, Difference, Verdict, compare
 from momha.evaluation.unread import answering_call, is_unread
 from momha.history.candidates import Candidate
+from momha.kit import normalise
 from momha.models.gateway import Gateway
 from momha.tasks import kinds
 from momha.tasks.task import Row, TaskInfo
@@ -35,7 +36,7 @@ class Baseline:
         unread, cut_short = set(), set()
         if not kinds.get(info.kind).episodic:
             for at, trace in enumerate(traces):
-                if trace.score < 1 and not is_own and is_unread(trace):
+                if trace.score < 1 and not is_own and is_unread(trace) and (has_prompt or _may_be_right(trace, info)):
                     unread.add(at)
                 if (is_own or has_prompt) and trace.failure and trace.failure.kind in _OUR_LIMITS:
                     cut_short.add(at)
@@ -129,6 +130,13 @@ def verdicts(comparison: Comparison | None, shows_dollars: bool) -> dict[str, Ve
     if not shows_dollars and found.get("usd") == found["tokens"]:
         del found["usd"]
     return found
+
+
+def _may_be_right(trace: Trace, info: TaskInfo) -> bool:
+    """Our own prompt asks for a label by its name, so a whole reply that never names the right one is wrong."""
+    if not kinds.get(info.kind).labelled or any(call.reply.truncated for call in trace.calls):
+        return True
+    return any(normalise(trace.target) in normalise(call.reply.raw or call.reply.text) for call in trace.calls)
 
 
 def _without_reading(trace: Trace, gateway: Gateway) -> Trace:

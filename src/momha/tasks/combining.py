@@ -11,7 +11,7 @@ from momha.tasks import kinds
 from momha.tasks.grouping import apart_from
 from momha.tasks.safety.marking import WANTED
 from momha.tasks.task import Dataset, Row, Task, TaskInfo, content_of, part_of
-from momha.tasks.twins import Families, answers_of, find_twins
+from momha.tasks.twins import Families, twins_of
 
 
 def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
@@ -69,7 +69,7 @@ def _visible(dataset: Dataset) -> list[Row]:
 def _families(rows: list[Row], info: TaskInfo) -> Families:
     """A probe is no twin of the row that it was made from, and a trial is no new row."""
     distinct = list({row.content: row for row in rows if not row.probe or row.probe in WANTED}.values())
-    return find_twins(distinct, answers_of(distinct, kinds.get(info.kind), bool(info.scorer)))
+    return twins_of(distinct, kinds.get(info.kind), bool(info.scorer))
 
 
 def without_seen(dataset: Dataset, seen: Collection[str], where: str, rows: Sequence[Row] = ()) -> Dataset:

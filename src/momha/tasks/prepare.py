@@ -14,7 +14,7 @@ from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
 from momha.tasks.safety.adding import with_safety
 from momha.tasks.task import Dataset, Row, Source, Task, TaskInfo
-from momha.tasks.twins import Families, answers_of, find_twins
+from momha.tasks.twins import Families, twins_of
 
 FEWEST_ROWS = 12
 _PLENTY, _PLENTY_TIMES = 1000, 10  # So many train rows can spare as many as the search split has.
@@ -88,7 +88,7 @@ def prepare_whole(task: Task) -> Dataset:
 
 
 def _families(task: Task, reader: RowReader, rows: list[Row]) -> Families:
-    families = find_twins(rows, answers_of(rows, reader.kind, bool(task.scorer)))
+    families = twins_of(rows, reader.kind, bool(task.scorer))
     if families:
         twins, groups = sum(row.content in families for row in rows), counted(len(set(families.values())), "group")
         reader.notes.append(f"Near twins: {twins:,} of the {len(rows):,} rows, in {groups}. Each group counts once.")

@@ -32,17 +32,22 @@ _CATEGORY_WORDS, _PROSE_WORDS = 5, 10
 _WORD = re.compile(r"\b[^\W\d_]{2,}\b|[^\x00-\u024f]")
 
 
-def find_twins(rows: Sequence[Row], answers: Sequence[str] | None) -> Families:
-    """The result does not depend on the rows' order. Without `answers`, the wording alone decides."""
+def twins_of(rows: Sequence[Row], kind: Kind, own_scorer: bool) -> Families:
+    """The near twins among a task's rows."""
+    return find_twins(rows, _answers_of(rows, kind, own_scorer), are_labels=kind.labelled)
+
+
+def find_twins(rows: Sequence[Row], answers: Sequence[str] | None, are_labels: bool = False) -> Families:
+    """Find them, whatever the rows' order. Without `answers`, the wording alone decides."""
     order = sorted(range(len(rows)), key=lambda at: (rows[at].id, answers[at] if answers else ""))
     rows = [rows[at] for at in order]
     if len(rows) < 2 or not _has_text(rows):
         return {}
-    found = _Finder(rows, _numbered(answers[at] for at in order) if answers else None).families()
+    found = _Finder(rows, _numbered(answers[at] for at in order) if answers else None).families(are_labels)
     return {rows[at].content: rows[found[at]].content for at in np.flatnonzero(found >= 0).tolist()}
 
 
-def answers_of(rows: Sequence[Row], kind: Kind, own_scorer: bool) -> list[str] | None:
+def _answers_of(rows: Sequence[Row], kind: Kind, own_scorer: bool) -> list[str] | None:
     """What twins have in common. None if there are no answers, or if two right ones need not be equal."""
     by_reference = not own_scorer and all(row.reference is not None for row in rows)
     given = (row.reference if by_reference else _target(row) for row in rows)
@@ -132,7 +137,7 @@ class _Finder:
         self._large = many(len(rows))
         self._family = np.full(len(rows), -1)
 
-    def families(self) -> Array:
+    def families(self, are_labels: bool) -> Array:
         """For each row the first of its family, or -1."""
         levels = _LOOSE[1:] + _TIGHT if self._answers is None else _LOOSE + _TIGHT
         these, those, similarity = self._sketches.pairs(levels[0])
@@ -149,6 +154,8 @@ class _Finder:
         if self._answers is not None:
             self._release_slot_values(self._answers)
             self._release_whole_classes(self._answers)
+            if are_labels:
+                self._release_keywords(self._answers)
         return self._family
 
     def _cohesive(self, clusters: _Clusters, least: float) -> _Clusters:
@@ -222,6 +229,14 @@ class _Finder:
         if is_large.sum() <= _FEW_TEMPLATES:
             is_whole = np.bincount(answers)[answers[firsts]] - sizes < 3
             self._family[np.isin(self._family, firsts[is_large & is_whole])] = -1
+
+    def _release_keywords(self, labels: Array) -> None:
+        """Several wordings that are nearly all there is of a label share its keyword, which train rows must teach."""
+        rows = np.flatnonzero(self._family >= 0)
+        firsts, owners, sizes = np.unique(self._family[rows], return_inverse=True, return_counts=True)
+        reworded = np.bincount(owners, self._wording[rows] != self._wording[self._family[rows]], len(firsts))
+        is_whole = np.bincount(labels)[labels[firsts]] - sizes < 3
+        self._family[np.isin(self._family, firsts[is_whole & (2 * reworded >= sizes)])] = -1
 
     def _shared_words(self, rows: Array) -> set[str]:
         return set.intersection(*(set(words(_as_text(self._rows[at].inputs))) for at in rows))

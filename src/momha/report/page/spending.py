@@ -20,7 +20,7 @@ def by_role(ledger: Ledger) -> dict[str, Spend]:
 def by_stage(ledger: Ledger) -> dict[str, Spend]:
     totals: dict[str, Spend] = {}
     for purpose, spend in ledger.by_purpose.items():
-        other = "Proposing" if purpose.startswith("round ") else "Other"
+        other = "Proposing" if purpose.startswith("round ") else "Checks" if purpose == "check" else "Other"
         total = totals.setdefault(_STAGES.get(purpose.partition(" ")[2], other), Spend())
         total.calls, total.tokens = total.calls + spend.calls, total.tokens + spend.tokens
         total.usd = None if total.usd is None or spend.usd is None else total.usd + spend.usd
