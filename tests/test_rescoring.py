@@ -59,6 +59,9 @@ def test_scoring_again_pays_for_no_reply_even_without_the_cache(open_run, tmp_pa
     result = momha.finish("run", progress=False)
     assert result.baseline.accuracy == 1
     assert result.spent_by_role["target"] == before.spent_by_role["target"]
+    page = Path("run/report.html").read_text()
+    shutil.rmtree("run/sealed/report")
+    assert len(Path(momha.write_report("run").report).read_text()) == len(page), "the page kept the old traces"
 
 
 def test_a_scorer_that_is_edited_in_mid_search_scores_no_part_of_it(optimize, opaque, server):

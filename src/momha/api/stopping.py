@@ -13,5 +13,5 @@ def repeatable(ledger: Ledger) -> Iterator[None]:
     try:
         yield
     except (BudgetError, StoppedError) as error:
-        advice = "Run the same command again to carry on: nothing is paid for twice."
+        advice = "Run the same command again to carry on: what was paid for is kept."
         raise type(error)(f"{error}\nSpent: {ledger.spent.in_words()}. {advice}") from error

@@ -173,7 +173,7 @@ def _with_rows_saved(error: BudgetError | StoppedError, path: Path, batches: Bat
     _save(path, batches, mark)
     return kind(
         f"{error}\nWrote the {counted(len(batches.rows), 'row')} so far to {path}. "
-        "To carry on, run the same again with another file: no call is paid for twice."
+        "To carry on, run the same again with another file: what was paid for is kept."
     )
 
 

@@ -85,7 +85,9 @@ class Sheets:
 
 
 def _key(candidate: Candidate) -> str:
-    return digest([FORMAT, candidate.status, candidate.reason, candidate.fingerprint])
+    """It changes when the candidate is scored again."""
+    scores = candidate.measured and candidate.measured.model_dump()
+    return digest([FORMAT, candidate.status, candidate.reason, candidate.fingerprint, scores])
 
 
 def _pack(traces: dict[str, Trace]) -> str:
