@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from collections import Counter
 from itertools import count
 from pathlib import Path
 
@@ -242,7 +243,10 @@ def test_embedded_models_run_on_nodes_that_find_the_weights(nodes, evaluate, tmp
     for file in (tmp_path / "cache/momha").glob("calls.*"):
         file.unlink()
     on_driver = evaluate(source, tickets(3), ray=ADDRESS, **options | {"model": f"local/{weights}"})
-    assert "is left to the driver" in caplog.text and on_driver.traces == there.traces
+    assert "is left to the driver" in caplog.text
+    but_the_weights_name = {"calls": {"__all__": {"reply": {"fingerprint"}}}}
+    ours, theirs = ([t.model_dump(exclude=but_the_weights_name) for t in each.traces] for each in (on_driver, there))
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -292,7 +296,9 @@ def test_scores_traces_and_ledger_outlast_the_loss_of_nodes(nodes, server, monke
         result = json.loads(done.stdout)
         run = Path(result["run"])
         traces = [path for path in run.rglob("*") if path.is_file() and "traces" in str(path.relative_to(run))]
-        charges = [(c["purpose"], c["input_tokens"], c["output_tokens"]) for c in json_lines(run / "ledger.jsonl")]
+        charges = [
+            (c["role"], c["purpose"], c["input_tokens"], c["output_tokens"]) for c in json_lines(run / "ledger.jsonl")
+        ]
         assert len(charges) == len(server.seen) == result["spent"]["calls"] and traces
         return {
             "result": [result[name] for name in ("best", "baseline", "finalists", "verdict", "spent")],
@@ -310,7 +316,13 @@ def test_scores_traces_and_ledger_outlast_the_loss_of_nodes(nodes, server, monke
     stopped = search("stopped", "--ray", ADDRESS, kills={30: nodes[1]})
     assert stopped.returncode == 3 and "No node of the cluster is left" in stopped.stderr, stopped.stderr
     resumed = essence(cli("resume", "stopped", "--json"))
-    assert all(resumed[name] == wanted[name] for name in ("result", "charges", "requests"))
+    assert resumed["result"][:-1] == wanted["result"][:-1]
+    # Only the calls that check the model are paid for again.
+    paid_again = Counter(resumed["charges"]) - Counter(wanted["charges"])
+    assert {role for role, *_ in paid_again} <= {"check"} and not Counter(wanted["charges"]) - Counter(
+        resumed["charges"]
+    )
+    assert set(resumed["requests"]) == set(wanted["requests"])
 
 
 def test_code_is_scored_alike_when_a_node_dies_under_its_tests(add_node, both, server, caplog):

@@ -10,6 +10,7 @@ from support import ASK, Listed, harness, right_label, tickets
 
 import momha
 from momha.models.checking import CHECKS
+from momha.search.variation import REPEATS
 
 
 def test_a_cached_call_counts_as_tokens_but_not_as_spend(evaluate, server):
@@ -133,7 +134,7 @@ def test_candidates_and_runs_share_identical_calls(optimize, server, opaque, tmp
     parser_only = ASK.replace(".text}", ".text.strip()}")
     first = optimize(opaque, proposer=Listed(ASK, parser_only), candidates=2)
     bodies = [json.dumps(seen.body) for seen in server.seen]
-    assert first.candidates == 3 and first.spent.calls == len(bodies) == len(set(bodies))
+    assert first.candidates == 3 and first.spent.calls == len(bodies) == len(set(bodies)) + REPEATS
     assert (
         optimize(opaque, proposer=Listed(parser_only, ASK), candidates=2, out=tmp_path / "again").spent.calls == CHECKS
     )

@@ -288,7 +288,8 @@ def test_a_search_and_its_export(optimize, scripted_harbor, server):
     shutil.copytree(TASKS, "tasks")
     result = optimize("tasks", environment="modal", commands="text", candidates=1, search_size=2, test_size=1, trials=2)
     assert (result.best.id, result.best.accuracy, result.baseline.accuracy) == ("0001-environment-bootstrap", 1, 0)
-    assert len(json_lines(scripted_harbor / "episodes")) == 2 * 2 * (2 + 1)  # None for a gate.
+    # Two tasks leave a near-tie, which takes one more trial of each. A gate takes none.
+    assert len(json_lines(scripted_harbor / "episodes")) == 2 * 2 * (2 + 1) + 2 * 2
     assert "reward.txt" not in stored_text("run") and "heron-4417" not in stored_text("run")
     assert json.loads(Path("run/run.json").read_text())["data_files"] == [str(Path("tasks").resolve())]
     ran = []
