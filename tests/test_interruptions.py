@@ -15,6 +15,7 @@ from asking import CHECKS
 from support import ASK, cli, command, opaque_label, opaque_tickets, processes_in, stored_text, wait_until, write_csv
 
 import momha
+from momha.search.variation import REPEATS
 
 KEY, AT_ONCE = "sk-a-key-that-no-file-may-hold", 2
 
@@ -29,6 +30,16 @@ def essence(output):
     result = json.loads(output)
     listed = momha.list_candidates(result["run"]).model_dump(exclude={"run"})
     return listed, [result[name] for name in ("best", "baseline", "finalists", "verdict", "stopped")]
+
+
+def assert_paid_once(output, sent, in_clean_run, stops):
+    """Only the calls in flight are sent again, beside the checks of the model.
+
+    A resumed command checks the run's traces, and the replies of each earlier command that none has checked yet.
+    """
+    checks = json.loads(output)["spent_by_role"]["check"]["calls"]
+    assert in_clean_run <= sent <= in_clean_run - REPEATS + checks + AT_ONCE * stops
+    assert checks <= REPEATS + CHECKS * sum(1 + earlier for earlier in range(1, stops + 1))
 
 
 @pytest.fixture
@@ -78,7 +89,7 @@ def test_a_run_that_is_stopped_at_random_moments_ends_alike(search, clean, serve
                 wait_until(lambda: not processes_in(workers_folder))
         assert process.returncode == 0, errors
         assert essence(output) == wanted
-        assert calls <= len(server.seen) <= calls + (AT_ONCE + CHECKS) * (len(blows) - before)
+        assert_paid_once(output, len(server.seen), calls, stops=len(blows) - before)
         assert KEY not in stored_text(out, f"{out}-cache")
 
 
@@ -106,7 +117,7 @@ shutil.copytree("disk/run", "kept", symlinks=True)
     assert done.returncode == 0, done.stderr
     *stops, last = done.stdout.splitlines()
     assert len(stops) > 5 and essence(last.replace("disk/run", "kept")) == wanted
-    assert calls <= len(server.seen) <= calls + (AT_ONCE + CHECKS) * len(stops)
+    assert_paid_once(last, len(server.seen), calls, len(stops))
 
 
 @pytest.mark.slow
