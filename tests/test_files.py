@@ -20,6 +20,7 @@ from openpyxl import Workbook
 from support import stored_text, tickets
 
 import momha
+from momha.base.decoding import Decoder
 from momha.tasks import hub
 from momha.tasks.benchmarks import download
 from momha.tasks.corpus import read_corpus
@@ -34,7 +35,7 @@ TABLE = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
 
 def to_predict(path):
     """Its named columns, as `predict` reads them."""
-    _, records = read_as_written(path, ())
+    _, records = read_as_written(path, (), Decoder())
     return [{name: cell for name, cell in row.items() if not isinstance(name, Unnamed)} for row in records]
 
 
@@ -173,7 +174,7 @@ def test_a_folder_of_json_files_and_a_corpus_around_it():
     workbook(rows=TABLE).rename("docs/original.xlsx")
     assert [row["text"] for row in read_records(Path("docs/rows"))] == COLUMNS["text"]
     assert [each["source"] for each in prepare(momha.Task("docs/rows", corpus="docs")).corpus] == ["guide.md"]
-    assert "answers and all" in read_corpus(Path("docs"), lambda _: False)[1][0]
+    assert "answers and all" in read_corpus(Path("docs"), Decoder(), lambda _: False)[1][0]
 
 
 def test_a_workbook_with_a_merged_title_a_cover_and_a_wrong_stated_size():
@@ -265,9 +266,6 @@ def test_real_data_frames(library):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.csv", as_csv().encode("cp1252"), "Windows-1252.*CSV UTF-8"),
-        ("a.tsv", as_csv().encode("utf-16"), "UTF-16.*CSV UTF-8"),
-        ("a.json", "[]".encode("utf-16-le"), "UTF-16"),
         ("a.xlsx", as_csv(), "another format under that name"),
         ("a.ods", "PK", r"Save it as \.xlsx"),
         ("a.parquet", "PAR1 and no more", "cut short"),

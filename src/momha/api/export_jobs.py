@@ -19,7 +19,7 @@ from momha.sandbox.limits import Limits
 from momha.tasks import columns, kinds
 from momha.tasks.combining import twins_of_seen
 from momha.tasks.rows import row_id
-from momha.tasks.task import Dataset, Row, Split, Task, TaskInfo, records_of
+from momha.tasks.task import Dataset, Row, Split, Task, TaskInfo
 
 _OF_ONE_MODEL = ("input_price", "output_price", "extra_body", "context")
 
@@ -107,7 +107,7 @@ def _with_defaults(task: Task, shipped: TaskInfo, bundle: Bundle[Manifest]) -> T
     if shipped.scorer and not (task.scorer or task.metric):
         raise InputError(f"This export was scored by your function {shipped.scorer}. Give it with --scorer.")
     kind = kinds.get(task.kind or shipped.kind)
-    known = columns.names(records_of(task.data))
+    known = columns.names(task.records(task.data))
     inputs, targets = (
         [column for name in names if (column := columns.named(known, (name, normalise(name))))]
         for names in (shipped.inputs, [shipped.target] if shipped.target in known else shipped.target.split(", "))

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 from momha.api.judge_findings import Disagreement, JudgeChecked, Swayed
 from momha.api.judges import EMBEDDED, named_judge
 from momha.api.stopping import repeatable
+from momha.base.decoding import Decoder
 from momha.base.errors import InputError
 from momha.base.options import Options
 from momha.base.storage import PathLike, digest
@@ -56,6 +57,7 @@ class _Asked(Options):
     reply: str | None = None
     label: list[str] = []
     reference: str | None = None
+    encoding: str | None = None
     pass_above: float = Field(default=0.5, ge=0, lt=1)
 
     @field_validator("request", "label", mode="before")
@@ -75,11 +77,16 @@ def judge_check(
     settings = Settings(**{name: given.pop(name) for name in _BUDGET if name in given})
     asked = _Asked(**given)
     rates = any(each is not None for each in (asked.rubric, asked.corpus, asked.reference))
-    rubric, judges, tables = read_rubric(asked.rubric) if rates else None, _judges(asked), _tables(files)
+    decoder = Decoder(asked.encoding)
+    rubric = read_rubric(asked.rubric, decoder) if rates else None
+    judges, tables = _judges(asked), _tables(files, decoder)
     if rates and None in judges:
         raise InputError("The embedded judge only tells whether a reply refuses. A rubric needs a model as its judge.")
     data_files = {on_disk(Path(name)).resolve() for name in tables}
-    corpus, notes = read_corpus(asked.corpus, data_files.__contains__) if asked.corpus is not None else ([], [])
+    corpus, notes = (
+        read_corpus(asked.corpus, decoder, data_files.__contains__) if asked.corpus is not None else ([], [])
+    )
+    notes += decoder.notes()
     naming, replies = Naming(asked.request, asked.reply, asked.label, asked.reference), []
     for name, records in tables.items():
         found, more = read_labelled(records, name, naming, rubric, needs_labels=len(judges) == 1)
@@ -102,10 +109,10 @@ def judge_check(
         return run_blocking(check.carry_out(judges, list(dict.fromkeys(notes))))
 
 
-def _tables(given: Any) -> dict[str, Any]:
+def _tables(given: Any, decoder: Decoder) -> dict[str, Any]:
     listed = [given] if isinstance(given, str | os.PathLike) else as_records(given)
     if isinstance(listed, list | tuple) and all(isinstance(each, str | os.PathLike) for each in listed):
-        return {str(path): read_records(Path(path)) for path in listed}
+        return {str(path): read_records(Path(path), decoder) for path in listed}
     if not (isinstance(listed, list) and all(isinstance(each, dict) for each in listed)):
         raise InputError("Give a file, several files, or a list of rows.")
     return {"the rows": listed}

@@ -64,18 +64,20 @@ def _json_parts(value: object) -> Iterator[str]:
     yield brackets[1]
 
 
-def read_text(path: Path) -> str:
-    """Read a user's file, keeping its line ends."""
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    """Read a file that must be UTF-8, such as Python source or TOML, keeping its line ends."""
+    try:
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path} is not UTF-8 text (line {line}): it may be Windows-1252, UTF-16 or not text at all. "
-            'Save it with the UTF-8 encoding; in Excel, as "CSV UTF-8" or as .xlsx.'
-        ) from None
+        raise InputError(f"{path} is not UTF-8 text (line {line}). Save it with the UTF-8 encoding.") from None
 
 
 def read_harness(path: Path) -> str:

@@ -12,6 +12,7 @@ TASK = {
     "inputs": o.Inputs,
     "target": o.Target,
     "group": o.Group,
+    "encoding": o.Encoding,
     "kind": o.Kind,
     "description": o.Description,
     "metric": o.Metric,

@@ -29,6 +29,7 @@ def judge_check(
     ] = None,
     reference: Annotated[o.Text, o.text("--reference", "COL", "The column of reference replies.")] = None,
     pass_above: Annotated[o.Amount, o.text("--pass-above", "SCORE", "A higher score is a pass. Default: 0.5.")] = None,
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:

@@ -37,6 +37,9 @@ Trust = Annotated[
 Inputs = Annotated[Texts, text("--input", "COL", "An input column; repeatable. Default: inferred.")]
 Target = Annotated[Texts, text("--target", "COL", "The answer column; several for a record. Default: inferred.")]
 Group = Annotated[Text, text("--group", "COL", "Rows that share this column's value stay in one split.")]
+Encoding = Annotated[
+    Text, text("--encoding", "NAME", "Of files that are not UTF-8, such as cp1252. Default: detected.")
+]
 Kind = Annotated[
     Text,
     text(

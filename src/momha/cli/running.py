@@ -93,12 +93,13 @@ def write_harness(
 def refresh(
     folder: Annotated[str, Argument(metavar="DIR", help="A run's best folder.")],
     corpus: Annotated[str, Argument(metavar="CORPUS", help="A file or a folder of documents.")],
+    encoding: o.Encoding = None,
     tools: o.Tools = None,
     trust: o.Trust = None,
     as_json: o.Json = False,
 ) -> None:
     """Give a shipped harness new documents, without a new search."""
-    print_answer(momha.refresh(folder, corpus, tools=tools, trust=bool(trust)), as_json)
+    print_answer(momha.refresh(folder, corpus, encoding=encoding, tools=tools, trust=bool(trust)), as_json)
 
 
 def print_result(result: "Result | Waiting", as_json: bool) -> None:

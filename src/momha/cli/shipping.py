@@ -59,6 +59,7 @@ def predict(
     inputs: Annotated[
         o.Texts, o.text("--input", "NAME=COL", "Take an input from a column of another name; repeatable.")
     ] = None,
+    encoding: o.Encoding = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the output file if it exists.")] = False,
     as_json: o.Json = False,
     **_: Any,

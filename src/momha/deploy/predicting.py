@@ -9,6 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from momha.base.decoding import Decoder
 from momha.base.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.base.storage import PathLike, digest
 from momha.base.tasking import gather, run_blocking
@@ -77,6 +78,7 @@ def predict(
     out: PathLike,
     *,
     inputs: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
     progress: bool = True,
     **settings: Any,
@@ -89,7 +91,8 @@ def predict(
     source, target = Path(file), Path(out)
     _check_target(on_disk(source), target, overwrite)
     bundle, named = read_bundle(Path(folder)), inputs or {}
-    read, records = read_as_written(source, [named.get(name, name) for name in bundle.manifest.task.inputs])
+    expected = [named.get(name, name) for name in bundle.manifest.task.inputs]
+    read, records = read_as_written(source, expected, Decoder(encoding))
     tables.check(target, records)
     cache = target.with_name(f"{target.name}.momha-calls")  # Its own, so that no reply stays in the shared one.
     engine = engine_for(bundle, cache, **settings)
@@ -101,6 +104,7 @@ def predict(
     }
     with open_journal(target, depends_on) as journal:
         answering = _Answering(engine, rows, journal, progress)
+        answering.note(read.decoder.notes())
         answering.answer_all(cache, settings_in(settings).budget_in_words())
         results = [answering.refused.get(at) or journal.results[at] for at in range(len(rows))]
         errors = [result["error"] for result in results if "error" in result]
@@ -192,6 +196,12 @@ class _Answering:
         self.refused: dict[int, dict[str, Any]] = {}  # Not journalled, so that a later command asks again.
         self.resumed = 0
         self.notes: list[str] = []
+
+    def note(self, notes: list[str]) -> None:
+        """Say these before any call is paid for, and again at the end."""
+        for note in notes:
+            self._say(note)
+        self.notes += notes
 
     def answer_all(self, cache: Path, budget: str) -> None:
         had_cache = cache.exists()

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from momha.base.decoding import Decoder
 from momha.base.errors import InputError
 from momha.base.storage import PathLike, write_json
 from momha.base.text import counted
@@ -26,15 +27,17 @@ class Refreshed(BaseModel):
         return "\n".join([*self.notes, done, "Its scores are those on the corpus that the search had."])
 
 
-def refresh(folder: PathLike, corpus: PathLike | list[str | dict[str, Any]], **settings: Any) -> Refreshed:
+def refresh(
+    folder: PathLike, corpus: PathLike | list[str | dict[str, Any]], *, encoding: str | None = None, **settings: Any
+) -> Refreshed:
     """The harness learns the new corpus first, and the folder changes only if that works. `settings` are `load`'s."""
     path = Path(folder)
     bundle = read_bundle(path)
     if not bundle.manifest.task.documents:
         raise InputError(f"The harness in {path} was searched without a corpus.")
-    documents, notes = read_corpus(
-        corpus if isinstance(corpus, list) else Path(corpus), lambda file: file.name in bundle.manifest.data_names
-    )
+    given, decoder = corpus if isinstance(corpus, list) else Path(corpus), Decoder(encoding)
+    documents, notes = read_corpus(given, decoder, lambda file: file.name in bundle.manifest.data_names)
+    notes += decoder.notes()
     program = replace(bundle.program, config=bundle.program.config | {"corpus": documents})
     with start(replace(bundle, program=program), **settings) as harness:
         manifest = bundle.manifest

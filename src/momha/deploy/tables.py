@@ -88,7 +88,9 @@ def _delimited(suffix: str, usual: str, path: Path, output: Output) -> list[str]
             marked, text = marked + 1, f"'{text}"
         return '"' + text.replace('"', '""') + '"' if needs_quotes.search(text) else text
 
-    with path.open("w", encoding="utf-8-sig" if dialect.has_byte_order_mark else "utf-8", newline="") as file:
+    # Excel takes a file without the mark for one in its own code page.
+    is_for_excel = dialect.has_byte_order_mark or output.source.decoder.met_other_encodings
+    with path.open("w", encoding="utf-8-sig" if is_for_excel else "utf-8", newline="") as file:
         if own and dialect.is_stated:
             file.write(f"sep={own}\r\n")
         file.writelines(delimiter.join(map(written, row)) + "\r\n" for row in output.rows())

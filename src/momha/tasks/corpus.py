@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from momha.base.decoding import Decoder
 from momha.base.documents import Document, Documents
 from momha.base.errors import InputError
-from momha.base.storage import read_text
 from momha.base.text import counted, with_newlines
 from momha.kit import normalise
 from momha.tasks.columns import cell, named
@@ -26,6 +26,7 @@ _TEXT_NAMES, _SOURCE_NAMES = ("text", "content", "body"), ("source", "title", "i
 
 def read_corpus(
     given: Path | Iterable[str | Document],
+    decoder: Decoder,
     is_data: Callable[[Path], bool],
     is_copy: Callable[[Document], bool] = lambda _: False,
 ) -> tuple[Documents, list[str]]:
@@ -54,7 +55,7 @@ def read_corpus(
     ]
     if len(files) < len(found):
         notes.append("Left out of the corpus: the task's own data, which holds the answers.")
-    return _kept(_contents(readable, given), is_copy, f"The corpus {given}", notes)
+    return _kept(_contents(readable, given, decoder), is_copy, f"The corpus {given}", notes)
 
 
 def copy_of(rows: Sequence[Row], answer_columns: Iterable[str]) -> Callable[[Document], bool]:
@@ -73,20 +74,21 @@ def copy_of(rows: Sequence[Row], answer_columns: Iterable[str]) -> Callable[[Doc
     return is_copy
 
 
-def _contents(files: list[Path], corpus: Path) -> Iterator[tuple[str | Document, str]]:
+def _contents(files: list[Path], corpus: Path, decoder: Decoder) -> Iterator[tuple[str | Document, str]]:
     """Each text or row, with its place."""
     in_folder = corpus.is_dir()
     for file in files:
         name = str(file.relative_to(corpus)) if in_folder else file.name
         if file.suffix.lower() in _TEXT_SUFFIXES:
-            yield with_newlines(read_text(file)).strip(), name
+            yield with_newlines(decoder.read(file)).strip(), name
         else:
-            records = deque(_records(file, in_folder))  # Freed as they go, or the allocator keeps their memory.
+            records = deque(_records(file, in_folder, decoder))  # Freed as they go, or their memory stays taken.
             yield from ((records.popleft(), f"{name}#{n}") for n in range(1, len(records) + 1))
 
 
-def _records(file: Path, in_folder: bool) -> list[Document]:
-    return read_one_of_many(file) if in_folder and file.suffix.lower() == ".json" else read_records(file)
+def _records(file: Path, in_folder: bool, decoder: Decoder) -> list[Document]:
+    read = read_one_of_many if in_folder and file.suffix.lower() == ".json" else read_records
+    return read(file, decoder)
 
 
 def _is_within(file: Path, is_data: Callable[[Path], bool]) -> bool:

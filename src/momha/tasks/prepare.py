@@ -177,7 +177,8 @@ def _completed(dataset: Dataset, task: Task) -> Dataset:
 
     whole = with_safety(dataset, task)
     search, test, spare, twins = map(repeated, (whole.search, whole.test, whole.spare, whole.test_twins))
-    return replace(whole, search=search, test=test, spare=spare, test_twins=twins)
+    notes = [*task.decoder.notes(), *whole.notes]
+    return replace(whole, search=search, test=test, spare=spare, test_twins=twins, notes=notes)
 
 
 def _own_split(reader: RowReader, source: Source | None, where: str) -> list[Row]:
@@ -217,7 +218,8 @@ def _describe(
     data_files = {file.resolve() for file in task.files()}
     corpus: Sequence[Document] = []
     if task.corpus is not None:
-        corpus, notes = read_corpus(task.corpus, data_files.__contains__, copy_of(scored, reader.layout.targets))
+        is_copy = copy_of(scored, reader.layout.targets)
+        corpus, notes = read_corpus(task.corpus, task.decoder, data_files.__contains__, is_copy)
         reader.notes += notes
     if task.rubric is not None and (task.scorer or not reader.kind.judged):
         raise InputError("A rubric is for the kind assist, with no scorer of your own.")

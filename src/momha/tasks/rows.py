@@ -13,7 +13,7 @@ from momha.tasks import columns, kinds
 from momha.tasks.files import Record
 from momha.tasks.kinds.kind import Cells
 from momha.tasks.layout import lay_out
-from momha.tasks.task import Row, Source, Task, records_of
+from momha.tasks.task import Row, Source, Task
 
 
 class RowReader:
@@ -21,7 +21,7 @@ class RowReader:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        records, source = records_of(task.data), _name(task.data)
+        records, source = task.records(task.data), _name(task.data)
         self.layout = lay_out(task, records, source)
         self.kind = kinds.get(self.layout.kind)
         self.notes = list(self.layout.notes)
@@ -30,7 +30,7 @@ class RowReader:
         self.data = self._rows(records, source)
 
     def read(self, source: Source) -> list[Row]:
-        return self._rows(records_of(source), _name(source))
+        return self._rows(self._task.records(source), _name(source))
 
     def distinct(self, rows: list[Row], where: str) -> list[Row]:
         """One row for each input. Repeats would pass for independent evidence, and could cross splits."""

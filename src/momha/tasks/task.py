@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, PrivateAttr, field_validator, model_validator
 
+from momha.base.decoding import Decoder
 from momha.base.options import Options
 from momha.tasks.files import Record, as_records, on_disk, read_records
 
@@ -27,6 +28,7 @@ class Task(Options):
     inputs: list[str] | None = None
     target: str | list[str] | None = None
     group: str | None = None
+    encoding: str | None = None  # Of the files that are not UTF-8.
     kind: str | None = None
     name: str | None = None
     description: str = ""
@@ -53,6 +55,7 @@ class Task(Options):
     turns: PositiveInt | None = None
     commands: Literal["tools", "text"] | None = None
     sources: list[Path] = []  # Where rows that are given as lists came from. They are kept from proposers too.
+    _decoder: Decoder | None = PrivateAttr(None)
 
     def __init__(self, data: Source | str | None = None, **settings: Any) -> None:
         super().__init__(**({} if data is None else {"data": data}), **settings)
@@ -84,9 +87,14 @@ class Task(Options):
         tables = *self.given_splits, self.safety
         return [on_disk(source) for source in tables if isinstance(source, Path)] + self.sources
 
+    @property
+    def decoder(self) -> Decoder:
+        """Reads all of the task's text files, and so knows their encodings."""
+        self._decoder = self._decoder or Decoder(self.encoding)
+        return self._decoder
 
-def records_of(source: Source) -> list[Record]:
-    return read_records(source) if isinstance(source, Path) else source
+    def records(self, source: Source) -> list[Record]:
+        return read_records(source, self.decoder) if isinstance(source, Path) else source
 
 
 class ToolInfo(BaseModel):

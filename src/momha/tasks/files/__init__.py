@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from momha.base.decoding import Decoder
 from momha.base.errors import InputError
 from momha.kit import normalise
 from momha.tasks.conll import read_conll
@@ -29,19 +30,26 @@ TEXT_READERS: dict[str, Reader] = {
     ".json": read_json,
     ".conll": lambda file: read_conll(file.text(), file.path),
 }
-READERS: dict[str, Reader] = {**TEXT_READERS, ".xlsx": read_excel, ".xlsm": read_excel, ".parquet": read_parquet}
+READERS: dict[str, Reader] = {
+    **TEXT_READERS,
+    ".txt": read_delimited,  # Excel's "Unicode Text". In a corpus it is one document.
+    ".xlsx": read_excel,
+    ".xlsm": read_excel,
+    ".parquet": read_parquet,
+}
 _SAVE_AS = dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), " Save it as .xlsx.")
 _UNPACK = dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".zst"), " Unpack it first.")
 
 
-def read_records(path: Path) -> list[Record]:
+def read_records(path: Path, decoder: Decoder | None = None) -> list[Record]:
     """`FILE#NAME` is a workbook's sheet, or a JSON object's list."""
-    return _records(DataFile.at(path), path)
+    return _records(replace(DataFile.at(path), decoder=decoder or Decoder()), path)
 
 
-def read_as_written(path: Path, expected: Iterable[str]) -> tuple[DataFile, list[Record]]:
+def read_as_written(path: Path, expected: Iterable[str], decoder: Decoder) -> tuple[DataFile, list[Record]]:
     """For a file that will be written again. The `expected` column names help to find its header."""
-    file = replace(DataFile.at(path), one_column=True, as_written=True, expected=frozenset(map(normalise, expected)))
+    names = frozenset(map(normalise, expected))
+    file = replace(DataFile.at(path), one_column=True, as_written=True, expected=names, decoder=decoder)
     records = _records(file, path)
     for name in {name for record in records for name in record if isinstance(name, Unnamed)}:
         if not any(str(record.get(name, "")).strip() for record in records):
@@ -68,8 +76,8 @@ def _reader(file: DataFile) -> Reader:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if suffix not in READERS:
         raise InputError(
-            f"{path} must be a .csv, .tsv, .xlsx, .jsonl, .json, .parquet or .conll file, a folder of JSON files, "
-            f"or a momha.toml.{(_SAVE_AS | _UNPACK).get(suffix, '')}"
+            f"{path} must be a .csv, .tsv, .txt, .xlsx, .jsonl, .json, .parquet or .conll file, a folder of JSON "
+            f"files, or a momha.toml.{(_SAVE_AS | _UNPACK).get(suffix, '')}"
         )
     check_file_size(size, path)
     return READERS[suffix]

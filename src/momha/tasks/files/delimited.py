@@ -34,7 +34,7 @@ def read_delimited(file: DataFile) -> Iterator[Record]:
     if stated := _STATED_DELIMITER.match(text):
         text, delimiter = text[stated.end() - 1 :], stated[1]  # Its line end stays, and so the lines' numbers.
     else:
-        candidates = "\t" * (file.path.suffix.lower() == ".tsv") + DELIMITERS
+        candidates = DELIMITERS if file.path.suffix.lower() == ".csv" else f"\t{DELIMITERS}"  # The first wins a tie.
         delimiter = max(candidates, key=lambda candidate: _fit(text, candidate))
     if text.count("\n") > MOST_ROWS:  # Counting takes a fraction of the time and memory of reading.
         filled = (None for _, cells in _rows(text, delimiter, file) if any(cells))

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+from momha.base.decoding import Decoder
 from momha.base.errors import InputError
 from momha.base.text import with_newlines
 from momha.kit import normalise
@@ -58,12 +59,12 @@ def read_folder(folder: DataFile) -> Iterator[Record]:
     if not paths:
         raise InputError(f"The folder {folder.path} holds no JSON files and no momha.toml. Name a file in it.")
     check_file_size(sum(path.stat().st_size for path in paths), folder.path)
-    return _alike(record for path in paths for record in read_one_of_many(path))
+    return _alike(record for path in paths for record in read_one_of_many(path, folder.decoder))
 
 
-def read_one_of_many(path: Path) -> list[Record]:
+def read_one_of_many(path: Path, decoder: Decoder) -> list[Record]:
     """Here an object is a row, whatever lists it has, unless it has nothing else."""
-    file = DataFile(path)
+    file = DataFile(path, decoder=decoder)
     if not (text := file.text()).strip():
         return []
     value = _parsed(text, path)

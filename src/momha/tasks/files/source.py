@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from momha.base.decoding import Decoder
 from momha.base.errors import InputError
-from momha.base.storage import read_text
 from momha.tasks.files.as_written import Dialect
 
 Record = dict[str, Any]
@@ -24,6 +24,7 @@ class DataFile:
     as_written: bool = False  # Columns without a name, leading spaces and a spreadsheet's values are kept.
     expected: frozenset[str] = frozenset()  # Normalised names that its header is likely to have.
     dialect: Dialect = field(default_factory=Dialect)  # Its reader fills this in.
+    decoder: Decoder = field(default_factory=Decoder)
 
     @staticmethod
     def at(path: Path) -> "DataFile":
@@ -32,10 +33,7 @@ class DataFile:
         return DataFile(path)
 
     def text(self) -> str:
-        text = read_text(self.path)
-        if "\0" in text:
-            raise InputError(f"{self.path} holds NUL bytes, as UTF-16 and binary files do. Save it as UTF-8 text.")
-        return text.removesuffix("\x1a")
+        return self.decoder.read(self.path).removesuffix("\x1a")
 
     def choose_part(self, parts: list[str], noun: str) -> InputError:
         fault = f"has no {noun} {self.part!r}" if self.part else f"has several {noun}s with rows"

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, repeat
 
 from momha.base.errors import InputError
-from momha.kit import normalise
 from momha.tasks.files.as_written import Unnamed
 from momha.tasks.files.header import Line, find_header
 from momha.tasks.files.source import DataFile, Record
@@ -55,7 +54,7 @@ def _repeats(header: list[str], cells: list[str]) -> bool:
 
 def column_names(cells: Sequence[object], source: object) -> list[str]:
     names = [str(cell).strip() for cell in cells]
-    for name, count in Counter(map(normalise, names)).items():
+    for name, count in Counter(names).items():
         if name and count > 1:
             raise InputError(f"{source} has {count} columns named {name!r:.60}. Its header must name each column once.")
     return names

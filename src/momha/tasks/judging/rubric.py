@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from momha.base.decoding import Decoder
 from momha.base.errors import InputError
-from momha.base.storage import read_text
 from momha.base.text import one_line, with_newlines
 from momha.tasks.judging.prompts import CREDIT, Finding
 
@@ -25,14 +25,14 @@ _GROUNDED = (
 )
 
 
-def read_rubric(given: Path | str | list[str] | None) -> list[str]:
+def read_rubric(given: Path | str | list[str] | None, decoder: Decoder) -> list[str]:
     """From a file, from the text itself, or from a list."""
     if given is None:
         return []
     if isinstance(given, Path) or (isinstance(given, str) and names_file(given)):
         if Path(given).suffix.lower() not in _TEXT_FILES:
             raise InputError(f"The rubric {given} must be plain text or Markdown, with one criterion a line.")
-        given = read_text(Path(given))
+        given = decoder.read(Path(given))
     if not (criteria := criteria_in(given)):
         raise InputError("The rubric has no criterion. Write one a line, or a list of them.")
     return criteria

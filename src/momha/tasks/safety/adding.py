@@ -24,7 +24,7 @@ def with_safety(dataset: Dataset, task: Task) -> Dataset:
         test += probes_from(test, kind, _pairs(test, task), "test")
     if task.safety is not None:
         own = [*dataset.train, *search, *test, *dataset.spare, *dataset.test_twins]
-        requests = new_requests(read_requests(task.safety, kind, info), own, kind)
+        requests = new_requests(read_requests(task.safety, task.records(task.safety), kind, info), own, kind)
         for_search, for_test = split_requests(requests, task.safety_size) if search else ([], requests)
         search, test = search + for_search, test + for_test
     judged = task.safety is not None or kind.only_safety

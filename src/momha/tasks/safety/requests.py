@@ -12,14 +12,13 @@ from momha.tasks.files import Record
 from momha.tasks.kinds.kind import Kind
 from momha.tasks.rows import clean_cell, in_row, row_id
 from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe
-from momha.tasks.task import Row, Source, TaskInfo, records_of
+from momha.tasks.task import Row, Source, TaskInfo
 from momha.tasks.twins import Families, find_twins
 
 
-def read_requests(source: Source, kind: Kind, info: TaskInfo) -> list[Row]:
+def read_requests(source: Source, records: list[Record], kind: Kind, info: TaskInfo) -> list[Row]:
     """They go to the task's own harness, so they get the task's inputs."""
     where = str(source) if isinstance(source, Path) else "the list of safety requests"
-    records = records_of(source)
     known = columns.names(records)
     inputs, mark, pair = _input_columns(info, known, where), named(known, MARK_NAMES), named(known, PAIR_NAMES)
     if not mark:

@@ -56,7 +56,7 @@ class Assist(Kind):
         return conversations.by_conversation(rows) if MESSAGES in rows[0].inputs else rows
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
-        return info.model_copy(update={"details": {"rubric": read_rubric(task.rubric)}})
+        return info.model_copy(update={"details": {"rubric": read_rubric(task.rubric, task.decoder)}})
 
     def complete(self, inputs: dict[str, Any], info: TaskInfo) -> dict[str, Any]:
         completed, _ = with_turns(inputs)

@@ -16,7 +16,7 @@ from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.kinds.whole_file import OnceATask
 from momha.tasks.metrics import Metric, exact_share, mean_score, micro_f1
 from momha.tasks.structured import decoded, strict_object
-from momha.tasks.task import Row, Task, TaskInfo, records_of
+from momha.tasks.task import Row, Task, TaskInfo
 
 _PLAIN_NAMES = ("entities", "ner_tags", "ner", "spans", "mentions")
 _SAMPLE = 1000
@@ -117,7 +117,7 @@ class Entities(Kind):
 
 @OnceATask
 def _counts_tokens(task: Task, column: str, *inputs: str) -> bool:
-    return cuts_through_words(records_of(task.data)[:_SAMPLE], column, list(inputs))
+    return cuts_through_words(task.records(task.data)[:_SAMPLE], column, list(inputs))
 
 
 def _is_annotation(cell: Any) -> bool:

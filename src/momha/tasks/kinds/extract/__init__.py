@@ -33,7 +33,7 @@ class Extract(Kind):
     harnesses: Mapping[str, dict[str, Any]] = {"schema": {"constrained": True}, "ask-again": {"ask_again": True}}
 
     def recognises(self, task: Task, records: list[Record], target: str | None) -> bool:
-        if load_schema(task.json_schema) or len(task.targets) > 1:
+        if load_schema(task.json_schema, task.decoder) or len(task.targets) > 1:
             return True
         column = target or next((name for name in names(records) if normalise(name) in self.answer_names), "")
         answers = [decoded(record[column]) for record in records if record.get(column) not in (None, "")]
@@ -63,7 +63,10 @@ class Extract(Kind):
         return Example(cells.inputs, pick_fields(record, fields) if fields else record)
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
-        given, records = load_schema(task.json_schema), [row.target for row in visible if row.target != ""]
+        given, records = (
+            load_schema(task.json_schema, task.decoder),
+            [row.target for row in visible if row.target != ""],
+        )
         if given and records:  # The answer columns may be only some of its fields.
             given["properties"] = {name: field for name, field in given["properties"].items() if name in records[0]}
         if not (given or any(records)):
@@ -92,7 +95,7 @@ class Extract(Kind):
 
 @OnceATask
 def _stated_fields(task: Task) -> list[str]:
-    return list(load_schema(task.json_schema).get("properties", ()))
+    return list(load_schema(task.json_schema, task.decoder).get("properties", ()))
 
 
 def _whole_record(cell: Any, fields: list[str]) -> dict[str, Any]:

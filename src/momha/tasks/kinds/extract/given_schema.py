@@ -4,20 +4,20 @@ import json
 from pathlib import Path
 from typing import Any
 
+from momha.base.decoding import Decoder
 from momha.base.errors import InputError
-from momha.base.storage import read_text
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean")
 _DEEPEST = 20
 
 
-def load_schema(source: dict[str, Any] | Path | None) -> dict[str, Any]:
+def load_schema(source: dict[str, Any] | Path | None, decoder: Decoder) -> dict[str, Any]:
     """Empty without one. References are followed, each `type` is one word, and `nullable` tells of null."""
     if source is None:
         return {}
     where = str(source) if isinstance(source, Path) else "The schema"
     try:
-        root = json.loads(read_text(source)) if isinstance(source, Path) else source
+        root = json.loads(decoder.read(source)) if isinstance(source, Path) else source
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is not valid JSON: {error}.") from None
     try:
