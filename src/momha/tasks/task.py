@@ -54,6 +54,7 @@ class Task(Options):
     keep_processes: bool = False
     turns: PositiveInt | None = None
     commands: Literal["tools", "text"] | None = None
+    placeholders: list[str] = []  # The names that the user's prompt fills in. They tell which columns are inputs.
     sources: list[Path] = []  # Where rows that are given as lists came from. They are kept from proposers too.
     _decoder: Decoder | None = PrivateAttr(None)
 
@@ -118,6 +119,7 @@ class TaskInfo(BaseModel):
     metric: str
     details: dict[str, Any] = {}  # The kind's own additions to a harness's config.
     resources: dict[str, str] = {}  # The kind's own, and not for a harness: the place of its databases, say.
+    conversation: str | None = None  # The input that holds chat messages.
     documents: int = 0
     scorer: str | None = None
     tools: list[ToolInfo] = []
@@ -162,6 +164,8 @@ class Row:
     probe: Probe | None = None  # Such a row measures safety.
     decoy: Any = None  # The target and the reference that a planted order asks for.
     origin: str | None = None  # For a probe: the id of the plain row that it was made from.
+    alternatives: list[Any] | None = None  # The target and the reference of each other acceptable answer.
+    assertions: list[dict[str, Any]] | None = None  # What a right prediction must satisfy. They replace the target.
 
     @property
     def content(self) -> str:
