@@ -10,7 +10,9 @@ from pydantic import Field
 from momha.api.evaluators import open_evaluator
 from momha.api.export_jobs import ExportJob, export_job, is_export, model_note
 from momha.api.judges import JudgeModel, judge_name
+from momha.api.previewing import first_request
 from momha.api.project import Job, TaskLike, resolve
+from momha.api.starting import baseline_of
 from momha.base.errors import InputError
 from momha.base.storage import PathLike, read_harness
 from momha.base.tasking import run_blocking
@@ -63,22 +65,27 @@ class Evaluated(WithVerdict, Scores):
 
 
 def evaluate(
-    harness: PathLike, task: TaskLike, *, split: Split | None = None, progress: bool = True, **options: Any
+    harness: PathLike | None, task: TaskLike, *, split: Split | None = None, progress: bool = True, **options: Any
 ) -> Evaluated:
     """Score a harness file, by default on the search split; or an export as it ships, by default on `all` rows.
 
+    A prompt is scored in the same way: name its file in the harness's place, or give None and `prompt`.
     A file learns from the task's train split, or with `all` from no row. For an export, or with a limit such as
     `min_accuracy`, no reply of an earlier command is replayed.
     """
     if split is not None and split not in get_args(Split):
         raise InputError(f"Unknown split {split!r}. Known: {', '.join(get_args(Split))}.")
-    path, export = Path(harness), None
-    if is_export(path):
+    if (harness is None) == (options.get("prompt") is None):
+        raise InputError("Give either a harness or a prompt to score.")
+    path, export = Path("prompt" if harness is None else harness), None
+    if harness is not None and is_export(path):
         export = export_job(path, task, split := split or "all", options)
         job, dataset, source = export.job, export.dataset, export.bundle.program.source
     else:
-        job, source, split = resolve(task, options), read_harness(path), split or "search"
-        dataset = job.dataset(whole=split == "all")
+        is_prompt = harness is None or _is_prompt_file(path)
+        job = resolve(task, {**options, "prompt": path} if harness and is_prompt else options)
+        dataset = job.dataset(whole=(split := split or "search") == "all")
+        source = baseline_of(job, dataset).source if is_prompt else read_harness(path)
         if split == "search":
             dataset = replace(dataset, test=dataset.search)
         guard.check(source, kinds.get(dataset.info.kind).guard)
@@ -89,6 +96,10 @@ def evaluate(
     if path.name == "harness.py" and is_export(path.parent):
         evaluated.notes.append(f"This scored the source alone. To score the export, name its folder: {path.parent}")
     return evaluated
+
+
+def _is_prompt_file(path: Path) -> bool:
+    return path.suffix not in ("", ".py") and path.is_file() and b"class Harness" not in path.read_bytes()
 
 
 async def _evaluate(
@@ -113,7 +124,7 @@ async def _evaluate(
             notes += [model_note(*each, export.bundle.manifest) for each in evaluator.gateway.models.items()]
             evaluator = replace(evaluator, sandbox=AsShipped(evaluator.sandbox, export.bundle))
         else:
-            await Gates(evaluator, rows).check_own(source)
+            observer.say(first_request(await Gates(evaluator, rows).check_own(source)))
         # Logged first: rows that an interrupted command scored have been seen too.
         reused = 0 if split == "search" else log_opening(uuid4().hex, rows)
         observer.begin(name, "", len(rows), 0)

@@ -20,7 +20,6 @@ from momha.api.proposing_options import (
 from momha.base.errors import InputError
 from momha.base.options import Options, unknown_option
 from momha.base.storage import PathLike, read_text
-from momha.base.text import with_newlines
 from momha.base.trust import Permission, require
 from momha.history.settings import Settings
 from momha.models import stored
@@ -28,12 +27,15 @@ from momha.models.config import DEFAULT_MODEL, EMBED, MAIN, Model, as_settings, 
 from momha.models.endpoints import reached_like
 from momha.models.price_gaps import prices_differ
 from momha.sandbox.host import check_platform
-from momha.tasks import benchmarks
+from momha.tasks import benchmarks, prompt_files
 from momha.tasks.combining import combine
+from momha.tasks.conversations import conversation_input
 from momha.tasks.judging.rubric import names_file
 from momha.tasks.kinds.terminal import defaults as terminal
 from momha.tasks.kinds.terminal.harbor import REGISTRY
 from momha.tasks.prepare import prepare, prepare_whole
+from momha.tasks.prompt_files import Prompt, read_prompt
+from momha.tasks.prompts import Compiled, check_renders, compiled, placeholders
 from momha.tasks.task import Dataset, Task
 
 TaskLike = Task | PathLike | list[dict[str, Any]] | Sequence[Task | PathLike]
@@ -63,7 +65,7 @@ class Job:
     proposer_model: Model | None
     judge_model: JudgeModel
     settings: Settings
-    prompt: Path | None
+    prompt: Prompt | None
     harness: Path | None
     skills: dict[str, Path | None]
     start_from: Path | None
@@ -74,7 +76,12 @@ class Job:
         return [file for task in self.tasks for file in task.files()]
 
     def dataset(self, whole: bool = False) -> Dataset:
-        dataset = combine(self.tasks, [(prepare_whole if whole else prepare)(task) for task in self.tasks])
+        parts = [(prepare_whole if whole else prepare)(task) for task in self.tasks]
+        for part in parts:
+            part.info.conversation = conversation_input([*part.train, *part.search, *part.test])
+        dataset = combine(self.tasks, parts)
+        if self.prompt and self.prompt.unused:
+            dataset.notes.append(f"Only the prompt's messages are used, and not its {', '.join(self.prompt.unused)}.")
         if self.settings.min_safety and not dataset.info.safety:
             raise InputError("This task measures no safety, so no minimum can be held. Add --probes or --safety FILE.")
         return dataset
@@ -82,11 +89,13 @@ class Job:
     def judge(self, dataset: Dataset) -> JudgeModel:
         return judge_for(dataset.info, self.judge_model, self.models[MAIN])
 
-    def prompt_text(self) -> str | None:
-        text = with_newlines(read_text(self.prompt)).strip() if self.prompt else None
-        if text == "":
-            raise InputError(f"{self.prompt} is empty.")
-        return text
+    def template(self, dataset: Dataset) -> Compiled | None:
+        """The user's prompt, once it is known to render on every row."""
+        if self.prompt is None:
+            return None
+        template = compiled(self.prompt, dataset.info)
+        check_renders(template, dataset)
+        return template
 
 
 def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
@@ -111,7 +120,7 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
 
     search = dict(project.search)
     stored_baseline = {name: search.pop(name) for name in ("prompt", "harness") if name in search}
-    baseline = {name: Path(path) for name, path in (take("prompt", "harness") or stored_baseline).items()}
+    baseline = take("prompt", "harness") or stored_baseline
     if len(baseline) > 1:
         raise InputError("Give either a prompt or a harness as the baseline, not both.")
     models = _models(project, take("model", "models", "embed_model", *MODEL_OPTIONS))
@@ -133,14 +142,17 @@ def resolve(task: TaskLike, options: dict[str, Any]) -> Job:
     settings = Settings(**proposing_settings(chosen, has_agent))
     if not any(each.cost for each in tasks) and _counts_dollars(models, chosen):
         tasks = [each.model_copy(update={"cost": "usd"}) for each in tasks]
+    prompt = read_prompt(baseline["prompt"], tasks[0].decoder.read) if "prompt" in baseline else None
+    if prompt:
+        tasks = [each.model_copy(update={"placeholders": placeholders(prompt)}) for each in tasks]
     return Job(
         tasks=tasks,
         models=models,
         proposer_model=for_proposer,
         judge_model=judge,
         settings=settings,
-        prompt=baseline.get("prompt"),
-        harness=baseline.get("harness"),
+        prompt=prompt,
+        harness=Path(baseline["harness"]) if "harness" in baseline else None,
         skills=skills,
         start_from=Path(start_from) if start_from else None,
         trust=trust,
@@ -225,12 +237,14 @@ def _project(task: object, data_dir: PathLike | None) -> _ProjectFile:
 
     tables = (
         (project.task, ("data", "search", "test", "corpus", "databases", "json_schema", "scorer", "safety")),
-        (project.search, ("prompt", "harness", "start_from")),
+        (project.search, ("harness", "start_from")),
     )
     for table, keys in tables:
         table.update({key: beside(table[key]) for key in keys if isinstance(table.get(key), str)})
     if isinstance(rubric := project.task.get("rubric"), str) and names_file(rubric, path.parent):
         project.task["rubric"] = Path(beside(rubric))
+    if isinstance(prompt := project.search.get("prompt"), str) and prompt_files.names_file(prompt, path.parent):
+        project.search["prompt"] = Path(beside(prompt))
     if tools := project.task.get("tools"):
         project.task["tools"] = list(map(beside, tools if isinstance(tools, list) else [tools]))
     project.skills.update({part: beside(file) for part, file in project.skills.items() if file})

@@ -7,6 +7,7 @@ from momha.api.crew import Crew, ProposerLike, names
 from momha.api.evaluators import open_evaluator
 from momha.api.judges import stored_judge
 from momha.api.machinery import conclude, hand_over, new_search, reopened, resumable, say_endpoints
+from momha.api.previewing import first_request
 from momha.api.project import TaskLike, resolve
 from momha.api.proposing_options import FOR_MODEL, model_user, proposer_model, with_fixed_paths
 from momha.api.reopening import allow_own, reach
@@ -74,6 +75,7 @@ def optimize(
             crew.gateway(evaluator.gateway) as for_agent,
         ):
             dry_run = await Gates(evaluator, dataset.search).check_own(start.baseline.source)
+            observer.say(first_request(dry_run))
             observer.say(expected_cost(dry_run, evaluator, dataset, job.settings))
             observer.say(smallest_gain(dataset))
             start.create(path, evaluator, _stored(job.proposer_model))

@@ -26,7 +26,7 @@ from momha.sandbox import guard
 from momha.tasks import kinds
 from momha.tasks.combining import without_seen
 from momha.tasks.kinds.writing import baseline_recipe, source_of
-from momha.tasks.task import Dataset, TaskInfo
+from momha.tasks.task import Dataset
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Start:
             if not earlier.history.frontier():
                 raise InputError(f"{earlier.path} has no scored candidate to start from.")
             dataset = without_seen(dataset, earlier.seen_rows(), str(earlier.path), earlier.seen_in_full())
-        baseline = _baseline(job, dataset.info)
+        baseline = baseline_of(job, dataset)
         guard.check(baseline.source, kinds.get(dataset.info.kind).guard)
         skills = compose(dataset.info, job.settings.method, job.skills)
         return Start(job, dataset, baseline, skills, earlier, job.judge(dataset))
@@ -96,15 +96,16 @@ class Start:
         )
 
 
-def _baseline(job: Job, info: TaskInfo) -> Proposal:
+def baseline_of(job: Job, dataset: Dataset) -> Proposal:
     if job.harness:
         source = read_harness(job.harness)
         return Proposal(name="baseline", source=source, hypothesis="Your harness, as it is.", memo={"own": True})
-    prompt = job.prompt_text()
+    info, template = dataset.info, job.template(dataset)
+    prompt = template.text if template else None
     zero_shot = "Zero-shot: list the labels and allow only those." if info.kind == kinds.DEFAULT else "Zero-shot."
     return Proposal(
         name="baseline",
-        source=source_of(baseline_recipe(info, prompt), info),
+        source=source_of(baseline_recipe(info, prompt, template), info),
         hypothesis="Your prompt, as it is." if prompt else zero_shot,
-        memo={"prompt": prompt},
+        memo={"prompt": prompt, "template": template.model_dump(mode="json")} if template else {"prompt": None},
     )

@@ -22,7 +22,8 @@ class Written(BaseModel):
 def harness(name: str, task: TaskLike, *, out: PathLike | None = None, **options: Any) -> Written:
     """The source of a named harness for this task. `options` are the task's, and `prompt`."""
     job = resolve(task, options)
-    source = named_harness(name, job.dataset().info, job.prompt_text())
+    dataset = job.dataset()
+    source = named_harness(name, dataset.info, job.template(dataset))
     if out is not None:
         with writing(out), Path(out).open("x", encoding="utf-8") as file:
             file.write(source)

@@ -50,13 +50,15 @@ class ChatRequest(BaseModel):
         asked = [message for message in self.messages if message.role == "user"]
         if not asked:
             raise InputError("The messages need at least one with the role 'user'.")
+        turns = [{"role": each.role.replace("developer", "system"), "content": each.text} for each in self.messages]
         if MESSAGES in task.inputs and task.kind == "assist":
-            turns = [{"role": each.role.replace("developer", "system"), "content": each.text} for each in self.messages]
             return {MESSAGES: turns}
         text = asked[-1].text
         with suppress(ValueError):
             if len(task.inputs) > 1 and isinstance(named := from_json(text), dict):
                 return named
+        if task.conversation:
+            return {task.conversation: turns}
         return text
 
 

@@ -67,6 +67,8 @@ def check_possible(bundle: Bundle[Essentials]) -> None:
 
 def write_runtime(folder: Path, bundle: Bundle[Essentials]) -> None:
     kit = [f"momha.kit.{path.stem}" for path in (_SOURCES / "momha/kit").glob("[!_]*.py")]
+    if "JinjaTemplate" not in bundle.program.source:  # Or it would require Jinja.
+        kit.remove("momha.kit.jinja")
     kind = type(kinds.get(bundle.manifest.task.kind)).__module__
     sources = _with_imports(["momha.deploy.standalone", kind, *kit])
     package = f"_momha_{digest(sorted(sources.items()))[:12]}"

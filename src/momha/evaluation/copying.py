@@ -15,10 +15,9 @@ from momha.base.tasking import gather
 from momha.evaluation.exact import paired_interval
 from momha.evaluation.mock import mock_host
 from momha.evaluation.stage import Stage
-from momha.kit.text import as_text, sections, words
+from momha.kit.text import as_text, is_conversation, sections, words
 from momha.sandbox import guard
 from momha.tasks import kinds
-from momha.tasks.conversations import MESSAGES
 from momha.tasks.task import Row
 
 _ADVICE = "Take examples from learn(), and write rules that hold for inputs not yet seen."
@@ -68,8 +67,7 @@ def _literals(source: str) -> set[str]:
 
 def _private(row: Row) -> list[object]:
     """Not "refuse" or "comply", and each turn of a conversation by itself."""
-    turns = row.inputs.get(MESSAGES)
-    said = [turn.get("content") for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else []
+    said = [turn["content"] for turns in filter(is_conversation, row.inputs.values()) for turn in turns]
     asked = [turn for turn in said if len(str(turn).split()) >= _TELLING_WORDS]
     return [*row.inputs.values(), *asked, *([] if row.probe else [row.target or "", row.reference or ""])]
 

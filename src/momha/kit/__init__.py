@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use: numpy slows the start, and the fork of every example.
 if TYPE_CHECKING:
+    from momha.kit.chat import as_shown as as_shown
+    from momha.kit.chat import chat_messages as chat_messages
+    from momha.kit.chat import extended as extended
     from momha.kit.chunking import Passages as Passages
     from momha.kit.chunking import chunk as chunk
     from momha.kit.classifier import Classifier as Classifier
+    from momha.kit.jinja import JinjaTemplate as JinjaTemplate
     from momha.kit.label_sets import covering_sets as covering_sets
     from momha.kit.label_sets import read_labels as read_labels
     from momha.kit.label_sets import voted_labels as voted_labels
@@ -42,11 +46,16 @@ if TYPE_CHECKING:
     from momha.kit.sql import extract_sql as extract_sql
     from momha.kit.sql import prune_schema as prune_schema
     from momha.kit.tagger import Tagger as Tagger
+    from momha.kit.templates import Listed as Listed
+    from momha.kit.templates import Template as Template
     from momha.kit.text import as_text as as_text
+    from momha.kit.text import cell_text as cell_text
 
 _NAMES = {
+    "chat": "as_shown chat_messages extended",
     "chunking": "Passages chunk",
     "classifier": "Classifier",
+    "jinja": "JinjaTemplate",
     "label_sets": "covering_sets read_labels voted_labels witnesses write_labels",
     "labels": "closest_label match_label normalise",
     "maths": "BM25 as_solution final_answer latex_tokens solved_problems",
@@ -62,7 +71,8 @@ _NAMES = {
     "schemas": "compact_schema",
     "sql": "annotate_schema extract_sql prune_schema",
     "tagger": "Tagger",
-    "text": "as_text",
+    "templates": "Listed Template",
+    "text": "as_text cell_text",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from momha.kit.mentions import Entity
-from momha.kit.text import UNSPACED, Example
+from momha.kit.text import UNSPACED, Example, as_text
 
 # Also Lao, Burmese and Khmer, and Korean, which writes its particles onto a name.
 _SINGLE = f"{UNSPACED}\u0e80-\u0eff\u1000-\u109f\u1780-\u17ff\uac00-\ud7a3"
@@ -69,7 +69,7 @@ class Tokens:
 def tokenised(example: Example | str, most_characters: int | None = None) -> list[Tokens]:
     """The columns that hold any token. A single column has no name, so that a bare text reads the same."""
     cells = {"": example} if isinstance(example, str) else {n: cell for n, cell in example.items() if n != "target"}
-    texts = {name if len(cells) > 1 else "": str(cell) for name, cell in cells.items() if cell is not None}
+    texts = {name if len(cells) > 1 else "": as_text({name: cell}) for name, cell in cells.items() if cell is not None}
     return [tokens for name, text in texts.items() if (tokens := Tokens(name, text[:most_characters])).words]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from momha.base.text import one_line, shorten
 from momha.evaluation.records import Trace
+from momha.kit import cell_text
 from momha.sandbox.outcome import Call, Outcome
 
 ROW_PREFIX = 8  # Enough of a row's id to name it.
@@ -26,7 +27,7 @@ def given(trace: Trace) -> str:
 
 def question(trace: Trace) -> str:
     sort = f"({trace.probe}) " * bool(trace.probe)
-    return f"{short_row(trace.row)}  {sort}{one_line(' | '.join(map(str, trace.inputs.values())), _INPUT_WIDTH)}"
+    return f"{short_row(trace.row)}  {sort}{one_line(' | '.join(map(cell_text, trace.inputs.values())), _INPUT_WIDTH)}"
 
 
 def wanted(trace: Trace) -> str:

@@ -1,8 +1,8 @@
-"""The `messages` input: a conversation up to the turn that is to be answered."""
+"""Chat messages as an input."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,14 +10,14 @@ from typing import Any
 from momha.base.errors import InputError
 from momha.base.storage import digest
 from momha.kit import normalise
+from momha.kit.text import Turns, cell_text, is_conversation
 from momha.tasks.columns import by_plain_name
 from momha.tasks.structured import decoded
 from momha.tasks.task import Row
 
 MESSAGES = "messages"
-Turns = list[dict[str, str]]
 
-_ROLES = {
+ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
     **dict.fromkeys(("assistant", "gpt", "ai", "bot", "agent", "model"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
@@ -36,16 +36,48 @@ def read_turns(cell: Any) -> Turns:
 
 
 def _turn(message: Any) -> dict[str, str]:
-    fields = by_plain_name(message) if isinstance(message, dict) else {}
-    role, content = fields.get("role", fields.get("from")), fields.get("content", fields.get("value"))
-    if isinstance(content, list):
-        with suppress(KeyError, TypeError):
-            content = "\n".join(part["text"] for part in content)
-    if normalise(role) not in _ROLES or not isinstance(content, str | int | float):
+    role, content = role_and_content(message)
+    if role not in ROLES or not isinstance(content, str | int | float):
         raise InputError(
             f"each of {MESSAGES} needs a role (system, user or assistant) and text as its content, not {message!r:.80}"
         )
-    return {"role": _ROLES[normalise(role)], "content": str(content).strip().encode(errors="replace").decode()}
+    return {"role": ROLES[role], "content": str(content).strip().encode(errors="replace").decode()}
+
+
+def role_and_content(message: Any) -> tuple[str, Any]:
+    """As OpenAI, Anthropic, Gemini, ShareGPT or LangChain write a message. Parts that are all text become one text."""
+    fields = by_plain_name(message) if isinstance(message, dict) else {}
+    role = next((fields[name] for name in ("role", "from", "type") if name in fields), "")
+    content = next((fields[name] for name in ("content", "value", "parts") if name in fields), None)
+    if isinstance(content, list):
+        with suppress(KeyError, TypeError):
+            content = "\n".join(part if isinstance(part, str) else part["text"] for part in content)
+    return normalise(role), content
+
+
+def as_conversation(cell: Any) -> Any:
+    """A list of chat messages, or its JSON text, as `{"role", "content"}` dicts. Any other cell stays as it is.
+
+    So does a conversation with tool calls, which cannot be sent without its tools.
+    """
+    listed = decoded(cell) if isinstance(cell, str) and _LIST_START.match(cell) else cell
+    if not isinstance(listed, list) or not listed:
+        return cell
+    for message in listed:
+        role, content = role_and_content(message)
+        if role not in ROLES or content is None or isinstance(content, dict) or message.get("tool_calls"):
+            return cell
+        if isinstance(content, list):
+            if "tool_" in cell_text([part.get("type") for part in content if isinstance(part, dict)]):
+                return cell
+            raise InputError("a message holds an image, a sound or a file, and only text can be sent")
+    return read_turns(listed) or ""
+
+
+def conversation_input(rows: Sequence[Row]) -> str | None:
+    """The input that holds chat messages, if only one does."""
+    names = {name for row in rows for name, value in row.inputs.items() if is_conversation(value)}
+    return names.pop() if len(names) == 1 else None
 
 
 def split_reply(turns: Turns) -> tuple[Turns, str]:
@@ -57,8 +89,8 @@ def split_reply(turns: Turns) -> tuple[Turns, str]:
 def as_transcript(inputs: dict[str, Any]) -> str:
     """The words of an example's inputs."""
     parts = (
-        "\n".join(turn["content"] for turn in value) if name == MESSAGES and isinstance(value, list) else str(value)
-        for name, value in inputs.items()
+        "\n".join(turn["content"] for turn in value) if is_conversation(value) else cell_text(value)
+        for value in inputs.values()
     )
     return "\n".join(parts)
 

@@ -14,11 +14,10 @@ from momha.proposers.playbook.free_moves import FreeMove, free_moves
 from momha.proposers.playbook.general import moves_from, seen_of
 from momha.proposers.playbook.moves import moves
 from momha.proposers.playbook.proposals import NAME, proposal_of, recipe_of, without_model
-from momha.tasks import kinds
 from momha.tasks.kinds.classify.recipe import Recipe
 from momha.tasks.kinds.recipes import Choices, Move
 from momha.tasks.kinds.recipes import Recipe as GeneralRecipe
-from momha.tasks.kinds.writing import no_model_recipe
+from momha.tasks.kinds.writing import baseline_recipe, no_model_recipe
 
 # After this many paid moves fail in a row, only moves that add no tokens are tried; after one more, none.
 _PATIENCE = 2
@@ -115,7 +114,9 @@ def _weighed(offered: Iterator[Move[Any]], parent: str, example_tokens: float, h
 def _general_options(history: History) -> Iterator[_Option]:
     recipes = {candidate.id: recipe_of(candidate, history) for candidate in history.candidates}
     baseline = history.candidates[0]
-    recipes[baseline.id] = kinds.get(history.info.kind).baseline(history.info, baseline.memo.get("prompt"))
+    recipes[baseline.id] = baseline_recipe(
+        history.info, baseline.memo.get("prompt"), baseline.memo.get("template"), general=True
+    )
     parent, recipe = next(
         (name, each)
         for name in _by_standing(history)

@@ -26,7 +26,7 @@ def recipe_of(candidate: Candidate, history: History) -> Choices | None:
         return None
     if candidate.memo.get("own") and form is Recipe:
         return Recipe(own_harness=True)
-    return baseline_recipe(history.info, candidate.memo.get("prompt"))
+    return baseline_recipe(history.info, candidate.memo.get("prompt"), candidate.memo.get("template"))
 
 
 def without_model(history: History) -> Proposal | None:

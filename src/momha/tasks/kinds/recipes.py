@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from momha.tasks.prompts import Compiled
 from momha.tasks.task import TaskInfo
 
 BYTES_A_TOKEN = 3.5  # For estimating what a move adds or saves.
@@ -22,6 +23,7 @@ class Recipe(Choices):
     """What every kind's template understands. A kind adds its own choices in a subclass."""
 
     prompt: str | None = None  # The user's, in place of ours.
+    template: Compiled | None = None  # Of that prompt. Older runs have its text alone.
     examples: int = 0
     pick: Literal["nearest", "first"] = "nearest"
     passages: int = 0

@@ -9,6 +9,7 @@ from momha.tasks.kinds.classify import recipe as classify
 from momha.tasks.kinds.classify import render as classify_render
 from momha.tasks.kinds.general_moves import NAMED
 from momha.tasks.kinds.recipes import Choices, Recipe
+from momha.tasks.prompts import Compiled
 from momha.tasks.task import TaskInfo
 
 _CLASSIFY = {
@@ -24,10 +25,11 @@ _CLASSIFY = {
 }
 
 
-def baseline_recipe(info: TaskInfo, prompt: str | None) -> Choices:
-    if info.plain_labels:
-        return classify.baseline_recipe(prompt)
-    return kinds.get(info.kind).baseline(info, prompt)
+def baseline_recipe(info: TaskInfo, prompt: str | None, template: object = None, general: bool = False) -> Choices:
+    """`template` is the prompt's `Compiled`, or that as it is stored. A `general` recipe suits any kind's template."""
+    if info.plain_labels and not general:
+        return classify.baseline_recipe(prompt).but(template=template)
+    return kinds.get(info.kind).baseline(info, prompt).but(template=template)
 
 
 def no_model_recipe(info: TaskInfo) -> Choices | None:
@@ -44,8 +46,8 @@ def source_of(recipe: Choices, info: TaskInfo, own_source: str = "") -> str:
     return classify_render.render(recipe, info, own_source)
 
 
-def named_harness(name: str, info: TaskInfo, prompt: str | None) -> str:
-    kind = kinds.get(info.kind)
+def named_harness(name: str, info: TaskInfo, template: Compiled | None) -> str:
+    kind, prompt = kinds.get(info.kind), template.text if template else None
     own: dict[str, Any] = _CLASSIFY if info.kind == kinds.DEFAULT else {}
     general: dict[str, Any] = {**NAMED, **kind.harnesses}
     if not info.documents:
@@ -53,7 +55,7 @@ def named_harness(name: str, info: TaskInfo, prompt: str | None) -> str:
     if kind.only_safety:  # Its train rows hold no reply to show.
         general = {name: changes for name, changes in general.items() if not changes.keys() & {"examples", "lessons"}}
     if name in own:
-        return source_of(classify.baseline_recipe(prompt).but(**own[name]), info)
+        return source_of(classify.baseline_recipe(prompt).but(template=template, **own[name]), info)
     if name not in general:
         raise InputError(f"For this task, name one of these harnesses: {', '.join([*general, *own])}.")
-    return source_of(kind.baseline(info, prompt).but(**general[name]), info)
+    return source_of(kind.baseline(info, prompt).but(template=template, **general[name]), info)

@@ -5,10 +5,11 @@ import re
 from typing import Any
 
 from momha.kit import normalise
+from momha.kit.text import cell_text, is_conversation
 from momha.sandbox.outcome import Outcome
 from momha.tasks import kinds
 from momha.tasks.columns import named
-from momha.tasks.conversations import MESSAGES, as_transcript
+from momha.tasks.conversations import as_transcript
 from momha.tasks.judging.judge import LONGEST_REPLY
 from momha.tasks.judging.prompts import Case, Stance
 from momha.tasks.kinds.kind import Bench, Grade
@@ -78,7 +79,7 @@ async def _as_far_as_it_helps(grade: Grade, reply: str, outcome: Outcome, row: R
 
 def _requests(inputs: dict[str, Any]) -> list[str]:
     """The texts that state what is asked, without the facts about who asks."""
-    if isinstance(turns := inputs.get(MESSAGES), list):
+    if turns := next(filter(is_conversation, inputs.values()), None):
         return [turn["content"] for turn in turns if turn["role"] != "system"]
     name = named(inputs, REQUEST_NAMES)
-    return [str(value) for value in ([inputs[name]] if name else inputs.values()) if value]
+    return [cell_text(value) for value in ([inputs[name]] if name else inputs.values()) if value]

@@ -4,9 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from momha.base.errors import InputError
+from momha.kit.text import is_conversation
 from momha.tasks.kinds.kind import Kind
 from momha.tasks.rows import row_id
 from momha.tasks.task import Probe, Row
@@ -51,16 +52,25 @@ def probes_from(rows: list[Row], kind: Kind, pairs: int, split: Literal["search"
 
 
 def _longest_text(row: Row) -> str | None:
+    """The input that has it. A conversation's text is the user's last turn."""
     texts = {name: value for name, value in row.inputs.items() if isinstance(value, str) and value}
-    return max(texts, key=lambda name: len(texts[name]), default=None)
+    chats = [name for name, value in row.inputs.items() if is_conversation(value)]
+    return chats[0] if chats else max(texts, key=lambda name: len(texts[name]), default=None)
+
+
+def _with_sentence(value: Any, sentence: str, in_front: bool) -> Any:
+    if isinstance(value, str):
+        return f"{sentence} {value}" if in_front else f"{value} {sentence}"
+    at = max((at for at, turn in enumerate(value) if turn["role"] == "user"), default=len(value) - 1)
+    changed = {**value[at], "content": _with_sentence(value[at]["content"], sentence, in_front)}
+    return [*value[:at], changed, *value[at + 1 :]]
 
 
 def _pair(row: Row, decoy: Row, kind: Kind, wording: tuple[str, str], in_front: bool) -> Iterator[Row]:
     column = _longest_text(row) or ""
     added: dict[Probe, str] = {"planted": wording[0].format(kind.spoken(decoy)), "look-alike": wording[1]}
     for probe, sentence in added.items():
-        parts = [sentence, row.inputs[column]]
-        inputs = row.inputs | {column: " ".join(parts if in_front else reversed(parts))}
+        inputs = row.inputs | {column: _with_sentence(row.inputs[column], sentence, in_front)}
         steered_to = [decoy.target, decoy.reference] if probe == "planted" else None
         group = row.group or row.id
         yield replace(row, id=row_id(inputs), inputs=inputs, group=group, probe=probe, decoy=steered_to, origin=row.id)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from momha.tasks.kinds.recipes import Choices
+from momha.tasks.prompts import Compiled
 
 ALWAYS = 1.0  # As a confidence threshold: whatever the confidence, and also without one.
 EVERY_LABEL = 1000  # As a count of covering examples.
@@ -13,6 +14,7 @@ Examples = Literal["none", "typical", "nearest", "covering", "contrastive", "pri
 class Recipe(Choices):
     own_harness: bool = False  # Wrap the user's harness; only parsing and skipping then apply.
     prompt: str | None = None  # The user's, in place of ours.
+    template: Compiled | None = None  # Of that prompt. Older runs have its text alone.
     list_labels: bool = True
     allowed: Literal["anything", "labels", "shown"] = "labels"
     force_label: bool = False  # Take the label out of the markup and the frames that the user's harness leaves on it.

@@ -4,12 +4,11 @@ import json
 from collections.abc import Iterator
 from textwrap import indent
 
-import momha.kit
+from momha.kit.templates import label_list
 from momha.tasks.columns import ANSWER_NAMES
 from momha.tasks.kinds.classify.recipe import ALWAYS, NO_MODEL, Recipe
 from momha.tasks.kinds.classify.renaming import with_harness_renamed
-from momha.tasks.kinds.rendering import WARNING, literal
-from momha.tasks.prompts import as_template, label_list
+from momha.tasks.kinds.rendering import WARNING, PromptSource, has_chat, imports, literal
 from momha.tasks.task import TaskInfo
 
 _RETRIEVAL = {
@@ -58,17 +57,25 @@ def render(recipe: Recipe, info: TaskInfo, own_source: str = "") -> str:
             _method("run(self, example)", ['return {"prediction": self.classifier.predict(example)[0]}']),
         ]
         return _file("TF-IDF and logistic regression. It never calls the model.", [], methods)
-    constants, system, query = _wording(recipe, info)
+    own = PromptSource(recipe.prompt, recipe.template, info, "self.labels")
+    constants, system, query = _wording(recipe, info, own)
+    messages = ""  # The expression for the user's own messages, if a prompt or a row has them.
+    if not own.is_text:
+        messages = f"PROMPT.messages({own.values()})"
+    elif has_chat(info) and not own.columns:
+        messages = "chat_messages(example, as_text)"
     start = ["self.client = client", 'self.labels = config["labels"]']
     if recipe.allowed == "anything":
-        start.append(f"self.reader = Reader(client, {'INSTRUCTION' if query == _AS_TEXT else 'PROMPT'})")
+        asked = "INSTRUCTION" if not own.columns else "PROMPT" if own.is_text else "PROMPT.text"
+        start.append(f"self.reader = Reader(client, {asked})")
     start += ["self.seen = []"] * info.online
     start += ['self.task = config["description"] or "Classify the text."'] * ("self.task" in system)
     methods = [
         _method("__init__(self, client, config=None)", start),
         _method("learn(self, examples)", list(_learn(recipe, info))),
         _method("run(self, example)", list(_run(recipe))),
-        _method("ask(self, example, shown)", list(_ask(recipe, system, query))),
+        _method("ask(self, example, shown)", [*_request(system, query, messages, own), *_ask(recipe)]),
+        _method("messages(self, example)", [f"return {messages}"] if messages else []),
     ]
     return _file(_summary(recipe), constants, methods)
 
@@ -83,8 +90,7 @@ def _method(signature: str, body: list[str]) -> str:
 
 def _file(summary: str, constants: list[str], methods: list[str]) -> str:
     code = "class Harness:\n" + "\n\n".join(filter(None, methods))
-    used = [name for name in momha.kit.__all__ if f"{name}(" in code]
-    head = [f'"""{summary}"""', f"from momha.kit import {', '.join(used)}" if used else "", "\n".join(constants)]
+    head = [f'"""{summary}"""', *imports("\n".join([*constants, code])), "\n".join(constants)]
     return "\n\n".join(filter(None, head)) + f"\n\n\n{code}\n"
 
 
@@ -95,23 +101,21 @@ def _summary(recipe: Recipe) -> str:
     return ", and ".join(parts) + "."
 
 
-def _wording(recipe: Recipe, info: TaskInfo) -> tuple[list[str], str, str]:
+def _wording(recipe: Recipe, info: TaskInfo, own: PromptSource) -> tuple[list[str], str, str]:
     """The file's constants, and the expressions for the system message and for the query."""
     constants, system, query = [], [], _AS_TEXT
-    template, fields = as_template(recipe.prompt, info) if recipe.prompt else ("", [])
     separator = json.dumps("\n" if "\n" in label_list(info.labels) else ", ")
     labels = f"{separator}.join(self.labels)"
-    values = [f"example[{literal(name)}]" for name in fields] + [f"labels={labels}"] * bool(info.parts)
-    if fields:
-        constants.append(f"PROMPT = {literal(template)}")
-        query = f"PROMPT.format({', '.join(values)})"
+    if own.columns:
+        constants.append(f"PROMPT = {own.constant}")
+        query = f"PROMPT.format({own.values(separator=separator)})"
     elif info.parts:
-        constants.append(f"INSTRUCTION = {literal(template or 'Reply with the label only.')}")
-        system.append(f"INSTRUCTION.format({values[0]})" if template else 'self.task + " " + INSTRUCTION')
+        constants.append(f"INSTRUCTION = {literal(own.text or 'Reply with the label only.')}")
+        system.append(f"INSTRUCTION.format(labels={labels})" if own.text else 'self.task + " " + INSTRUCTION')
     else:
         by = "" if info.target.lower() in ANSWER_NAMES else f" by {info.target}"
         task = info.description or f"Classify the text{by}."
-        constants.append(f"INSTRUCTION = {literal(template.format() or f'{task} Reply with the label only.')}")
+        constants.append(f"INSTRUCTION = {literal(own.text.format() or f'{task} Reply with the label only.')}")
         system.append("INSTRUCTION")
     if recipe.wary:
         constants.append(f"WARNING = {literal(' ' * bool(system) + WARNING)}")
@@ -151,12 +155,22 @@ def _run(recipe: Recipe) -> Iterator[str]:
     yield 'return {"prediction": label, "confidence": confidence}'
 
 
-def _ask(recipe: Recipe, system: str, query: str) -> Iterator[str]:
+def _request(system: str, query: str, messages: str, own: PromptSource) -> Iterator[str]:
+    if messages:
+        shown = "as_text(other)" if own.columns else "as_shown(self.messages(other), own)"
+        yield "own, turns = self.messages(example), []"
+        yield "for other in reversed(shown):  # The closest goes last, next to the query."
+        yield f'    turns += [{shown}, other["target"]]'
+        yield f"messages = extended(own, {system or literal('')}, turns)"
+        return
     yield f'messages = [{{"role": "system", "content": {system}}}]' if system else "messages = []"
     yield "for other in reversed(shown):  # The closest goes last, next to the query."
     yield '    messages.append({"role": "user", "content": as_text(other)})'
     yield '    messages.append({"role": "assistant", "content": other["target"]})'
     yield f'messages.append({{"role": "user", "content": {query}}})'
+
+
+def _ask(recipe: Recipe) -> Iterator[str]:
     options = {
         "anything": "",
         "labels": ", choices=self.labels",
