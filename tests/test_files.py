@@ -173,7 +173,9 @@ def test_a_folder_of_json_files_and_a_corpus_around_it():
     saved("docs/rows/._00.json", b"\xff")
     workbook(rows=TABLE).rename("docs/original.xlsx")
     assert [row["text"] for row in read_records(Path("docs/rows"))] == COLUMNS["text"]
-    assert [each["source"] for each in prepare(momha.Task("docs/rows", corpus="docs")).corpus] == ["guide.md"]
+    assert [each["source"] for each in prepare(momha.Task("docs/rows", inputs="text", corpus="docs")).corpus] == [
+        "guide.md"
+    ]
     assert "answers and all" in read_corpus(Path("docs"), Decoder(), lambda _: False)[1][0]
 
 

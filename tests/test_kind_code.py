@@ -141,7 +141,7 @@ def test_no_solution_passes_by_tests_that_stay_idle_or_by_objects_that_equal_any
 
 def test_labelled_tests_are_a_classification_task():
     rows = [{"name": f"t{at}", "test": f"assert f({at})", "label": "ab"[at % 2]} for at in range(20)]
-    assert "extract_code" not in momha.harness("zero-shot", rows).source
+    assert "extract_code" not in momha.harness("zero-shot", [{**row, "name": None} for row in rows]).source
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ def test_a_schema_names_the_columns_and_is_made_strict(tmp_path, evaluate):
 )
 def test_bad_input_is_named(options, message):
     with pytest.raises(momha.InputError, match=message):
-        momha.harness("zero-shot", [invoice(number) for number in range(20)], **options)
+        momha.harness("zero-shot", [invoice(number) for number in range(20)], inputs="text", **options)
 
 
 @pytest.mark.parametrize(("name", "scores"), [("schema", [6 / 8, 1, 1, 0]), ("ask-again", [1, 1, 1, 0])])

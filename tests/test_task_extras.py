@@ -221,44 +221,6 @@ def test_the_named_harnesses_of_classification(name, data, server):
         momha.harness(name, data, out="named.py")
 
 
-def _number(n):
-    return {"question": f"{n} plus 7?", "steps": f"{n} + 7 = {n + 7}", "rationale": "Add.", "answer": n + 7}
-
-
-def _option(n):
-    offered = [f"{word} {n}" for word in ("red", "green", "blue")]
-    return {"question": f"Which {n}?", "options": offered, "key": n % 3, "pick": offered[n % 3], "answer": "ABC"[n % 3]}
-
-
-def _ticket(n):
-    return {"question": f"Ticket {n} is about a thing", "code": n % 3 + 50, "label": ["red", "green", "blue"][n % 3]}
-
-
-def _record(n):
-    return {"question": f"Case {n}", "resolution": f"We paid Kim {n} back the sum of {n}.50 today", "a": n, "b": "Kim"}
-
-
-def _tested(n):
-    return {"question": f"Write f{n}", "test": f"assert f{n}() == 1", "verdict": ["good", "bad"][n % 2]}
-
-
-@pytest.mark.parametrize(
-    ("row", "options", "kind", "inputs"),
-    [
-        (_number, {"kind": "math"}, "math", ["question"]),
-        (_option, {}, "choice", ["question", "options"]),
-        (_ticket, {"scorer": lambda *_: 1}, "text", ["question"]),
-        (_record, {"target": ["a", "b"]}, "extract", ["question", "resolution"]),
-        (_tested, {"target": "verdict"}, "classify", ["question", "test"]),
-        (lambda n: {"question": f"Age {n}", "label": f"[{n % 3}0, {n % 3 + 1}0]"}, {}, "classify", ["question"]),
-    ],
-)
-def test_the_kind_and_the_inputs_that_are_inferred(evaluate, row, options, kind, inputs):
-    source = harness('return {"prediction": None, "kind": self.config["kind"]}')
-    trace = evaluate(source, [row(n) for n in range(100, 124)], split="all", **options).traces[0]
-    assert (trace.result["kind"], list(trace.inputs)) == (kind, inputs)
-
-
 def test_a_scorer_gets_columns_that_the_harness_does_not(evaluate):
     rows, source = [{"question": "Say it", "keywords": "yes"}], harness('return {"prediction": list(example)}')
 

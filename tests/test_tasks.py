@@ -83,15 +83,6 @@ def test_a_bad_file_gives_its_cause(tmp_path, name, content, cause):
         splits(tmp_path / name)
 
 
-def test_ids_and_columns_that_give_the_answer_away_are_no_inputs():
-    rows = [
-        {"id": n, **row, "label_code": len(row["label"]), "why": f"{n} goes to {row['label']}", "channel": n % 2}
-        for n, row in enumerate(tickets())
-    ]
-    rows[0]["label_code"] = rows[1]["label_code"]
-    assert prepare(momha.Task(rows)).info.inputs == ["text", "channel"]
-
-
 @given(st.lists(st.integers(3, 60), min_size=4, max_size=9), st.randoms())
 def test_splits_are_disjoint_cover_every_label_and_ignore_order(counts, chance):
     rows = labelled(counts)

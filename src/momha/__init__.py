@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from momha.api.transferring import transfer as transfer
     from momha.api.writing import harness as harness
     from momha.base.errors import BudgetError as BudgetError
+    from momha.base.errors import ColumnsError as ColumnsError
     from momha.base.errors import HarnessError as HarnessError
     from momha.base.errors import InputError as InputError
     from momha.base.errors import MomhaError as MomhaError
@@ -61,7 +62,7 @@ _NAMES = {
     "api.submitting": "finish submit",
     "api.synthesising": "synth",
     "api.writing": "harness",
-    "base.errors": "BudgetError HarnessError InputError MomhaError RejectedError StoppedError",
+    "base.errors": "BudgetError ColumnsError HarnessError InputError MomhaError RejectedError StoppedError",
     "demo_task": "demo",
     "deploy.loading": "aload load",
     "deploy.refreshing": "refresh",

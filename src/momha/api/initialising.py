@@ -18,7 +18,7 @@ from momha.base.trust import allow
 from momha.models.config import DEFAULT_MODEL, MAIN, Model
 from momha.models.stored import named_by_user, store
 from momha.tasks.kinds.writing import baseline_recipe, source_of
-from momha.tasks.layout import lay_out
+from momha.tasks.rows import RowReader
 from momha.tasks.task import Dataset, Task
 
 _FILES = ("momha.toml", "harness.py")
@@ -77,7 +77,7 @@ def init(file: PathLike, *, out: PathLike = ".", **options: Any) -> Initialised:
         raise InputError("init takes a data file, or a folder of JSON files. Any other task needs no momha.toml.")
     job = resolve(file, options)
     dataset, task = job.dataset(), job.tasks[0]
-    layout = lay_out(task, task.records(task.data), str(file))
+    layout = RowReader(task).layout
     inferred = {"kind": layout.kind, "inputs": layout.inputs}
     target = {"target": layout.targets[0] if len(layout.targets) == 1 else layout.targets or None}
     text = _toml(task.model_copy(update=inferred | target), job.models[MAIN], dataset, Path(out))

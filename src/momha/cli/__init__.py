@@ -3,11 +3,13 @@
 import gc
 import io
 import json
+import re
+import shlex
 import sys
 
 import typer
 
-from momha.base.errors import MomhaError, StoppedError
+from momha.base.errors import ColumnsError, MomhaError, StoppedError
 from momha.base.text import plain
 from momha.cli import (
     caching,
@@ -24,6 +26,7 @@ from momha.cli import (
 from momha.cli.output import INTERRUPTED
 
 _OBJECTS_A_COLLECTION = 50_000  # Imports make many objects and little garbage.
+_WITH_SECRET = re.compile(r"://.*[@?]")  # An address with a password or a query.
 
 app = typer.Typer(
     help="Search for the best program around a frozen model, and prove it on held-out data.",
@@ -66,6 +69,8 @@ def main() -> None:
         status = app(sys.argv[1:] or ["--help"], prog_name="momha", standalone_mode=False)
     except typer.TyperException as error:
         status = _fail(error.format_message(), 2)
+    except ColumnsError as error:
+        status = _ask_for_columns(error)
     except MomhaError as error:
         status = _fail(str(error), error.status)
     except OSError as error:
@@ -78,8 +83,19 @@ def main() -> None:
     sys.exit(status)
 
 
-def _fail(message: str, status: int) -> int:
+def _ask_for_columns(error: ColumnsError) -> int:
+    """Print the user's own command with the likeliest columns, unless it may hold a key."""
+    given = sys.argv[1:]
+    found: dict[str, object] = {"inputs": error.inputs, "target": error.target}
+    if any(word.startswith("--header") or _WITH_SECRET.search(word) for word in given):
+        return _fail(str(error), error.status, found)
+    command = shlex.join(["momha", *given, *error.options])
+    message = f"{error.reason}\nName the columns. With the likeliest:\n  {command}\n{error.in_python}"
+    return _fail(message, error.status, {**found, "command": command})
+
+
+def _fail(message: str, status: int, more: dict[str, object] | None = None) -> int:
     print(f"momha: {plain(message)}", file=sys.stderr)
     if "--json" in sys.argv:
-        print(json.dumps({"error": message, "status": status}))
+        print(json.dumps({"error": message, "status": status, **(more or {})}))
     return status

@@ -97,7 +97,7 @@ InputPrice = Annotated[Amount, text("--input-price", "USD", "For a million promp
 OutputPrice = Annotated[Amount, text("--output-price", "USD", "For a million reply tokens.")]
 
 Out = Annotated[Text, text("--out", "RUN", "A new folder for the run. Default: runs/<task>-<time>.")]
-Prompt = Annotated[Text, text("--prompt", "FILE", "Make this prompt the baseline.")]
+Prompt = Annotated[Text, text("--prompt", "PROMPT", "Make this the baseline: a file, or the prompt's own text.")]
 Harness = Annotated[Text, text("--harness", "FILE", "Make this harness the baseline.")]
 StartFrom = Annotated[Text, text("--start-from", "RUN", "Begin with that run's frontier.")]
 Proposer = Annotated[

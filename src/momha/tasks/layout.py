@@ -1,13 +1,20 @@
-"""What a table's columns are for, and so which kind of task it is."""
+"""What a table's columns are for, and so which kind of task it is. Only what is plain is inferred."""
 
-from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from momha.base.errors import InputError
+from momha.base.errors import ColumnsError, InputError
 from momha.kit import normalise
-from momha.tasks import columns, kinds
+from momha.tasks import columns, inference, kinds
+from momha.tasks.attachments import holds_files
 from momha.tasks.files import Record
+from momha.tasks.files.source import listed
+from momha.tasks.kinds.kind import Kind
 from momha.tasks.task import Task
+
+_SAMPLE_ROWS = 2000
+_SAMPLE_FOR_FILES = 50
+_FILES = "holds files or their names, and momha sends a model only text"
 
 
 @dataclass(frozen=True)
@@ -19,41 +26,111 @@ class Layout:
 
 
 def lay_out(task: Task, records: list[Record], source: str) -> Layout:
-    known = columns.names(records)
-    inputs, targets = (
-        list(dict.fromkeys(columns.find(name, known, source) for name in names))
-        for names in (task.inputs or (), task.targets)
-    )
-    taken = [*inputs, *([columns.find(task.group, known, source)] if task.group else [])]
-    guess = next(iter(targets), None)
-    with suppress(InputError):
-        guess = guess or columns.infer_target(records, taken, source)
-    name = task.kind or kinds.infer(task, records, guess)
-    kind, notes = kinds.get(name), []
-    targets = targets or kind.answer_columns(task, known)
-    if not targets and (usual := columns.named(known, kind.answer_names)):
-        targets = [usual]
-    if not targets and kind.needs_answer and not task.scorer:
-        targets = [columns.infer_target(records, taken, source)]
-    elif not targets:  # There need be none, so only a column that is named like one counts.
-        targets = [each for each in known if normalise(each) in columns.ANSWER_NAMES and each not in taken][:1]
+    """The columns that the task names, and the rest inferred. Raises ColumnsError where that would be a guess."""
+    table = _Table(task, records, source)
+    evident = inference.evident_answer(table.sample, table.free, bool(table.inputs))
+    name = task.kind or kinds.infer(task, records, table.targets[0] if table.targets else evident)
+    kind = kinds.get(name)
+    targets = table.targets or table.infer_targets(kind, evident)
     if len(targets) > 1 and name != "extract" and not task.scorer:
         raise InputError(f"Several answer columns make a task of the kind extract, not {name}.")
-    if not inputs:
-        reserved = [*taken, *(each for each in known if normalise(each) in kind.own_columns)]
-        inputs, leaking = columns.infer_inputs(records, targets, reserved, source, kind.reveals)
-        if task.scorer and not targets and len(inputs) > 1:
-            raise InputError(
-                f"Name the input columns of {source} with --input: the others may be for your scorer alone."
-            )
-        notes += [f"The column {each!r} gives the answer away, so it is not an input." for each in leaking]
+    inputs = table.inputs or table.infer_inputs(kind, targets)
+    if files := [each for each in inputs if table.holds_files(each)]:
+        raise InputError(
+            f"The column {files[0]!r} of {source} {_FILES}. Put each file's text in a column, and name that with "
+            "--input. If the names themselves are the input, write each as 'Name: ...'."
+        )
+    if table.doubts:
+        reason = "\n  ".join([f"The columns of {source} are not plain:", *table.doubts])
+        raise ColumnsError(reason, [] if table.inputs else inputs, [] if table.targets else targets)
     if both := [each for each in targets if each in inputs]:
         raise InputError(f"The answer column {both[0]!r} cannot also be an input.")
     if "target" in inputs:
         raise InputError("An input column cannot be named 'target', as learn() uses that name. Rename it.")
+    notes = []
     if not (task.inputs and task.target):
-        notes.append(
-            f"Inferred: input {', '.join(map(repr, inputs))}; answer {', '.join(map(repr, targets)) or 'none'}."
-        )
-    notes += [f"Inferred: kind {name}."] * (not task.kind and name != kinds.DEFAULT)
+        notes.append(f"Inferred: input {listed(inputs)}; answer {listed(targets) or 'none'}.")
+    if not task.kind and name != kinds.DEFAULT:
+        notes.append(f"Inferred: kind {name}.")
     return Layout(name, inputs, targets, notes)
+
+
+class _Table:
+    """The columns that a task names, those that are `free`, and the `doubts` that inferring the rest has raised."""
+
+    def __init__(self, task: Task, records: list[Record], source: str) -> None:
+        self._task, self._source, self._known = task, source, columns.names(records)
+        self.sample = records[:: len(records) // _SAMPLE_ROWS + 1]
+        self.inputs, self.targets = self._find(task.inputs or []), self._find(task.targets)
+        taken = [*self.inputs, *self._find([task.group] if task.group else [])]
+        self.free: list[str] = []
+        if not (self.inputs and self.targets):
+            self._check_header()
+            self.free = inference.content_columns(records, taken)
+        self.doubts: list[str] = []
+
+    def infer_targets(self, kind: Kind, evident: str | None) -> list[str]:
+        if own := kind.answer_columns(self._task, self._known):
+            return own
+        if usual := columns.named([name for name in self._known if name not in self.inputs], kind.answer_names):
+            return [usual]
+        free = [name for name in self.free if not _is_own(name, kind)]
+        if self._task.scorer or not kind.needs_answer:  # There need be none, so only a name can tell.
+            usual_names = columns.ANSWER_NAMES - inference.TOPIC_NAMES if kind.judged else columns.ANSWER_NAMES
+            free = [name for name in free if normalise(name) in usual_names]
+            if len(free) < 2:
+                return free
+        if len(free) < (1 if self.inputs else 2) and not evident:
+            raise InputError(f"Name the answer column of {self._source} with --target. {self._columns_in_words()}")
+        likeliest, rivals = inference.infer_answer(self.sample, free or self.free, evident, bool(self.inputs))
+        if rivals:
+            self.doubts.append(f"The answer could be {listed([likeliest, *rivals])}.")
+        return [likeliest]
+
+    def infer_inputs(self, kind: Kind, targets: list[str]) -> list[str]:
+        free = [name for name in self.free if name not in targets and not _is_own(name, kind)]
+        files = [name for name in self._known if name not in targets and self.holds_files(name)]
+        free = [name for name in free if name not in files]
+        if not free and files:
+            return files
+        if not free:
+            raise InputError(f"Name the input columns of {self._source} with --input. {self._columns_in_words()}")
+        if self._task.scorer and not targets and len(free) > 1:
+            self.doubts.append("Some columns may be for your scorer alone.")
+        leaks = [name for name in free if len(free) > 1 and any(kind.reveals(self.sample, name, t) for t in targets)]
+        vouched = [name for name in free if normalise(name) in kind.input_names]
+        found = inference.infer_inputs(self.sample, free, leaks, vouched)
+        doubts = found.doubts | dict.fromkeys(files, _FILES)
+        for why in dict.fromkeys(doubts.values()):
+            self.doubts.append(f"{listed([name for name in doubts if doubts[name] == why])}: {why}.")
+        return found.likeliest
+
+    def holds_files(self, name: str) -> bool:
+        """With tools of the user's, a harness can open them."""
+        folder = self._task.data.parent if isinstance(self._task.data, Path) else Path()
+        sample = self.sample[:: len(self.sample) // _SAMPLE_FOR_FILES + 1]
+        return not self._task.tools and holds_files(sample, name, folder)
+
+    def _find(self, names: list[str]) -> list[str]:
+        try:
+            return list(dict.fromkeys(columns.find(name, self._known, self._source) for name in names))
+        except InputError:
+            self._check_header()
+            raise
+
+    def _check_header(self) -> None:
+        if (name := inference.data_in_header(self.sample)) is not None:
+            raise InputError(
+                f"{self._source} seems to have no header: {name!r:.60} looks like the cells under it. Name its columns "
+                "in line 1. If that line is the header, name both columns with --input and --target."
+            )
+
+    def _columns_in_words(self) -> str:
+        empty = [name for name in self._known if all(row.get(name) in (None, "") for row in self.sample)]
+        return f"Its columns: {listed(self._known)}." + (f" Empty: {listed(empty)}." if empty else "")
+
+
+def _is_own(column: str, kind: Kind) -> bool:
+    """Whether the kind reads this column itself, or knows it as another form of the answer."""
+    name = normalise(column)
+    return name in kind.own_columns or (name in kind.answer_names and name not in columns.ANSWER_NAMES)

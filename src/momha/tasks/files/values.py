@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 
+class Binary(str):
+    """Stands for an image, a sound or other bytes. It is empty, and a column of them is refused as an input."""
+
+
 def plain_value(value: Any) -> Any:
     """Whatever means "missing" becomes None, and a time becomes ISO text."""
     if value is None or type(value) in (str, int, bool):
@@ -28,9 +32,9 @@ def plain_value(value: Any) -> Any:
     if isinstance(value, bytes):
         try:
             return value.decode()
-        except UnicodeDecodeError:  # An image or a sound, which no harness can take.
-            return None
-    return value
+        except UnicodeDecodeError:
+            return Binary()
+    return Binary() if hasattr(value, "tobytes") else value
 
 
 def _from_numpy(value: Any) -> object:

@@ -13,8 +13,8 @@ from momha.kit import normalise
 from momha.sandbox.guard import Tier
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Learned, Outcome, UseTool
-from momha.tasks.columns import holds_answer, repeats_like_labels, tells_label
 from momha.tasks.files import Record
+from momha.tasks.inference import holds_answer, repeats_like_labels, tells_label
 from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.recipes import Move, Recipe, Seen
 from momha.tasks.metrics import Metric, mean_score
@@ -84,6 +84,7 @@ class Kind:
     episodic = False  # Each example needs an environment, and is scored by what it does there: see `play`.
     counts_items = False  # Its grades have `counts` or `fields`, so a failed example is graded too, as None.
     answer_names: tuple[str, ...] = ()  # Usual names of its answer column, beside `target`, `answer` and so on.
+    input_names: tuple[str, ...] = ()  # Names that make a column plainly an input, beside `text` and so on.
     own_columns: tuple[str, ...] = ()  # Columns that `read` takes from the record. They are never inferred as inputs.
     tools: tuple[ToolInfo, ...] = ()
     recipe: type[Recipe] = Recipe

@@ -7,8 +7,9 @@ from typing import Any
 from momha.base.errors import HarnessError, InputError
 from momha.kit import as_text, normalise
 from momha.kit.python_code import LONGEST_CODE
-from momha.tasks.columns import by_plain_name, repeats_like_labels
+from momha.tasks.columns import by_plain_name
 from momha.tasks.files import Record
+from momha.tasks.inference import repeats_like_labels
 from momha.tasks.kinds.code import reading
 from momha.tasks.kinds.code.reading import EXAMPLES
 from momha.tasks.kinds.code.recipe import CodeRecipe, code_moves

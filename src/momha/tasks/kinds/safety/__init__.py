@@ -26,6 +26,7 @@ class Safety(Assist):
     judged = False
     only_safety = True
     answer_names = MARK_NAMES
+    input_names = _PROFILE_NAMES
     own_columns = PAIR_NAMES
     without_moves = ("nearest-examples", "lessons", "longer-replies")  # A train row holds a decision, not a reply.
 
