@@ -1,5 +1,6 @@
 """Only plain columns are inferred. For the rest momha stops, before any call, with the likeliest command."""
 
+import html
 import json
 import random
 import shlex
@@ -148,6 +149,23 @@ def test_the_printed_command_runs_and_nothing_was_paid_before(server):
     command = json.loads(stopped.stdout)["command"]
     assert stopped.returncode == 2 and command in stopped.stderr and not server.seen
     assert json.loads(cli(*shlex.split(command)[1:]).stdout)["accuracy"] == 1
+
+
+def test_the_result_and_the_report_name_the_columns(optimize):
+    result = optimize(table("Anfrage", "Abteilung"), candidates=0)
+    assert result.model_dump()["columns"] == [{"dataset": "task", "inputs": ["Anfrage"], "target": "Abteilung"}]
+    said = "input 'Anfrage'; answer 'Abteilung'"
+    assert said in cli("finish", "run").stdout and said in html.unescape(Path("run/report.html").read_text())
+
+
+def test_a_prompt_names_the_inputs(model):
+    rows = table(extras=["source", "assignee"])
+    scored = momha.evaluate(None, rows, prompt="From the {source}: {text}", model=model, progress=False)
+    assert list(scored.traces[0].inputs) == ["text", "source"]
+    with pytest.raises(momha.ColumnsError, match="could be 'queue', 'assignee'"):
+        momha.evaluate(None, table("text", "queue", ["assignee"]), prompt="Route: {text}", model=model)
+    with pytest.raises(momha.ColumnsError, match="'reason': seems to give the answer away"):
+        momha.evaluate(None, table(extras=["reason"]), prompt="{text} ({reason})", model=model)
 
 
 def test_a_command_with_a_header_is_not_printed_again():

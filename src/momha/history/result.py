@@ -7,6 +7,24 @@ from momha.evaluation.statistics import Comparison, Verdict
 from momha.history.candidates import Candidate
 from momha.history.rounds import Round
 from momha.models.budget import Spend
+from momha.tasks.files.source import listed
+from momha.tasks.task import TaskInfo
+
+
+class Columns(BaseModel):
+    """What a harness was given of one data set, and what it was scored against."""
+
+    dataset: str
+    inputs: list[str]
+    target: str  # Several are joined by commas. Empty if a judge or a scorer needs none.
+
+    @staticmethod
+    def of(info: TaskInfo) -> list["Columns"]:
+        return [Columns(dataset=part.name, inputs=part.inputs, target=part.target) for part in info.each_part()]
+
+    def in_words(self) -> str:
+        answer = f"{self.target!r:.200}" if self.target else "none"
+        return f"Columns of {self.dataset}: input {listed(self.inputs)}; answer {answer}."
 
 
 class Tested(Scores):
@@ -20,6 +38,7 @@ class Tested(Scores):
 
 class Result(BaseModel):
     run: str
+    columns: list[Columns]
     baseline: Tested
     best: Tested
     frontier: list[Tested]

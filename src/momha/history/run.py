@@ -246,10 +246,13 @@ class Run:
 
     def result(self) -> "Result | None":
         """That of the latest finish."""
-        from momha.history.result import Result
+        from momha.history.result import Columns, Result
 
         file = self.path / SEALED / "result.json"
-        return Result(**_RESULT_DEFAULTS | read_json(file), run=str(self.path)) if file.exists() else None
+        if not file.exists():
+            return None
+        stored = _RESULT_DEFAULTS | read_json(file) | {"columns": Columns.of(self.history.info)}
+        return Result(**stored, run=str(self.path))
 
     def current_result(self) -> "Result | None":
         """None unless the finish is the last thing that happened."""

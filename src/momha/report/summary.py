@@ -31,6 +31,7 @@ def summary(result: Result) -> str:
         "",
         f"Scored {result.candidates} harnesses{early}; {result.stopped}.",
         f"Chosen on {best.search.examples} search rows, then tested on {best.examples} others, by {best.metric}.",
+        *(each.in_words() for each in result.columns),
         "",
     ]
     below = []

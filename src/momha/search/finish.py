@@ -7,7 +7,7 @@ from momha.evaluation.openings import log_opening
 from momha.evaluation.records import Trace
 from momha.evaluation.scoring import summarise
 from momha.history.candidates import History
-from momha.history.result import Result, Tested
+from momha.history.result import Columns, Result, Tested
 from momha.models.price_gaps import prices_differ
 from momha.search.context import Search
 from momha.search.judging import confirm_best
@@ -69,6 +69,7 @@ async def finish(search: Search, stopped: str) -> Result:
     untested = [name for name in dict.fromkeys([*finalists, *history.frontier()]) if name not in tested]
     result = Result(
         run=str(search.run.path),
+        columns=Columns.of(history.info),
         baseline=tested[baseline],
         best=tested[best],
         frontier=[tested[name] for name in history.frontier() if name in tested],

@@ -10,6 +10,7 @@ from momha.tasks.attachments import holds_files
 from momha.tasks.files import Record
 from momha.tasks.files.source import listed
 from momha.tasks.kinds.kind import Kind
+from momha.tasks.placeholders import columns_named
 from momha.tasks.task import Task
 
 _SAMPLE_ROWS = 2000
@@ -63,6 +64,7 @@ class _Table:
         self.sample = records[:: len(records) // _SAMPLE_ROWS + 1]
         self.inputs, self.targets = self._find(task.inputs or []), self._find(task.targets)
         taken = [*self.inputs, *self._find([task.group] if task.group else [])]
+        self._prompted = [] if self.inputs else columns_named(task.placeholders, self._known)
         self.free: list[str] = []
         if not (self.inputs and self.targets):
             self._check_header()
@@ -82,12 +84,21 @@ class _Table:
                 return free
         if len(free) < (1 if self.inputs else 2) and not evident:
             raise InputError(f"Name the answer column of {self._source} with --target. {self._columns_in_words()}")
-        likeliest, rivals = inference.infer_answer(self.sample, free or self.free, evident, bool(self.inputs))
+        rest = [name for name in free if name not in self._prompted]
+        if rest and any(name != evident for name in self._prompted):
+            likeliest, rivals = inference.infer_answer(self.sample, rest, evident, True)
+            if evident in self._prompted:  # As in "Queue: {queue}", which may show the form of a reply.
+                rivals.append(evident)
+        else:
+            likeliest, rivals = inference.infer_answer(self.sample, free or self.free, evident, bool(self.inputs))
         if rivals:
             self.doubts.append(f"The answer could be {listed([likeliest, *rivals])}.")
         return [likeliest]
 
     def infer_inputs(self, kind: Kind, targets: list[str]) -> list[str]:
+        if prompted := [name for name in self._prompted if name not in targets and not _is_own(name, kind)]:
+            self._doubt(dict.fromkeys(self._leaks(prompted, kind, targets), inference.LEAK))
+            return prompted
         free = [name for name in self.free if name not in targets and not _is_own(name, kind)]
         files = [name for name in self._known if name not in targets and self.holds_files(name)]
         free = [name for name in free if name not in files]
@@ -97,12 +108,9 @@ class _Table:
             raise InputError(f"Name the input columns of {self._source} with --input. {self._columns_in_words()}")
         if self._task.scorer and not targets and len(free) > 1:
             self.doubts.append("Some columns may be for your scorer alone.")
-        leaks = [name for name in free if len(free) > 1 and any(kind.reveals(self.sample, name, t) for t in targets)]
         vouched = [name for name in free if normalise(name) in kind.input_names]
-        found = inference.infer_inputs(self.sample, free, leaks, vouched)
-        doubts = found.doubts | dict.fromkeys(files, _FILES)
-        for why in dict.fromkeys(doubts.values()):
-            self.doubts.append(f"{listed([name for name in doubts if doubts[name] == why])}: {why}.")
+        found = inference.infer_inputs(self.sample, free, self._leaks(free, kind, targets), vouched)
+        self._doubt(found.doubts | dict.fromkeys(files, _FILES))
         return found.likeliest
 
     def holds_files(self, name: str) -> bool:
@@ -110,6 +118,16 @@ class _Table:
         folder = self._task.data.parent if isinstance(self._task.data, Path) else Path()
         sample = self.sample[:: len(self.sample) // _SAMPLE_FOR_FILES + 1]
         return not self._task.tools and holds_files(sample, name, folder)
+
+    def _leaks(self, inputs: list[str], kind: Kind, targets: list[str]) -> list[str]:
+        """Those of several inputs that give the answer away. A lone one is the task, however easy."""
+        if len(inputs) < 2:
+            return []
+        return [name for name in inputs if any(kind.reveals(self.sample, name, target) for target in targets)]
+
+    def _doubt(self, reasons: dict[str, str]) -> None:
+        for why in dict.fromkeys(reasons.values()):
+            self.doubts.append(f"{listed([name for name in reasons if reasons[name] == why])}: {why}.")
 
     def _find(self, names: list[str]) -> list[str]:
         try:

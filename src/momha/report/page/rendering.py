@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from momha.base.text import counted, one_line, plain
+from momha.history.result import Columns
 from momha.history.run import Run
 from momha.history.transfers import read_transfers
 from momha.models.config import MAIN
@@ -49,6 +50,7 @@ def render(run: Run) -> str:
         gains=answer.gains(standing, *pair) if pair else [],
         serving_cost=answer.serving_cost(run, *pair) if pair else None,
         search_cost=answer.search_cost(run, result.spent if result else ledger.spent),
+        columns=Columns.of(history.info),
         notes=answer.notes(run, standing),
         frontier_charts=frontier_charts(standing),
         reward_chart=reward_chart(standing, ledger),
