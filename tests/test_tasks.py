@@ -157,6 +157,6 @@ def test_a_few_rare_labels_reach_every_split_under_any_metric():
     assert [len({label for _, label in split}) for split in splits(labelled([900, 90, 4, 3]))] == [4] * 3
 
 
-def test_a_list_is_not_one_label():
+def test_an_object_is_not_one_label():
     with pytest.raises(momha.InputError, match="row 1: the answer must be one label"):
-        momha.optimize([{"text": "x", "label": ["a", "b"]}], kind="classify")
+        momha.optimize([{"text": "x", "label": {"a": "b"}}], kind="classify")

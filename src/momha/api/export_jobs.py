@@ -16,8 +16,9 @@ from momha.kit import normalise
 from momha.models.config import EMBED, MAIN, Model, as_settings
 from momha.models.stored import Stored, reached_today
 from momha.sandbox.limits import Limits
-from momha.tasks import columns, kinds
+from momha.tasks import kinds
 from momha.tasks.combining import twins_of_seen
+from momha.tasks.flattening import usable_names
 from momha.tasks.rows import row_id
 from momha.tasks.task import Dataset, Row, Split, Task, TaskInfo
 
@@ -107,11 +108,10 @@ def _with_defaults(task: Task, shipped: TaskInfo, bundle: Bundle[Manifest]) -> T
     if shipped.scorer and not (task.scorer or task.metric):
         raise InputError(f"This export was scored by your function {shipped.scorer}. Give it with --scorer.")
     kind = kinds.get(task.kind or shipped.kind)
-    known = columns.names(task.records(task.data))
-    inputs, targets = (
-        [column for name in names if (column := columns.named(known, (name, normalise(name))))]
-        for names in (shipped.inputs, [shipped.target] if shipped.target in known else shipped.target.split(", "))
-    )
+    parts = shipped.target.split(", ")
+    known = usable_names(task.model_copy(update={"kind": shipped.kind}), [*shipped.inputs, shipped.target, *parts])
+    inputs = [name for name in shipped.inputs if name in known]
+    targets = [shipped.target] if shipped.target in known else [name for name in parts if name in known]
     defaults = {
         "kind": shipped.kind,
         "inputs": inputs or None,

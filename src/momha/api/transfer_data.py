@@ -34,7 +34,7 @@ class Ground:
         dataset, info = self.dataset, self.dataset.info
         functions = [(info.scorer or "").rpartition(":")[2], *(tool.name for tool in info.tools)]
         rows = [row.as_json() for row in (*dataset.train, *dataset.test)]
-        return [info.model_dump(exclude={"scorer", "tools"}), functions, rows, dataset.corpus]
+        return [info.model_dump(exclude={"scorer", "tools", "conversation"}), functions, rows, dataset.corpus]
 
 
 def grounds_of(run: Run, tasks: Sequence[TaskLike], options: Mapping[str, Any]) -> list[Ground]:

@@ -29,6 +29,9 @@ from momha.models.calls import Reply
 from momha.models.replaying import how_long
 from momha.tasks import columns
 from momha.tasks.files import Record, on_disk, read_as_written
+from momha.tasks.flattening import with_inputs
+from momha.tasks.format_rows import questions
+from momha.tasks.paths import column_at
 from momha.tasks.task import TaskInfo
 
 Inputs = dict[str, Any] | InputError
@@ -93,6 +96,7 @@ def predict(
     bundle, named = read_bundle(Path(folder)), inputs or {}
     expected = [named.get(name, name) for name in bundle.manifest.task.inputs]
     read, records = read_as_written(source, expected, Decoder(encoding))
+    records = [row for record in records for row in questions(record)]
     tables.check(target, records)
     cache = target.with_name(f"{target.name}.momha-calls")  # Its own, so that no reply stays in the shared one.
     engine = engine_for(bundle, cache, **settings)
@@ -167,18 +171,19 @@ def _inputs(records: list[Record], task: TaskInfo, named: Mapping[str, str], sou
     for name in task.inputs:
         with suppress(InputError):  # The kind may make this input from other columns.
             found[name] = columns.find(name, known, str(source))
-    found |= {name: columns.find(column, known, str(source)) for name, column in named.items()}
+    cells = {name: [record.get(column) for record in records] for name, column in found.items()}
+    cells |= {name: column_at(records, path, str(source)) for name, path in named.items()}
 
-    def read(record: Record) -> Inputs:
-        own = {name: record.get(column) for name, column in found.items()}
+    def read(at: int, record: Record) -> Inputs:
+        own = {name: column[at] for name, column in cells.items()}
         if own and not any(map(columns.as_answer, own.values())):
             return InputError("The row has no input.")
         try:
-            return inputs_of({**dict.fromkeys(known), **record, **own}, task)
+            return inputs_of(with_inputs({**dict.fromkeys(known), **record, **own}, task), task)
         except InputError as error:
             return error
 
-    rows = list(map(read, records))
+    rows = [read(at, record) for at, record in enumerate(records)]
     if all(isinstance(row, InputError) for row in rows):
         raise InputError(
             f"No row of {source} can be answered. {rows[0]} The file's columns: {', '.join(known):.300}. "

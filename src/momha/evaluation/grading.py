@@ -17,7 +17,7 @@ from momha.base.text import shorten
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Host, Learned, NodeLostError, Outcome, Program, Sandbox, UseTool, WorkerLostError
-from momha.tasks import kinds, own_code
+from momha.tasks import assertions, kinds, own_code
 from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.kind import Grade
 from momha.tasks.safety.grading import grade_request
@@ -101,7 +101,22 @@ class Grader:
             return await grade_request(outcome, row, self)
         if self.info.scorer:
             return await _own_grade(self.workshop.function(self.info.scorer), prediction, row)
-        return await _despite_lost_nodes(lambda: kind.grade(prediction, row, self))
+        if row.assertions:
+            return _by_assertions(prediction, row.assertions)
+        return await _despite_lost_nodes(lambda: self._best_grade(prediction, row))
+
+    async def _best_grade(self, prediction: Any, row: Row) -> Grade:
+        """Any of the row's acceptable answers is right."""
+        kind = kinds.get(self.info.kind)
+        grade = await kind.grade(prediction, row, self)
+        if grade.score == 1 or not row.alternatives:
+            return grade
+        for target, reference in row.alternatives:
+            other = await kind.grade(prediction, replace(row, target=target, reference=reference), self)
+            if other.score == 1:
+                return other
+        also = f"Also right: {', '.join(repr(target) for target, _ in row.alternatives)}."
+        return replace(grade, feedback=shorten(f"{grade.feedback} {also}".strip(), _LONGEST_FEEDBACK))
 
     def for_learning(self, host: Host, program: Program) -> Host:
         def train_tools(at: int) -> UseTool:
@@ -124,6 +139,14 @@ class Grader:
             return await _despite_lost_nodes(lambda: kinds.get(self.info.kind).use_tool(name, arguments, inputs, self))
 
         return use
+
+
+def _by_assertions(prediction: Any, asserted: list[assertions.Assertion]) -> Grade:
+    """All must hold."""
+    if prediction is None:
+        return Grade(0)
+    failed = "; ".join(f"{each['type']} {each['value']!r}" for each in assertions.failed(asserted, prediction))
+    return Grade(0, feedback=shorten(f"Failed: {failed}.", _LONGEST_FEEDBACK)) if failed else Grade(1)
 
 
 async def _despite_lost_nodes(job: Callable[[], Awaitable[T]]) -> T:

@@ -35,7 +35,8 @@ def accuracy_axis(traces: Sequence[Trace], info: TaskInfo) -> Axis:
     if kind.only_safety:
         marks = _by_half(own)
     elif kind.labelled:
-        marks = to_marks([t.score for t in own], [t.target for t in own], [t.prediction for t in own])
+        given = [t.target if t.score == 1 else t.prediction for t in own]  # Another acceptable label counts as it.
+        marks = to_marks([t.score for t in own], [t.target for t in own], given)
     else:
         marks = np.array([(trace.score, *(trace.counts or (0, 0, 0))) for trace in own], np.float64)
     return Axis(places, marks, kinds.metric(info, [trace.row for trace in own]))

@@ -3,34 +3,48 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 from momha.base.errors import InputError
 from momha.base.storage import digest
 from momha.kit import normalise
-from momha.tasks import columns, kinds
-from momha.tasks.files import Record
-from momha.tasks.kinds.kind import Cells
+from momha.tasks import columns, kinds, variants
+from momha.tasks.conversations import as_conversation
+from momha.tasks.flattening import Table, read_table
+from momha.tasks.flattening import in_row as in_row
+from momha.tasks.kinds.kind import Cells, Example
 from momha.tasks.layout import lay_out
 from momha.tasks.task import Row, Source, Task
 
 
 class RowReader:
-    """Reads all of a task's sources alike. `notes` says what was inferred and what was left out."""
+    """Reads all of a task's sources alike. `notes` says what was inferred and what was left out.
+
+    `task` is the user's, with what the format of its data settles.
+    """
 
     def __init__(self, task: Task) -> None:
-        self._task = task
-        records, source = task.records(task.data), _name(task.data)
-        self.layout = lay_out(task, records, source)
+        table = read_table(task, task.data)
+        self.task = table.task
+        self.layout = lay_out(self.task, table.offered(), table.source)
         self.kind = kinds.get(self.layout.kind)
-        self.notes = list(self.layout.notes)
+        self.notes = [*table.notes, *self.layout.notes]
         self._given_labels = task.labels
         self._spelling = {_label_key(label): label for label in task.labels or ()}
-        self.data = self._rows(records, source)
+        chosen = {"inputs": self.layout.inputs, "target": self.layout.targets or None}
+        self._settled = self.task.model_copy(update=chosen | ({"kind": self.layout.kind} if self.kind.judged else {}))
+        splits = [self._rows(table)]
+        for source in task.given_splits[1:]:
+            table = read_table(self._settled, source)
+            self.notes += table.notes
+            splits.append(self._rows(table))
+        self.data, *others = self._told_apart(splits)
+        self._others = dict(zip(map(id, task.given_splits[1:]), others, strict=True))
 
     def read(self, source: Source) -> list[Row]:
-        return self._rows(self._task.records(source), _name(source))
+        """The rows of the task's `search` or `test`."""
+        return self._others[id(source)]
 
     def distinct(self, rows: list[Row], where: str) -> list[Row]:
         """One row for each input. Repeats would pass for independent evidence, and could cross splits."""
@@ -42,8 +56,7 @@ class RowReader:
             if len(same) == 1:
                 kept += same
                 continue
-            answer, votes = Counter(repr(row.target) for row in same).most_common(1)[0]
-            majority = [row for row in same if repr(row.target) == answer and 2 * votes > len(same)]
+            majority = _majority(same)
             kept += sorted(majority, key=repr)[:1]
             repeated += len(majority[1:])
             conflicting += len(same) - len(majority)
@@ -55,37 +68,79 @@ class RowReader:
         if count:
             self.notes.append(f"Left out: rows {which} ({count}).")
 
-    def _rows(self, records: list[Record], source: str) -> list[Row]:
+    def _rows(self, table: Table) -> list[Row]:
+        records, source, task = table.records, table.source, self.task
         known = columns.names(records)
         inputs, targets = (
             {name: columns.find(name, known, source) for name in names}
             for names in (self.layout.inputs, self.layout.targets)
         )
-        group = columns.find(self._task.group, known, source) if self._task.group else None
+        group = columns.find(task.group, known, source) if task.group else None
         rows = []
-        for number, record in enumerate(records, 1):
+        for at, record in enumerate(records):
             values = {name: clean_cell(record.get(column)) for name, column in inputs.items()}
             if all(value == "" for value in values.values()):
                 continue
             answers = {name: clean_cell(record.get(column)) for name, column in targets.items()}
+            asserted = table.assertions.get(at)
             try:
-                example = self.kind.read(Cells(values, answers, record), self._task)
+                values = {name: as_conversation(value) for name, value in values.items()}
+                cells = Cells(values, answers, record)
+                example = Example(values, cells.answer) if asserted else self.kind.read(cells, self._settled)
+                alternatives = self._alternatives(cells, table.alternatives[at]) if at in table.alternatives else None
             except InputError as error:
-                raise in_row(error, source, number) from None
+                raise in_row(error, source, table.number(at)) from None
             if example:
                 in_group = (group and columns.as_answer(record.get(group))) or example.group
                 reference = example.reference
-                if self._task.scorer:  # It gets the other columns, and the harness does not.
+                if task.scorer:  # It gets the other columns, and the harness does not.
                     used = (*inputs.values(), *targets.values())
                     reference = {name: clean_cell(value) for name, value in record.items() if name not in used} or None
+                row = Row(row_id(example.inputs), example.inputs, example.target, in_group, reference, example.probe)
                 rows.append(
-                    Row(row_id(example.inputs), example.inputs, example.target, in_group, reference, example.probe)
+                    replace(row, alternatives=alternatives, assertions=asserted) if alternatives or asserted else row
                 )
         if not rows:
             hint = " Without answers, give --rubric or --corpus to judge by." * self.kind.judged
             raise InputError(f"{source} has no row with both an input and an answer.{hint}")
         self.left_out(len(records) - len(rows), f"of {source} that lack an input or an answer")
-        return self._respelled(rows, source) if self.kind.labelled else self.kind.regroup(rows)
+        rows = self._respelled(rows, source) if self.kind.labelled else self.kind.regroup(rows)
+        return self._agreed(rows, source) if table.form and table.form.annotated else rows
+
+    def _alternatives(self, cells: Cells, others: list[Any]) -> list[Any]:
+        """Each is read as the row's answer would be. An empty one stands for no reply."""
+        found = []
+        for other in map(clean_cell, others):
+            answers = dict.fromkeys(cells.answers, other)
+            example = self.kind.read(replace(cells, answers=answers), self._settled) if other != "" else Example({}, "")
+            if example:
+                found.append([example.target, example.reference])
+        return found
+
+    def _agreed(self, rows: list[Row], source: str) -> list[Row]:
+        """One row for each example, with the answer that most of its annotators gave."""
+        annotations: dict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            annotations[repr(row.inputs)].append(row)
+        kept = [row for same in annotations.values() for row in _majority(same)[:1]]
+        if several := sum(len(same) > 1 for same in annotations.values()):
+            self.notes.append(f"Examples of {source} with several annotations, where the majority decides: {several}.")
+        self.left_out(len(annotations) - len(kept), f"of {source} on which no majority of annotators agrees")
+        if not kept:
+            raise InputError(f"{source} has no example on which most annotators agree.")
+        return kept
+
+    def _told_apart(self, splits: list[list[Row]]) -> list[list[Row]]:
+        """Where letter case or spacing is what the task is about, it counts in inputs, and perhaps in answers."""
+        rows, count = variants.told_apart([row for split in splits for row in split], self.kind.labelled)
+        if not count:
+            return splits
+        self.notes.append(f"Letter case or spacing changes the answer, so {count:,} rows that look alike are kept.")
+        if self.layout.kind == "text" and not self.task.scorer and variants.answers_differ_in_case(rows):
+            self.notes.append("Some answers differ only in letter case or spacing, so a prediction must match exactly.")
+            rows = [row if row.assertions or row.alternatives else variants.exact(row) for row in rows]
+        remaining = iter(rows)
+        return [list(islice(remaining, len(split))) for split in splits]
 
     def _respelled(self, rows: list[Row], source: str) -> list[Row]:
         counts = Counter(row.target for row in rows)
@@ -105,17 +160,15 @@ def row_id(inputs: dict[str, Any]) -> str:
     return digest([normalise(value) for value in inputs.values()])[:16]
 
 
+def _majority(rows: list[Row]) -> list[Row]:
+    """Those with the answer that over half have, if any."""
+    answer, votes = Counter(repr(row.target) for row in rows).most_common(1)[0]
+    return [row for row in rows if repr(row.target) == answer and 2 * votes > len(rows)]
+
+
 def _label_key(label: str) -> str:
     """Letter case, spacing and a full stop after a word make no new label."""
     return re.sub(r"(?<=\w)\.$", "", normalise(label))
-
-
-def in_row(error: InputError, source: str, number: int) -> InputError:
-    return InputError(f"{source}, row {number}: {str(error).rstrip('.')}.")
-
-
-def _name(source: Source) -> str:
-    return str(source) if isinstance(source, Path) else "the list of examples"
 
 
 def clean_cell(value: Any) -> Any:

@@ -13,7 +13,7 @@ from momha.tasks.files.delimited import read_delimited
 from momha.tasks.files.excel import read_excel
 from momha.tasks.files.frames import as_records
 from momha.tasks.files.harbor_tasks import read_tasks, task_folders
-from momha.tasks.files.json_files import read_folder, read_json, read_json_lines
+from momha.tasks.files.json_files import read_folder, read_json, read_json_lines, read_yaml
 from momha.tasks.files.limits import check_file_size, within_limits
 from momha.tasks.files.parquet import read_parquet
 from momha.tasks.files.source import DataFile, Record, on_disk
@@ -33,6 +33,8 @@ TEXT_READERS: dict[str, Reader] = {
 READERS: dict[str, Reader] = {
     **TEXT_READERS,
     ".txt": read_delimited,  # Excel's "Unicode Text". In a corpus it is one document.
+    ".yaml": read_yaml,
+    ".yml": read_yaml,
     ".xlsx": read_excel,
     ".xlsm": read_excel,
     ".parquet": read_parquet,
@@ -76,8 +78,8 @@ def _reader(file: DataFile) -> Reader:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if suffix not in READERS:
         raise InputError(
-            f"{path} must be a .csv, .tsv, .txt, .xlsx, .jsonl, .json, .parquet or .conll file, a folder of JSON "
-            f"files, or a momha.toml.{(_SAVE_AS | _UNPACK).get(suffix, '')}"
+            f"{path} must be a .csv, .tsv, .txt, .xlsx, .jsonl, .json, .yaml, .parquet or .conll file, a folder "
+            f"of JSON files, or a momha.toml.{(_SAVE_AS | _UNPACK).get(suffix, '')}"
         )
     check_file_size(size, path)
     return READERS[suffix]

@@ -1,4 +1,4 @@
-"""JSON, JSON Lines, and folders of them."""
+"""JSON, JSON Lines, folders of them, and YAML."""
 
 import json
 import re
@@ -52,6 +52,17 @@ def read_json(file: DataFile) -> Iterator[Record]:
     elif file.part:
         raise InputError(f"{file.path} is one list, so leave out #{file.part}.")
     return _alike(_objects(value, file.path))
+
+
+def read_yaml(file: DataFile) -> Iterator[Record]:
+    """Every value is text, so that `no` and `007` stay what they are."""
+    import yaml  # type: ignore[import-untyped]
+
+    try:
+        value = yaml.load(file.text(), yaml.BaseLoader) or []
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{file.path} is not valid YAML: {' '.join(str(error).split()):.300}.") from None
+    return _alike(_objects(_unwrapped(value, file) if isinstance(value, dict) else value, file.path))
 
 
 def read_folder(folder: DataFile) -> Iterator[Record]:
@@ -109,6 +120,8 @@ def _objects(value: object, path: Path) -> list[Record]:
 
 def _unwrapped(value: dict[str, Any], file: DataFile) -> object:
     """The rows that an object holds: in one list, by column or by id, as pandas also writes them."""
+    if "tests" in value and value.keys() & {"prompts", "providers", "defaultTest"} and file.part in (None, "tests"):
+        return _promptfoo_tests(value, file.path)
     lists = [name for name, each in value.items() if isinstance(each, list) and each and isinstance(each[0], dict)]
     parts = list(value.values())
     if file.part in lists:
@@ -124,6 +137,14 @@ def _unwrapped(value: dict[str, Any], file: DataFile) -> object:
     if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     return value
+
+
+def _promptfoo_tests(config: dict[str, Any], path: Path) -> list[Record]:
+    """Each with the `defaultTest` that applies to all."""
+    tests = config["tests"]
+    if not (isinstance(tests, list) and all(isinstance(test, dict) for test in tests)) or "scenarios" in config:
+        raise InputError(f"{path} takes tests from other files or from scenarios. Name a file that lists the tests.")
+    return [{**test, "defaultTest": config["defaultTest"]} for test in tests] if "defaultTest" in config else tests
 
 
 def _is_by_column(value: dict[str, dict[str, Any]], file: DataFile) -> bool:

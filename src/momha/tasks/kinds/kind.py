@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from momha.base.errors import HarnessError
+from momha.base.errors import HarnessError, InputError
 from momha.kit import normalise
 from momha.sandbox.guard import Tier
 from momha.sandbox.limits import Limits
 from momha.sandbox.outcome import Learned, Outcome, UseTool
+from momha.tasks.assertions import only_equals
 from momha.tasks.files import Record
 from momha.tasks.inference import holds_answer, repeats_like_labels, tells_label
 from momha.tasks.judging.judge import Judge
@@ -97,6 +98,11 @@ class Kind:
         """Its own, and then those of the kinds that it extends. A file comes from the first that has it."""
         return [Path(inspect.getfile(each)).parent for each in type(self).__mro__ if issubclass(each, Kind)]
 
+    @property
+    def has_one_answer(self) -> bool:
+        """Whether a list in the answer column can stand for acceptable answers."""
+        return self.closed and not self.counts_items
+
     def file(self, name: str) -> Path:
         return next((folder / name for folder in self.folders if (folder / name).exists()), self.folders[0] / name)
 
@@ -122,6 +128,11 @@ class Kind:
         answer = cells.answers if len(cells.answers) > 1 else cells.answer
         if answer in (None, ""):
             return None if self.needs_answer and not task.scorer else Example(cells.inputs, "")
+        if isinstance(answer, list | dict) and self.has_one_answer and not task.scorer:
+            raise InputError(
+                "the answer is a list or an object. Name a part of it with --target, as in answer.text; "
+                "or name this column, if it lists acceptable answers"
+            )
         return Example(cells.inputs, answer)
 
     def regroup(self, rows: list[Row]) -> list[Row]:
@@ -134,6 +145,8 @@ class Kind:
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
         """Fill in `labels`, `details` and `resources`. No test row is among the `visible`, unless all rows are."""
+        if not all(only_equals(row.assertions) for row in visible if row.assertions):
+            return info.model_copy(update={"details": info.details | {"whole_reply": True}})
         return info
 
     def complete(self, inputs: dict[str, Any], info: TaskInfo) -> dict[str, Any]:

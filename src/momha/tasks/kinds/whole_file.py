@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from momha.tasks.files import Record
+from momha.tasks.flattening import read_table
 from momha.tasks.task import Task
 
 T = TypeVar("T")
@@ -28,6 +29,6 @@ def column_fact(decide: Callable[[list[Record], str], T]) -> OnceATask[T]:
     """What one row cannot tell of a column, but all of a task's records can."""
 
     def work_out(task: Task, column: str) -> T:
-        return decide([record for source in task.given_splits for record in task.records(source)], column)
+        return decide([record for source in task.given_splits for record in read_table(task, source).records], column)
 
     return OnceATask(work_out)

@@ -28,7 +28,10 @@ class Classify(Kind):
 
     def read(self, cells: Cells, task: Task) -> Example | None:
         if isinstance(cells.answer, list | dict):
-            raise InputError("the answer must be one label, not a list or an object")
+            raise InputError(
+                "the answer must be one label, not a list or an object. If any listed label is right, "
+                "say --kind classify and name the column with --target"
+            )
         return super().read(replace(cells, answers={"": as_answer(cells.answer)}), task)
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:

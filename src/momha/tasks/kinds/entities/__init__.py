@@ -9,6 +9,7 @@ from momha.kit import normalise
 from momha.tasks import columns
 from momha.tasks.conll import TAG
 from momha.tasks.files import Record
+from momha.tasks.flattening import read_table
 from momha.tasks.kinds.entities.annotations import as_tokens, cuts_through_words, read_annotation
 from momha.tasks.kinds.entities.scoring import grade_entities, unspaced
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade, Kind
@@ -117,7 +118,7 @@ class Entities(Kind):
 
 @OnceATask
 def _counts_tokens(task: Task, column: str, *inputs: str) -> bool:
-    return cuts_through_words(task.records(task.data)[:_SAMPLE], column, list(inputs))
+    return cuts_through_words(read_table(task, task.data).records[:_SAMPLE], column, list(inputs))
 
 
 def _is_annotation(cell: Any) -> bool:

@@ -1,0 +1,39 @@
+"""What a column of answers holds: labels, short texts, or lists of acceptable answers."""
+
+import re
+from typing import Any
+
+from momha.kit import normalise
+from momha.kit.text import words
+from momha.tasks.columns import as_answer
+from momha.tasks.structured import decoded
+
+_LISTING_NAME = re.compile(
+    r"ideal|aliases|((accept(able|ed)|correct|valid|gold(en)?|expected|reference)[ _-]?)?answers"
+)
+_SHORT_WORDS, _MOST = 6, 0.8
+
+
+def are_labels(answers: list[Any]) -> bool:
+    return 2 * len({normalise(as_answer(answer)) for answer in answers}) <= len(answers)
+
+
+def are_short(answers: list[Any]) -> bool:
+    """Short enough for a right reply to equal them."""
+    return sum(len(words(as_answer(answer))) <= _SHORT_WORDS for answer in answers) >= _MOST * len(answers)
+
+
+def is_listing_name(path: str) -> bool:
+    """Whether the name says that a list under it holds acceptable answers, and not the parts of one."""
+    return any(_LISTING_NAME.fullmatch(step) for step in normalise(path).split("."))
+
+
+def listed_answers(cell: Any, from_text: bool) -> list[Any] | None:
+    """A cell's answers if it lists them. Written as text, a list of numbers is one answer."""
+    if from_text and isinstance(cell, str):
+        cell = decoded(cell)
+        if not (isinstance(cell, list) and all(isinstance(each, str) for each in cell)):
+            return None
+    if isinstance(cell, list) and all(each is None or isinstance(each, str | int | float) for each in cell):
+        return list({as_answer(each): each for each in cell if as_answer(each)}.values())
+    return None
