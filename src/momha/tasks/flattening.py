@@ -16,6 +16,7 @@ from momha.tasks.files.json_files import SUFFIXES
 from momha.tasks.files.source import listed, on_disk
 from momha.tasks.format_rows import ASSISTANT, UNANSWERABLE, Marked
 from momha.tasks.formats import Format, matching
+from momha.tasks.placeholders import columns_named
 from momha.tasks.structured import decoded
 from momha.tasks.task import Source, Task, TaskInfo
 
@@ -194,8 +195,10 @@ def _settle_columns(table: Table, form: Format) -> None:
     undecided = [name for name in undecided if not is_part_of(name, [*table.task.targets, *filter(None, [task.group])])]
     table.hidden |= known.keys() - {*inputs, *undecided}
     is_fixed = not (undecided or answered) or (len(inputs + undecided) == 1 and table.task.targets)
+    if (prompted := columns_named(task.placeholders, inputs)) and not undecided:
+        inputs = prompted
     quoted = [name for record in table.records for name in record.get("__quoted", ()) if name in inputs]
-    if quoted and not task.inputs:
+    if quoted and not (task.inputs or prompted):
         others = " ".join(f"--input {name}" for name in inputs if name not in quoted) or "--input NAME"
         raise InputError(
             f"An assertion in {table.source} quotes {quoted[0]!r}, which may give the answer away. "
