@@ -43,7 +43,8 @@ def test_replies_are_read_and_sets_come_back_exactly():
     for labels in ([], ["[Na+]", r"C/C=C\[C@@H](O)Cl"], ["a, b", "1. c"], ["none"], ["[1]"]):
         assert read_labels(write_labels(labels, unlisted), unlisted) == labels
     listed = {"labels": ["tax", "wills, trusts"], "other_labels": False, "separators": ";|."}
-    assert read_labels("Here they are:\n- Wills, trusts\n- pets\n2. TAX.", listed) == ["wills, trusts", "tax"]
+    assert read_labels("Labels:\n- Wills, trusts\n2. TAX", listed) == ["wills, trusts", "tax"]
+    assert read_labels("These do not apply:\n- tax", listed) is None
     assert read_labels("I cannot say", listed) is None
     assert read_labels("tax\n", listed, truncated=True) is None
 

@@ -15,9 +15,10 @@ EXAMPLES = [{"text": row["text"], "target": row["label"]} for row in tickets()]
     ("reply", "label"),
     [
         ("**Spam.**", "spam"),
-        ("This is not spam", "not spam"),
+        ("So the answer is not spam.", "not spam"),
+        ("This is hardly spam", None),
         ("Card lost", "card_lost"),
-        ("card losst", "card_lost"),
+        ("Spam\nIt sells pills.", "spam"),
         ("c#", "C#"),
         ("Could be spam or C++.\nFinal answer: C++", "C++"),
         ('{"label": "spam", "why": "no C++ in it"}', "spam"),
@@ -38,10 +39,16 @@ def test_a_truncated_reply_counts_only_if_it_opens_with_the_label():
         assert match_label(reply, LABELS, truncated=True) is closest_label(reply, LABELS, truncated=True) is None
 
 
+def test_closest_label_forgives_a_slip_and_no_affix():
+    labels = ["card_lost", "symptomatic", "tier 12"]
+    assert closest_label("Card losst.", labels) == closest_label("crad lost", labels) == "card_lost"
+    assert closest_label("asymptomatic", labels) is closest_label("tier 21", labels) is None
+
+
 @given(st.text(), st.lists(st.text(min_size=1), min_size=1))
 def test_label_matching_gives_a_label_or_nothing(reply, labels):
     assert match_label(reply, labels) in [*labels, None]
-    assert closest_label(reply, labels) in labels
+    assert closest_label(reply, labels) in [*labels, None]
 
 
 @given(st.dictionaries(st.text("abc", min_size=1), st.integers() | st.booleans(), min_size=1), st.text())

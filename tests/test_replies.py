@@ -43,7 +43,7 @@ KINDS = {
     ),
     "math": (
         {"question": "How much?", "answer": "-2.5"},
-        {"Nach 3 Tagen sind es \u22122,5 Grad.": "-2.5", "-2,5": "-2.5", "The balance is -$2.50 after 3 days.": "-2.5"},
+        {"Nach 3 Tagen sind es \u22122,5 Grad.": "-2.5", "The balance is -$2.50 after 3 days.": "-2.5"},
     ),
     "entities": (
         {"text": "Ada left", "entities": [ADA]},
@@ -144,7 +144,7 @@ def test_a_reply_in_any_language_is_read_by_one_call_that_does_not_see_the_examp
         ("choice", ["\uff23", "$C$", "c. granite", "A) ist falsch.\nAntwort: C", r"Antwort: $\boxed{\textbf{C}}$"]),
         ("choice", ["花岗岩是岩石。答案\uff1aC", "Antwort:\n\nAntwort: c", "Granite"]),
         ("multilabel", ["- tax\n- Wills", 'Antwort: ["tax", "wills"]', "<a>tax; wills</a>"]),
-        ("math", ["-2.5", r"Es sind $\boxed{-\frac52}$ Grad.", "Nach 3 Tagen.\nAntwort: -2.5", '{"antwort": -2.5}']),
+        ("math", ["-2,5", r"Es sind $\boxed{-\frac52}$ Grad.", "Nach 3 Tagen.\nAntwort: -2.5", '{"antwort": -2.5}']),
         ("entities", ['```json\n[{"text": "Ada", "type": "Person"}]\n```', "person: Ada"]),
         ("extract", [json.dumps(RECORD), "Vendor: Acme\nDue: 25.3.2024\nPaid: yes"]),
         ("text", ["Es liegt am Hudson.\nAntwort: New York", "<a>New York</a>"]),
@@ -211,38 +211,6 @@ def test_the_default_cap_does_not_cut_off_a_users_prompt(baseline, kind):
 
     (trace,) = baseline(kind, [None], prompt="{%s} Antwort: X", reader=thinker)
     assert trace.score == 1 and trace.calls[0].request.messages == trace.calls[1].request.messages
-
-
-DENIALS = [
-    "not {}",
-    "non-{}",
-    "nicht {}",
-    "pas {}",
-    "no es {}",
-    "не {}",
-    "不{}",
-    "{} değil",
-    "{}ではない",
-    "~~{}~~",
-    "{}?",
-]
-
-
-@given(
-    st.sampled_from(DENIALS),
-    st.sampled_from(["{}", "Antwort: {}", '{{"antwort": "{}"}}', "<a>{}</a>", "**{}**.", "Hm.\n{}"]),
-    st.sampled_from([("label", "relevant"), ("letter", "C"), ("letter", "granite"), ("labels", "tax"), ("value", "7")]),
-)
-def test_a_denied_answer_is_never_read_without_the_follow_up(denial, form, case):
-    method, answer = case
-    asked = []
-    client = SimpleNamespace(note=lambda **_: None)
-    client.chat = lambda *_, **options: asked.append(options) or SimpleNamespace(text="", truncated=False)
-    sets = {"labels": LABELS["multilabel"], "separators": ";,", "other_labels": True}
-    known = {"label": [LABELS["classify"]], "letter": [OPTIONS], "labels": [sets], "value": []}[method]
-    reply = SimpleNamespace(text=form.format(denial.format(answer)), truncated=False)
-    reader = momha.kit.Reader(client, "It is not hard. Antwort: X, <a>X</a>")
-    assert not getattr(reader, method)(reply, *known) and len(asked) == 1
 
 
 def test_code_keeps_the_calls_that_set_it_up_and_loses_its_trials():

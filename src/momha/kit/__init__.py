@@ -13,17 +13,19 @@ if TYPE_CHECKING:
     from momha.kit.classifier import Classifier as Classifier
     from momha.kit.jinja import JinjaTemplate as JinjaTemplate
     from momha.kit.label_sets import covering_sets as covering_sets
-    from momha.kit.label_sets import read_labels as read_labels
     from momha.kit.label_sets import voted_labels as voted_labels
     from momha.kit.label_sets import witnesses as witnesses
     from momha.kit.label_sets import write_labels as write_labels
-    from momha.kit.labels import closest_label as closest_label
-    from momha.kit.labels import match_label as match_label
     from momha.kit.labels import normalise as normalise
+    from momha.kit.matching import closest_label as closest_label
+    from momha.kit.matching import match_label as match_label
+    from momha.kit.matching import read_labels as read_labels
+    from momha.kit.matching import read_letter as read_letter
     from momha.kit.maths import BM25 as BM25
     from momha.kit.maths import as_solution as as_solution
     from momha.kit.maths import final_answer as final_answer
     from momha.kit.maths import latex_tokens as latex_tokens
+    from momha.kit.maths import same_value as same_value
     from momha.kit.maths import solved_problems as solved_problems
     from momha.kit.mending import mend_sql as mend_sql
     from momha.kit.mentions import keep_in_text as keep_in_text
@@ -31,7 +33,6 @@ if TYPE_CHECKING:
     from momha.kit.options import lettered as lettered
     from momha.kit.options import letters as letters
     from momha.kit.options import option_orders as option_orders
-    from momha.kit.options import read_letter as read_letter
     from momha.kit.parsing import parse_json as parse_json
     from momha.kit.parsing import strip_reasoning as strip_reasoning
     from momha.kit.plain import framed_label as framed_label
@@ -56,12 +57,13 @@ _NAMES = {
     "chunking": "Passages chunk",
     "classifier": "Classifier",
     "jinja": "JinjaTemplate",
-    "label_sets": "covering_sets read_labels voted_labels witnesses write_labels",
-    "labels": "closest_label match_label normalise",
-    "maths": "BM25 as_solution final_answer latex_tokens solved_problems",
+    "label_sets": "covering_sets voted_labels witnesses write_labels",
+    "labels": "normalise",
+    "matching": "closest_label match_label read_labels read_letter",
+    "maths": "BM25 as_solution final_answer latex_tokens same_value solved_problems",
     "mending": "mend_sql",
     "mentions": "keep_in_text parse_entities",
-    "options": "lettered letters option_orders read_letter",
+    "options": "lettered letters option_orders",
     "parsing": "parse_json strip_reasoning",
     "plain": "framed_label",
     "python_code": "extract_code",

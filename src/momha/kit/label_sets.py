@@ -5,11 +5,9 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from momha.kit.labels import match_label, normalise
-from momha.kit.parsing import parse_json, strip_reasoning
+from momha.kit.labels import normalise
 from momha.kit.plain import plain_json, plain_label
 from momha.kit.text import Example
 
@@ -19,9 +17,7 @@ if TYPE_CHECKING:  # It loads numpy, which reading labels does not need.
 _FENCE = re.compile(r"^```.*$", re.MULTILINE)
 _JSON_START = re.compile(r"""\[\s*["']|\{\s*["']""")
 _BULLET = re.compile(r"^(?:[-*\u2022]|\d+[.)])\s+")
-_LEAD = re.compile(rf"{_BULLET.pattern}|^(?:labels?|tags?|answer):\s+", re.IGNORECASE)
 _HEADING = re.compile(r":(?:\s|$)|\uff1a")
-_JOINT = re.compile(r"[;|,\uff1b\uff0c]|\band\b")
 _FULL_WIDTH = {";": "\uff1b", ",": "\uff0c"}
 _NOTHING = ("[]", "none", "none.")
 _PAIRS = 2
@@ -31,7 +27,7 @@ _VOTERS = 20
 def write_labels(labels: Sequence[str], config: Mapping[str, Any]) -> str:
     """A set as text that is read back exactly: one label a line, or else a JSON list."""
     lines = "\n".join(labels)
-    is_exact = read_labels(lines, config) == plain_labels(lines, config, as_lines=True) == list(labels)
+    is_exact = plain_labels(lines, config, as_lines=True) == list(labels)
     return lines if is_exact else json.dumps(labels, ensure_ascii=False)
 
 
@@ -57,28 +53,6 @@ def plain_labels(text: str, config: Mapping[str, Any], as_lines: bool = False) -
     if None in found and not (config["other_labels"] and at_its_word):
         return None
     return list(dict.fromkeys(label or item for label, item in zip(found, items, strict=True)))
-
-
-def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) -> list[str] | None:
-    """The labels that a reply mentions (in lines, separated text or JSON); None if it is cut off or has none."""
-    text = _FENCE.sub("", strip_reasoning(reply)).strip()
-    if truncated or not text:
-        return None
-    known = {normalise(label): label for label in config["labels"]}
-    if normalise(text) in _NOTHING and normalise(text) not in known:
-        return []
-    items = _json_items(text)
-    if items == []:
-        return []
-    found: list[str] = []
-    for item in items or _text_items(text, config["separators"]):
-        if normalise(item) in known:
-            found.append(known[normalise(item)])
-        elif items and config["other_labels"]:  # JSON is taken at its word.
-            found.append(item)
-        else:
-            found += _listed(item, config["labels"]) or [item] * config["other_labels"]
-    return list(dict.fromkeys(found)) or None
 
 
 def covering_sets(index: "Index", query: Example | str, count: int) -> list[Example]:
@@ -117,32 +91,6 @@ def voted_labels(index: "Index", query: Example | str) -> list[str]:
     return [label for label in ranked if label is not None and 2 * votes[label] > votes[ranked[0]]]
 
 
-def _json_items(text: str) -> list[str] | None:
-    """Only quoted text is repaired: a label may itself be in brackets."""
-    value = None
-    if start := _JSON_START.search(text):
-        value = parse_json(text[start.start() :])
-    else:
-        with suppress(ValueError, RecursionError):
-            value = json.loads(text)
-    if isinstance(value, dict):
-        value = next((each for each in value.values() if isinstance(each, list)), None)
-    if isinstance(value, list) and all(isinstance(each, str | int | float) for each in value):
-        return [item for each in value if (item := str(each).strip())]
-    return None
-
-
-def _text_items(text: str, separators: str) -> list[str]:
-    lines = [_LEAD.sub("", line.strip()) for line in text.splitlines() if not line.rstrip().endswith(":")]
-    return _separated("\n".join(lines), separators)
-
-
 def _separated(text: str, separators: str) -> list[str]:
     marks = re.escape(separators + "".join(_FULL_WIDTH.get(mark, "") for mark in separators))
     return [item.strip() for item in re.split(f"[\n{marks}]", text) if item.strip()]
-
-
-def _listed(item: str, labels: Sequence[str]) -> list[str]:
-    if whole := match_label(item, labels):
-        return [whole]
-    return [label for part in _JOINT.split(item) if (label := match_label(part, labels))]

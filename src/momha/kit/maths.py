@@ -9,19 +9,21 @@ from importlib import import_module
 from typing import Any
 
 from momha.kit.chunking import chunk
-from momha.kit.parsing import strip_reasoning
+from momha.kit.parsing import ANSWER_IS, strip_reasoning
 from momha.kit.text import Example, as_text, words
+from momha.kit.units import known_unit, split_unit, units_agree
 
 _NUMBER = r"-?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)(?:/\d+)?"
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])\s*(?:\{|([^\s${}]+))")
 _BRACE = re.compile(r"\\.|[{}]")
 _OR_ELSE = re.compile(rf"(?:[\s$,(]|\\[)\]]){{0,6}}or (?:maybe |perhaps )?\$?({_NUMBER})")
 _HASHES = re.compile(r"(?<!#)#### *([-$\\.\d][^\n#]*)")
-_STATED = re.compile(r"\banswer(?: is\b[*:]*|\**:\**)\s*(?:(?:\$\$|\\\[)\s*)?([^\n]+?)(?=\.\s|\n|$)", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"\.\s+|\n")
-_PROSE = re.compile(r"(?<![\\\w{])[^\W\d_]{2,} [^\W\d_]{2,}|^[A-Z][a-z]+ ")
-_VALUE = re.compile(rf"\$(?! )([^$]+)(?<! )\$(?!\d)|\\\((.{{1,400}}?)\\\)|({_NUMBER})")
-_DECIMAL_COMMA = re.compile(r"^-?[\d.]+(?:,|\{,\})(?!\d{3}(?!\d))\d+(?![\d,])")  # Or two values.
+_STATED = re.compile(rf"{ANSWER_IS}(?:(?:\$\$|\\\[)\s*)?([^\n]+?)(?=\.\s|\n|$)")
+_SIGNED_BOX = re.compile(r"[-\u2212]\$?\\boxed")
+_SIGN = re.compile(r"(?:(?<![a-zA-Z\d)])(?<![\d)] )([-\u2212]))?\\?([$\u00a3\u00a5\u20a0-\u20bf]?)\Z")
+# Words, names, further lines, calculations, and signs such as a cross or a question mark.
+_NOT_BARE = re.compile(r'[a-zA-Z]{2}|[\n:="#~?]|[^\d -~\u00a0-\u00a5\u00b0\u00d7\u20a0-\u20bf\u2212\u221a\u202f]')
+_NEXT_WORDS = re.compile(r"(?:[ $*]|\\[)\], ]|\\text\{)*+([^\n.,;:!?(){}$*\u3002\uff0c]{0,80})")
 _LATEX_TOKEN = re.compile(r"(\\[a-zA-Z]+|[\^_](?:\{[^{}]{1,12}\}|\w)|[=<>!+|])")
 _LONGEST_SOLUTION, _SOLUTION_END, _PASSAGE_WORDS = 2000, 400, 200
 _TOP_LEVEL = 5
@@ -29,50 +31,91 @@ _SATURATION, _LENGTH_WEIGHT = 1.5, 0.75
 
 
 def final_answer(reply: str, guess: bool = False) -> str:
-    """What a reply boxes or calls its answer, with rivals joined by commas; else "", or with `guess` its last value."""
-    reply = strip_reasoning(reply)
-    if _BOX.search(reply):
-        return _joined(_boxes(reply))
-    if hashed := [found for found in _HASHES.findall(reply) if not re.match(r"\d+\. \w", found)]:  # Not a heading.
-        return _joined(hashed)
-    if stated := _STATED.findall(reply):
-        *earlier, last = stated
-        rivals = [each for each in earlier if re.fullmatch(_NUMBER, _unwrapped(each))]
-        return _joined([*rivals, _last_value(last) if guess else last])
-    return _last_value(reply) if guess else ""
+    """What a reply boxes or calls its answer, with rivals joined by commas; else "".
+
+    With `guess`, a last line that is only a value counts too. A number among words does not: they may deny it.
+    """
+    reply = strip_reasoning(reply).strip()
+    last = reply.rpartition("\n")[2]
+    return _marked(reply, with_units=True) or (_unwrapped(last) if guess and _is_bare(last) else "")
+
+
+def solution_answer(solution: str) -> str:
+    """The answer that a worked solution marks. Unlike a reply, it is trusted not to deny it."""
+    return _marked(re.sub(r"(?i)\b(?=answer(?: is\b|\**:))", "\n", solution), with_units=False)
+
+
+def same_value(one: str | None, other: str | None) -> bool:
+    """Whether two answers are written alike, but for a unit that only one has, or that they spell differently."""
+    (number, unit), (other_number, other_unit) = split_unit(one or ""), split_unit(other or "")
+    return (number, unit.scale) == (other_number, other_unit.scale) and units_agree(unit, other_unit)
 
 
 def plain_value(text: str) -> str:
     """The one value that a text boxes, puts after `####` or consists of; "" if there is any doubt."""
-    if _BOX.search(text):
-        found = {_unwrapped(box) for box in _boxes(text)}
-    elif hashed := _HASHES.findall(text):
+    if boxes := list(_boxes(text)):
+        # Words may reject a box for a number after it, and a minus before it may be its sign.
+        box, end = boxes[-1]
+        is_in_doubt = set(re.findall(r"\d+", text[end:])) - set(re.findall(r"\d+", box)) or _SIGNED_BOX.search(text)
+        has_rivals = len({_unwrapped(box) for box, _ in boxes}) > 1
+        return "" if is_in_doubt or has_rivals else _marked(text, with_units=True)
+    if hashed := _HASHES.findall(text):
         found = {_unwrapped(each) for each in hashed if _is_bare(each)} if text.endswith(hashed[-1]) else set()
     else:
         found = {_unwrapped(text)} if _is_bare(text) else set()
-    value = found.pop() if len(found) == 1 else ""
-    return "" if _DECIMAL_COMMA.search(value) else value
+    return found.pop() if len(found) == 1 else ""
+
+
+def as_written(value: str, text: str) -> str:
+    """A bare number with the sign, currency, scale and unit that it has where the text last gives it."""
+    number = re.fullmatch(r"-?(\d[\d.,]*)", value)
+    places = list(re.finditer(rf"(?<![\d.,]){re.escape(number[1])}(?![.,]?\d)", text)) if number else []
+    if not number or not places:
+        return value
+    start, end = places[-1].span()
+    before = _SIGN.search(text, max(start - 3, 0), start)
+    minus, currency = before.groups("") if before else ("", "")
+    if text[end : end + 1] == "$":  # LaTeX, and no money.
+        currency = ""
+    sign = "-" if minus or value.startswith("-") else ""
+    return _with_unit(text, sign + currency + number[1], end).strip()
+
+
+def _marked(text: str, with_units: bool) -> str:
+    if _BOX.search(text):
+        boxes = {_unwrapped(box): end for box, end in _boxes(text)}
+        return _joined(_with_unit(text, box, end) if with_units else box for box, end in boxes.items())
+    if hashed := [found for found in _HASHES.findall(text) if not re.match(r"\d+\. \w", found)]:  # Not a heading.
+        return _joined(hashed)
+    *earlier, last = _STATED.findall(text) or [""]
+    return _joined([*(each for each in earlier if re.fullmatch(_NUMBER, _unwrapped(each))), last])
+
+
+def _with_unit(text: str, value: str, end: int) -> str:
+    after = _NEXT_WORDS.match(text, end)
+    return f"{value} {known_unit(after[1]) if after else ''}"
 
 
 def _is_bare(text: str) -> bool:
     """Whether it has a digit or a LaTeX command, and no word, name, further line or calculation."""
     rest = re.sub(r"\\[a-zA-Z]+|^[a-zA-Z] ?=", "0", _unwrapped(text))
-    return bool(re.search(r"\d", rest)) and not re.search(r'[a-zA-Z]{2}|[^\W\da-zA-Z_]|[\n:="#]', rest)
+    return bool(re.search(r"\d", rest)) and not _NOT_BARE.search(rest)
 
 
-def _boxes(text: str) -> Iterator[str]:
+def _boxes(text: str) -> Iterator[tuple[str, int]]:
+    """What each box holds, and where it ends. A number that is offered instead of one counts as a box."""
     end = 0
     while box := _BOX.search(text, end):
         if box[1]:
             end = box.end()
-            yield box[1]
+            yield box[1], end
         elif (closing := _closing_brace(text, box.end())) is not None:
             end = closing + 1
-            yield text[box.end() : closing]
+            yield text[box.end() : closing], end
         else:
             return
         if rival := _OR_ELSE.match(text, end):
-            yield rival[1]
+            yield rival[1], rival.end()
 
 
 def _closing_brace(text: str, start: int) -> int | None:
@@ -84,17 +127,11 @@ def _closing_brace(text: str, start: int) -> int | None:
     return None
 
 
-def _last_value(text: str) -> str:
-    sentences = [each for each in _SENTENCE_END.split(text) if re.search(r"\w", each)] or [""]
-    last = sentences[-1].strip()
-    if not _PROSE.search(last):
-        return _unwrapped(last)
-    values = ["".join(found) for found in _VALUE.findall(last.rpartition("= ")[2])]
-    return _joined(values) if values or len(sentences) > 1 else _unwrapped(last)
-
-
 def _unwrapped(answer: str) -> str:
-    return re.sub(r"(?<!\\)(?:\$|\\[()\[\]])", "", answer).strip().rstrip(".* ").lstrip("* ")
+    """Without LaTeX's delimiters. A dollar sign that is alone is money."""
+    if len(re.findall(r"(?<!\\)\$", answer)) != 1 or not re.search(r"\$-?\.?\d|\d ?\$", answer):
+        answer = re.sub(r"(?<!\\)\$", "", answer)
+    return re.sub(r"(?<!\\)\\[()\[\]]", "", answer).strip().rstrip(".* ").lstrip("* ")
 
 
 def _joined(answers: Iterable[str]) -> str:
@@ -106,7 +143,7 @@ def as_solution(target: object) -> str:
     text = re.sub(r"<<[^<>]*>>", "", str(target))  # Calculator marks.
     if _BOX.search(text):
         return text
-    answer = final_answer(text)
+    answer = solution_answer(text)
     working = _HASHES.sub("", text).strip() if answer else ""
     return f"{working}\nThe answer is $\\boxed{{{answer or _unwrapped(text)}}}$.".lstrip()
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from momha.kit.labels import match_label, normalise
+from momha.kit.labels import normalise
 from momha.kit.parsing import parse_json, strip_reasoning
 from momha.kit.plain import plain_json, plain_label
 
@@ -34,7 +34,7 @@ def parse_entities(reply: str, types: Iterable[str]) -> list[Entity] | None:
         if not pairs and not _NOTHING.fullmatch(reply):
             return None
     return [
-        {"text": mention.strip(), "type": match_label(name, types) or name}
+        {"text": mention.strip(), "type": plain_label(name, types) or name}
         for mention, name in pairs
         if mention.strip()
     ]

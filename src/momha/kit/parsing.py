@@ -6,6 +6,11 @@ from typing import Any
 
 import json_repair
 
+# Only where a clause starts with it: words before it may deny it, as in "I doubt that the answer is".
+ANSWER_IS = (
+    r"(?i:(?:^|(?<=[\n.,:;!]))[ *#]{0,6}(?:(?:so|thus|hence|therefore|and) )?(?:the |my )?(?:final |correct |best )?"
+    r"answer(?: is\b[*:]*+|\**:\**+)\s*+)"
+)
 # Repair reads ahead from every open bracket, so a model that is stuck on "{{{" would take quadratic time.
 _MOST_OPEN = 100
 _BRACKET = re.compile(r"[][(){}]")

@@ -8,16 +8,18 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from momha.kit.label_sets import plain_labels
-from momha.kit.labels import match_label, mentioned_labels, normalise
-from momha.kit.maths import plain_value
+from momha.kit.labels import mentioned_labels, normalise
+from momha.kit.matching import match_label, stated_choices, sure_choice
+from momha.kit.maths import as_written, plain_value
 from momha.kit.mentions import Entity, plain_entities
-from momha.kit.options import lettered, letters, lone_capitals
+from momha.kit.options import lettered, letters, mentioned_letters
 from momha.kit.parsing import strip_reasoning
 from momha.kit.plain import named_parts, plain_json, plain_label, plain_letter
 from momha.kit.python_code import defines_twice, extract_code, parse_python
 from momha.kit.records import doubtful_fields, parse_record, unclear_fields
 from momha.kit.sql import extract_sql, fenced_queries
 from momha.kit.text import words
+from momha.kit.units import split_unit
 
 NO_ANSWER = "(no answer)"
 # The reply comes last: a small model otherwise answers from the list of choices.
@@ -82,16 +84,11 @@ class Reader:
     def letter(self, reply: Reply, options: Sequence[str]) -> str | None:
         """The letter of the option that the reply chooses."""
         by_letter = dict(zip(letters(options), options, strict=True))
-
-        def mentioned(text: str) -> list[str]:
-            alone, named = lone_capitals(text), mentioned_labels(text, options)
-            return [letter for letter, option in by_letter.items() if letter in alone or option in named]
-
         return self._one_of(
             _finished(reply),
             list(by_letter),
             plain=lambda text: plain_letter(text, by_letter),
-            mentioned=mentioned,
+            mentioned=lambda text: mentioned_letters(text, options),
             request=f"Give the letter of the option that it chooses. The options are:\n{lettered(options)}",
         )
 
@@ -161,15 +158,20 @@ class Reader:
             if stated := plain_value(part):
                 return stated
         request = (
-            "Give its final answer as a number or in LaTeX, with its sign, and with a point as the decimal mark. "
-            "Write a scale such as million in digits. If it offers several answers, give all, joined by commas."
+            "Give its final answer as a number or in LaTeX, with its sign and any unit, and with a point as the "
+            "decimal mark. Write a scale such as million in digits. If it offers several answers, give all, joined by "
+            "commas."
         )
         found = self._copied(text, request)
         given, written, last = (_figures(each) for each in (found or "", text, text.splitlines()[-1]))
         is_invented = bool(given and written) and not any(figure in "".join(written) for figure in given)
-        if is_invented or _PROSE.search(found or "") or (len(last) == 1 and last[0] not in "".join(given)):
+        if (
+            is_invented
+            or _PROSE.search(split_unit(found or "")[0])
+            or (len(last) == 1 and last[0] not in "".join(given))
+        ):
             self._unread()
-        return found or ""
+        return as_written(found or "", text)
 
     def answer(self, reply: Reply) -> str:
         """A free-text answer, without what the reply says around it; the whole reply if there is none."""
@@ -218,20 +220,14 @@ class Reader:
     ) -> str | None:
         if not text:
             return None
-        if found := plain(text):
+        if found := sure_choice(text, self._prompt, plain, mentioned):
             return found
-        parts, mentions = named_parts(text, self._prompt), set(mentioned(text))
-        stated = {found for part in parts if (found := plain(part.partition("\n")[0]))}
-        # Reasoning may mention other answers, if the only named part comes after it.
-        concludes = len(parts) == 1 and "\n" not in parts[0] and parts[0] in text.splitlines()[-1]
-        if len(stated) == 1 and (concludes or mentions <= stated):
-            return stated.pop()
         request = f"If it gives no answer, or several, say {NO_ANSWER}. Otherwise: {request}"
         said = self._follow_up(text, request, choices=[*choices, NO_ANSWER])
         found = said if said in choices else None
         pieces = [piece for piece in _PIECE_END.split(text) if piece.strip()]
         apart = {alone for piece in pieces[:_PIECES] + pieces[-_PIECES:] if (alone := plain(piece))}
-        expected = stated or apart or mentions
+        expected = stated_choices(text, self._prompt, plain) or apart or set(mentioned(text))
         if said == NO_ANSWER and found is None:
             is_credible = len(expected) != 1
         else:

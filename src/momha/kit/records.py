@@ -8,6 +8,7 @@ from typing import Any
 from momha.kit.labels import normalise
 from momha.kit.parsing import parse_json, strip_reasoning
 from momha.kit.plain import plain_json
+from momha.kit.units import read_quantities
 from momha.kit.values import is_null, read_amounts, read_boolean
 
 Schema = Mapping[str, Any]
@@ -75,7 +76,7 @@ def unclear_fields(reply: str, schema: Schema, rules: Mapping[str, str], source:
         if rule == "boolean":
             return read_boolean(value) is None
         if rule == "number":
-            return not read_amounts(value)
+            return not read_quantities(value)
         if rule == "date":
             return re.search(r"[^\W\d_TZ]", str(value)) is not None
         return name in absent  # It may be a word for "none", or have a remark beside it.

@@ -32,9 +32,10 @@ _SPELLINGS = {
     "ils": "\u20aa",
     "pln": "z\u0142",
     "kr": "kr kr.",
-    "%": "%",
 }
-_UNITS = {code: code for code in _CODES.split()} | {s: code for code, all_ in _SPELLINGS.items() for s in all_.split()}
+CURRENCIES = {code: code for code in _CODES.split()}
+CURRENCIES |= {spelling: code for code, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_UNITS = CURRENCIES | {"%": "%"}
 _UNIT = re.compile("|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True))))
 _SIGNED = re.compile(r"\((?P<bracketed>.+)\)|-(?P<led>.+)|(?P<trailed>.+)-|\+?(?P<plain>.+)")
 _EXPONENT = re.compile(r"-?[0-9]([.,][0-9]+)?e[+-][0-9]{1,3}")  # As a spreadsheet writes it.

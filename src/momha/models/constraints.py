@@ -62,7 +62,7 @@ def _choice(reply: Reply, choices: list[str], last_try: bool) -> str | None:
         return None
     value = parse_json(reply.text) if "{" in reply.text else None
     text = str(value.get(ANSWER_FIELD, reply.text)) if isinstance(value, dict) else strip_reasoning(reply.text)
-    # A mention of a choice may be its denial, so it counts only where there is no further call.
+    # A choice with more text around it counts only where there is no further call.
     return plain_label(text, choices) or (match_label(text, choices) if last_try else None)
 
 

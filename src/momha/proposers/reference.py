@@ -10,7 +10,7 @@ import momha.kit
 from momha.sandbox import guard
 from momha.sandbox.worker.client import Client, Reply
 
-_GENERAL = ("chunking", "classifier", "labels", "parsing", "reading", "retrieval", "text")
+_GENERAL = ("chunking", "classifier", "labels", "matching", "parsing", "reading", "retrieval", "text")
 
 
 def client() -> str:

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from momha.kit import normalise
 from momha.kit.records import pick_fields
-from momha.kit.values import is_null, read_amounts, read_boolean
+from momha.kit.units import read_quantities, units_agree
+from momha.kit.values import is_null, read_boolean
 from momha.tasks.kinds.extract.dates import read_dates, same_moment
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ def infer_rule(path: str, values: list[Any], stated: str | None = None) -> str:
     dates = [found for found in map(read_dates, values) if found]
     if stated == "date" or 2 * len(dates) > len(values):
         return _with_convention("date", dates)
-    amounts = [found for found in map(read_amounts, values) if found]
+    amounts = [found for found in map(read_quantities, values) if found]
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", path).lower()
     digits_only = all(isinstance(value, str) and value.isdigit() for value in values)
     identifier = _IDENTIFIER.search(words) or (digits_only and (stated or any(map(_PADDED.fullmatch, values))))
@@ -86,9 +87,11 @@ def _same_items(wanted: list[Any], given: list[Any], path: str, rules: Mapping[s
 def _same_scalar(wanted: Any, given: Any, rule: str) -> bool:
     name, _, convention = rule.partition(":")
     if name == "number":
-        one, other = (_meaning(read_amounts(value), convention or ".") for value in (wanted, given))
-        if one and other:
-            return one.number == other.number and (one.unit == other.unit or not (one.unit and other.unit))
+        one, readings = _meaning(read_quantities(wanted), convention or "."), read_quantities(given)
+        # A model may write 2.125 whatever the file's language.
+        marks = {convention or ".", "," if "," in str(given) and convention == "," else "."}
+        if one and (others := [other for mark in marks if (other := _meaning(readings, mark))]):
+            return any(one[0] == number and units_agree(one[1], unit) for number, unit in others)
     elif name == "date":
         first, second = read_dates(wanted), read_dates(given)
         if first and second:

@@ -11,7 +11,7 @@ from momha.tasks.files import Record
 from momha.tasks.kinds.kind import Bench, Cells, Example, Grade, Kind
 from momha.tasks.kinds.math import recipe as recipes
 from momha.tasks.kinds.math import scoring
-from momha.tasks.kinds.math.notation import tidy, wanted_answer, written
+from momha.tasks.kinds.math.notation import has_decimal_commas, tidy, wanted_answer, written
 from momha.tasks.kinds.recipes import Move, Seen
 from momha.tasks.task import Row, Task, TaskInfo
 
@@ -77,7 +77,9 @@ class Math(Kind):
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
         if not task.scorer and find_spec("math_verify") is None:
             raise InputError("Scoring maths needs math-verify. Install it: pip install math-verify")
-        return info
+        if task.scorer or not has_decimal_commas(str(row.reference) for row in visible):
+            return info
+        return info.model_copy(update={"details": info.details | {"decimal_mark": ","}})
 
     async def grade(self, prediction: Any, row: Row, bench: Bench) -> Grade:
         if prediction == row.target and isinstance(prediction, str):

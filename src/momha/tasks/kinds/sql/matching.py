@@ -47,7 +47,7 @@ def _without_noise(rows: Rows) -> Rows:
     steady: dict[float, Any] = {}
     anchor = math.inf
     for value in sorted(floats):
-        if abs(value) < _EXACT_BELOW and _close(value, round(value)):
+        if _is_remainder(value) or (abs(value) < _EXACT_BELOW and _close(value, round(value))):
             steady[value] = round(value)
         else:
             steady[value] = anchor = anchor if _close(value, anchor) else value
@@ -55,4 +55,9 @@ def _without_noise(rows: Rows) -> Rows:
 
 
 def _close(one: float, other: float) -> bool:
-    return math.isclose(one, other, rel_tol=1e-11, abs_tol=1e-12)
+    return math.isclose(one, other, rel_tol=1e-11)
+
+
+def _is_remainder(value: float) -> bool:
+    """Whether it is what 0.1 + 0.2 - 0.3 leaves: unlike a value that is truly tiny, that has only a few bits."""
+    return abs(value) < 1e-12 and abs(value.as_integer_ratio()[0]) < 2**16
