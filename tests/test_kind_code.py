@@ -81,6 +81,25 @@ def test_only_a_right_solution_passes(evaluate, tmp_path):
     assert traces[2].inputs["examples"] == "# Define: sum"  # Its only assert stays hidden.
 
 
+def test_a_demonstration_beside_a_right_function_does_not_count(evaluate):
+    main = "def main():\n    while True:\n        try: return double(int(input()))\n        except Exception: pass"
+    after = ["n = int(input('n? '))\nprint(double(n))", f"{main}\nmain()", "assert double(1) == 3", "exit()"]
+    after += ["import sys\nfor line in sys.stdin.buffer: print(line)", "for n in ['a', None]:\n    print(double(n))"]
+    right = [f"{RIGHT}\n{demo}" for demo in after]
+    right += [f"n = int(input())\nm = n + 1\n{RIGHT}", "def double(n): return BY * n\nprint(double(1))\nBY = 2"]
+    right += ["from __future__ import annotations\ndef double(n: Number): return 2 * n"]
+    answers = [*right, "def double(n): return 4\ninput()", f"import missing\n{RIGHT}"]
+    source = harness(f'return {{"prediction": {answers!r}[int(example["problem"][5:])]}}')
+    rows = [{"problem": f"case {at}", "tests": TESTS} for at in range(len(answers))]
+    traces = evaluate(source, rows, split="all").traces
+    assert [trace.fault for trace in traces] == [None] * len(right) + ["wrong", "exception"]
+
+
+def test_a_script_is_taken_from_a_reply_whole():
+    for script in (f"{RIGHT}\nprint(double(int(input())))", "import math\nprint(math.pi)"):
+        assert extract_code(f"So:\n```python\n{script}\n```") == script
+
+
 def test_a_stub_takes_a_body_or_a_program_and_its_docstring_gives_the_examples(evaluate):
     right = ["    return 2 * n", "m = n\n    return m + n", "m = n\nreturn m + n", RIGHT]
     right += ["from __future__ import annotations\ndef double(n): return math.floor(2 * n)"]

@@ -10,7 +10,9 @@ from momha.kit.parsing import strip_reasoning
 LONGEST_CODE = 200_000
 _FENCED = re.compile(r"^([ \t]*+)(?:[^\n`]*)```[\w+ -]*\n(.*?)(```|\Z)", re.DOTALL | re.MULTILINE)
 _CODE_START = re.compile(r"^(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from \S+ import |@\w)", re.MULTILINE)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+_READS_INPUT = re.compile(r"\b(?:input\(|stdin\b|fileinput\b|open\(0\b)")
+_CALLABLES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_DEFINITIONS = (*_CALLABLES, ast.Import, ast.ImportFrom)
 _MOST_CUTS = 50
 
 
@@ -63,10 +65,12 @@ def _unfenced(text: str) -> str:
 
 
 def _without_trials(code: str) -> str:
-    """A model's own asserts and prints would run on loading, and are often wrong."""
+    """Less a model's own asserts and prints, unless it is a script: one that reads its input, or defines nothing."""
     lines: list[str | None] = list(code.split("\n"))
     tree = parse_python(code)
     statements = tree.body if tree else []
+    if _READS_INPUT.search(code) or not any(isinstance(node, _CALLABLES) for node in statements):
+        return code.strip()
     setting_up = {node.name for node in statements if isinstance(node, ast.FunctionDef) and _only_sets_up(node)}
     for node in statements:
         match node:

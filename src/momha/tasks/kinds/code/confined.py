@@ -4,6 +4,8 @@ It is sent as text, so it imports only the standard library. The two sides excha
 other object stays where it is, behind a handle. The tests' side trusts nothing that it receives.
 """
 
+import __future__
+
 import ast
 import builtins
 import datetime
@@ -24,7 +26,7 @@ from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 _TESTS, _SOLUTION = "<tests>", "<solution>"
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
@@ -51,6 +53,18 @@ _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = 20
 
 class _Ended(BaseException):
     """The other process is gone. Not an Exception, which a test may be waiting for."""
+
+
+class _NoInput(BaseException):
+    """Not an Exception, after which a loop may ask again for ever."""
+
+
+class _NoStdin(io.TextIOBase):
+    def read(self, *_: object) -> NoReturn:
+        raise _NoInput
+
+    readline = read
+    buffer = property(lambda self: self)
 
 
 class _Remote:
@@ -259,9 +273,29 @@ def _run(source: str, file: str) -> dict[str, Any]:
     return vars(module)
 
 
+def _load(program: str, names: list[str]) -> dict[str, Any]:
+    """Runs a solution, and goes on past what is only a demonstration.
+
+    That is a statement that asks for input or follows one, or that fails once the tests' names are defined.
+    """
+    flags = compile(program, _SOLUTION, "exec", dont_inherit=True).co_flags & __future__.annotations.compiler_flag
+    scope, lacks_input = _run("", _SOLUTION), False
+    for statement in ast.parse(program).body:
+        try:
+            exec(compile(ast.Module([statement], []), _SOLUTION, "exec", flags, dont_inherit=True), scope)
+        except _NoInput:
+            lacks_input = True
+        except (Exception, SystemExit):
+            if not (lacks_input or scope.keys() >= set(names)):
+                raise
+    return scope
+
+
 def _solve(client: Any, program: str) -> None:
     def load(names: list[str]) -> dict[str, Any]:
-        defined = _run(program, _SOLUTION)
+        sys.stdin = _NoStdin()
+        defined = _load(program, names)
+        sys.stdin = io.StringIO()
         return {name: defined[name] for name in names if name in defined}
 
     actions: dict[str, Callable[..., Any]] = {"load": load, "call": operator.call, "iter": iter, "next": _step}
