@@ -3,14 +3,16 @@
 import os
 import re
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from momha.api.crew import Crew
-from momha.api.findings import Diagnosis, Finding, failed, passed, skipped
+from momha.api.findings import REQUEST, Diagnosis, Finding, failed, passed, skipped
 from momha.api.harbor_checks import check_harbor
 from momha.api.model_checks import check_model
+from momha.api.previewing import dry_run, first_request
 from momha.api.project import Job, TaskLike, resolve
 from momha.api.starting import Start
 from momha.base.errors import MomhaError
@@ -53,7 +55,7 @@ def _job_and_data(task: TaskLike | None, options: dict[str, Any]) -> tuple[Job |
     if task is None:
         return job, [skipped("data", "Name a task to check it: momha doctor TASK"), *harbor]
     is_ready = all(finding.status == "ok" for finding in harbor)
-    return job, [_data(job) if is_ready else skipped("data", "Harbor has to be ready first."), *harbor]
+    return job, [*(_data(job) if is_ready else [skipped("data", "Harbor has to be ready first.")]), *harbor]
 
 
 async def _diagnose(job: Job | None, checks: list[Finding]) -> Diagnosis:
@@ -69,17 +71,21 @@ async def _diagnose(job: Job | None, checks: list[Finding]) -> Diagnosis:
     return Diagnosis(ok=all(check.status != "failed" for check in checks), checks=checks, spent=ledger.spent)
 
 
-def _data(job: Job) -> Finding:
+def _data(job: Job) -> list[Finding]:
     if isinstance(job.judge_model, Model):  # It has its own check. Here a local one would be downloaded.
         job = replace(job, judge_model=Model("openai/not-called"))
     try:
-        dataset = Start.of(job).dataset
+        start = Start.of(job)
     except MomhaError as error:
-        return failed("data", error, "Correct the file as that says, or name its columns with --input and --target.")
-    info = dataset.info
+        return [failed("data", error, "Correct the file as that says, or name its columns with --input and --target.")]
+    dataset, info = start.dataset, start.dataset.info
     about = f"{info.kind}, {len(info.labels)} labels" if info.labels else info.kind
     sizes = f"{len(dataset.train)} train, {len(dataset.search)} search and {len(dataset.test)} test rows"
-    return passed("data", " ".join([f"{about}; {sizes}.", *dataset.notes]))
+    findings = [passed("data", " ".join([f"{about}; {sizes}.", *dataset.notes]))]
+    with suppress(MomhaError, OSError):  # The check of confinement reports it.
+        outcomes = run_blocking(dry_run(start.baseline.source, dataset, job.settings.limits))
+        findings.append(passed(REQUEST, first_request(outcomes)))
+    return findings
 
 
 def _models(job: Job) -> dict[str, Model]:

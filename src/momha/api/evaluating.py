@@ -26,6 +26,7 @@ from momha.evaluation.openings import log_opening
 from momha.evaluation.records import Scores, Trace
 from momha.evaluation.refusals import are_many
 from momha.evaluation.scoring import accuracy_axis, summarise
+from momha.history.result import Columns
 from momha.models.budget import MemoryLedger, Spend
 from momha.models.config import MAIN
 from momha.models.providers import fetch_weights
@@ -47,6 +48,7 @@ _OTHER_MISSES = {
 
 class Evaluated(WithVerdict, Scores):
     split: str
+    columns: list[Columns]
     spent: Spend
     errors: list[str]  # The first few different failures.
     notes: list[str]
@@ -58,6 +60,7 @@ class Evaluated(WithVerdict, Scores):
         lines = [f"{self.examples} rows ({self.split}): {super().in_words()}"]
         if self.new_rows and self.new_rows.examples < self.examples:
             lines.append(f"{self.new_rows.examples} new rows: {self.new_rows.in_words()}")
+        lines += [columns.in_words() for columns in self.columns]
         lines += [f"Failure: {error}" for error in self.errors]
         lines += [f"  {name}: {share:.1%}" for name, share in self.by_field.items()]
         lines += [_OTHER_MISSES.get(miss, f"It misses --{miss.replace('_', '-')}.") for miss in self.misses]
@@ -138,6 +141,7 @@ async def _evaluate(
         **dict(scores),
         misses=_misses(scores, required) if is_gate else [],
         split=split,
+        columns=Columns.of(dataset.info),
         spent=ledger.spent,
         errors=list(dict.fromkeys(trace.failure.message for trace in traces if trace.failure))[:_ERRORS_SHOWN],
         notes=[*notes, *judge_notes(judge_name(judge), job.models[MAIN].name), *reply_notes(name, traces)],

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from momha.base.text import counted
 from momha.models.budget import Spend
 
+REQUEST = "request"  # Its detail keeps its lines.
+
 
 class Finding(BaseModel):
     name: str
@@ -36,7 +38,10 @@ class Diagnosis(BaseModel):
         lines = []
         for check in self.checks:
             status = "FAILED" if check.status == "failed" else check.status
-            lines.append(f"{status:8}{check.name}: {' '.join(check.detail.split())}")
+            detail = (
+                check.detail.replace("\n", f"\n{'':8}") if check.name == REQUEST else " ".join(check.detail.split())
+            )
+            lines.append(f"{status:8}{check.name}: {detail}")
             lines += [f"{'':8}Fix: {check.fix}"] * bool(check.fix)
         faults = sum(check.status == "failed" for check in self.checks)
         verdict = f"{counted(faults, 'check')} failed." if faults else "Nothing failed."

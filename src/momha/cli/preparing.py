@@ -30,11 +30,12 @@ def init(
 def doctor(
     context: Context,
     task: Annotated[o.Text, Argument(metavar="[TASK]", help="Default: ./momha.toml, if it is there.")] = None,
+    prompt: o.Prompt = None,
     trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,
 ) -> None:
-    """Check data, model, key, proposer and confinement.
+    """Check data, model, key, proposer and confinement, and show the first request.
 
     It makes one paid call of a few tokens to each hosted model, and downloads no model.
     """

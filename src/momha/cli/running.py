@@ -59,7 +59,9 @@ def resume(
 @takes(TASK, MODEL, JUDGE, LIMITS, BUDGET, RUNNING, CLUSTER)
 def evaluate(
     context: Context,
-    harness: Annotated[str, Argument(metavar="HARNESS", help="A harness file, an export, or a run's best folder.")],
+    harness: Annotated[
+        str, Argument(metavar="HARNESS", help="A harness file, a prompt file, an export, or a run's best folder.")
+    ],
     task: o.TaskPath,
     split: Annotated[
         o.Text, o.text("--split", "NAME", "search, test or all. Default: search for a file, and all for an export.")
@@ -68,7 +70,7 @@ def evaluate(
     as_json: o.Json = False,
     **_: Any,
 ) -> None:
-    """Score a harness file or an export. The exit status is 1 if it misses a limit, or most of a gate's rows fail."""
+    """Score a harness, a prompt or an export. The status is 1 if it misses a limit, or most of a gate's rows fail."""
     evaluated = momha.evaluate(**o.for_library(context.params))
     print_answer(evaluated, as_json)
     if evaluated.misses:
@@ -81,7 +83,7 @@ def write_harness(
     name: Annotated[str, Argument(metavar="NAME", help="Such as zero-shot or few-shot. Any other lists the names.")],
     task: o.TaskPath,
     out: Annotated[o.Text, o.text("--out", "FILE", "A new file. Default: stdout.")] = None,
-    prompt: Annotated[o.Text, o.text("--prompt", "FILE", "Build it around this prompt.")] = None,
+    prompt: Annotated[o.Text, o.text("--prompt", "PROMPT", "Build it around this prompt: a file or text.")] = None,
     trust: o.Trust = None,
     as_json: o.Json = False,
     **_: Any,

@@ -32,7 +32,7 @@ def with_last_query(turns: Turns, change: Callable[[str], str]) -> Turns:
 
 def as_shown(turns: Turns, own: Turns) -> str:
     """Another example's messages as one text, less those that the request's `own` messages already hold."""
-    return transcript([turn for turn in turns if turn not in own] or turns[-1:])
+    return transcript([turn for at, turn in enumerate(turns) if own[at : at + 1] != [turn]] or turns[-1:])
 
 
 def extended(

@@ -22,7 +22,7 @@ def given(trace: Trace) -> str:
     if trace.failure:
         return f"failed: {one_line(trace.failure.message, 2 * _VALUE_WIDTH)}"
     sure = "" if trace.confidence is None else f" at {trace.confidence:.2f}"
-    return f"gave {one_line(repr(trace.prediction), _VALUE_WIDTH)}{sure}"
+    return f"gave {one_line(_quoted(trace.prediction), _VALUE_WIDTH)}{sure}"
 
 
 def question(trace: Trace) -> str:
@@ -32,7 +32,7 @@ def question(trace: Trace) -> str:
 
 def wanted(trace: Trace) -> str:
     return (
-        f"wanted {one_line(repr(trace.target), _INPUT_WIDTH)}, "
+        f"wanted {one_line(_quoted(trace.target), _INPUT_WIDTH)}, "
         if trace.target not in (None, "") and trace.fault
         else ""
     )
@@ -49,7 +49,7 @@ def in_full(outcome: Outcome) -> str:
     lines = []
     if isinstance(outcome, Trace):
         lines.append(f"== {outcome.row}: {outcome.fault or 'right'}; {wanted(outcome)}{given(outcome)}")
-        lines += [f"{name}: {value}" for name, value in outcome.inputs.items()]
+        lines += [f"{name}: {cell_text(value)}" for name, value in outcome.inputs.items()]
         lines += [f"feedback: {outcome.feedback}"] * bool(outcome.feedback)
     for number, call in enumerate(outcome.calls, 1):
         lines += _call(number, call)
@@ -73,6 +73,10 @@ def _call(number: int, call: Call) -> Iterator[str]:
     yield from (f"[{message.role}] {message.content}" for message in request.messages)
     about = ", cut off" * reply.truncated + ("" if reply.confidence is None else f", at {reply.confidence:.2f}")
     yield f"[reply{about}] {reply.raw or reply.text}" + "".join(f" {c.model_dump_json()}" for c in reply.tool_calls)
+
+
+def _quoted(value: object) -> str:
+    return repr(value) if isinstance(value, str) else cell_text(value)
 
 
 def _json(value: object) -> str:

@@ -1,6 +1,7 @@
 """Running a harness's code, and telling the host how it ended."""
 
 import inspect
+import json
 import linecache
 import random
 import reprlib
@@ -82,13 +83,13 @@ class LoadedHarness:
             self._client._train_row = step - 1
             try:
                 result = self._run({"example": {name: value for name, value in example.items() if name != "target"}})
-                said = {"predicted": f"{result['prediction']!r:.200}"}
+                said = {"predicted": _brief_json(result["prediction"])}
             except Exception as error:  # noqa: BLE001
                 said = {"failed": _describe(error)[:200]}
             self._harness.learn([example])
             after = _state(self._harness)
             changed = {name: value for name, value in after.items() if before.get(name) != value}
-            self._client.note(step=step, **said, answer=f"{example['target']!r:.200}", changed=changed)
+            self._client.note(step=step, **said, answer=_brief_json(example["target"]), changed=changed)
             before = after
         self._client._train_row = None
 
@@ -97,6 +98,10 @@ class LoadedHarness:
         if not isinstance(result, dict) or "prediction" not in result:
             raise InterfaceError(f'run must return {{"prediction": ...}}, not {result!r:.80}')
         return result
+
+
+def _brief_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)[:200]
 
 
 def _state(harness: object) -> dict[str, str]:
