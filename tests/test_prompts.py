@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jinja2 import Environment, FileSystemLoader, Template
 from reading import reply_to_read
-from support import cli, needs_examples, opaque_tickets, tickets, write_csv
+from support import cli, needs_examples, opaque_tickets, right_label, tickets, write_csv
 
 import momha
 
@@ -257,6 +257,7 @@ def test_the_first_request_is_shown_before_any_call(optimize, server, capsys):
 
 
 def test_eval_and_doctor_show_the_first_request(data, server):
+    server.script = lambda _: "login"
     options = ["--model", "openai/scripted", "--base-url", server.url]
     done = cli("eval", written("p.j2", "Sort {{ text | upper }}"), data, *options, "--json")
     assert "[user] Sort " in done.stderr and json.loads(done.stdout)["examples"] == 22
@@ -285,9 +286,8 @@ def test_included_files_are_not_needed_again(optimize, server):
 def test_a_run_that_stored_only_the_prompts_text_goes_on_with_it(optimize, server):
     server.script = needs_examples
     run = Path(optimize(opaque_tickets(60), prompt="Sort {text}", candidates=0).run)
-    for file in run.rglob("0000-baseline/*.json"):
-        if "memo" in (stored := json.loads(file.read_text())):
-            file.write_text(json.dumps(stored | {"memo": {"prompt": "Sort {tweet} {{}}"}}))
+    index = run / "history/index.jsonl"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"memo": {"prompt": "Sort {tweet} {{}}"}}) + "\n")
     assert momha.resume(run, candidates=4, progress=False).best.accuracy == 1
     assert re.fullmatch(r"Sort a question .* \{\{\}\}", server.seen[-1].query)
 
@@ -352,8 +352,8 @@ def test_chat_messages_are_an_input_from_the_search_to_the_server(optimize, serv
     import openai
 
     rows = [{"log": json.dumps(chat(row["text"])), "label": row["label"]} for row in opaque_tickets(60)]
-    server.script = needs_examples
-    result = optimize(write_csv("chats.csv", rows), candidates=3, probes=True)
+    server.script = lambda seen: right_label(seen) if len(seen.body["messages"]) > 4 else "billing"
+    result = optimize(write_csv("chats.csv", rows), candidates=6, probes=True)
     assert result.best.accuracy == 1
     own = [("user", "Hello"), ("assistant", "Yes?")]
     assert all(turns_of(seen)[-3:-1] == own for seen in server.seen)

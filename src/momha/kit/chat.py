@@ -13,6 +13,8 @@ def chat_messages(example: Example, query: Callable[[Example], str]) -> Turns:
     if len(names) != 1:
         return [{"role": "user", "content": query(example)}]
     turns = answerable(example[names[0]])
+    if example.keys() <= {names[0], "target"}:
+        return turns
     return with_last_query(turns, lambda text: query({**example, names[0]: text}))
 
 

@@ -23,7 +23,10 @@ _PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts")
 _FILE_NAME = re.compile(r"[!-z~]+|\S*[/\\]\S*|[^\n]*\S\.[A-Za-z]\w{0,7}")
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n.*?^---[ \t]*\n", re.DOTALL | re.MULTILINE)
 _ROLE_LINE = re.compile(r"^[ \t]*#?[ \t]*(system|developer|user|assistant)[ \t]*:[ \t]*$", re.IGNORECASE | re.MULTILINE)
-_JSON_MESSAGES = re.compile(r"""\s*(\[\s*\{|\{.*?["']messages["']\s*:\s*\[).*?["']role["']\s*:""", re.DOTALL)
+_JSON_MESSAGES = re.compile(
+    r"""\s*(\[\s*\{|\{.*?["']messages["']\s*:\s*\[).*?["']role["']\s*:|\s*\[\s*[(\[]\s*["'](system|user|human)["']""",
+    re.DOTALL,
+)
 _YAML_MESSAGES = re.compile(r"\s*(messages:\s*)?- role:")
 _SHAPES_THE_REPLY = ("tools", "functions", "response_format", "responseFormat", "output_config")
 _MESSAGES = 'Give a list such as [{"role": "user", "content": "..."}].'
@@ -112,7 +115,8 @@ def _from_messages(given: Any, file: Path | None) -> Prompt:
         if shaping := [name for name in _SHAPES_THE_REPLY if given.get(name) not in (None, [], "text")]:
             raise _cannot_send(where, shaping[0])
         unused = [str(name) for name in given if name not in ("messages", "system")]
-        given = [{"role": "system", "content": given["system"]}] * bool(given.get("system")) + given["messages"]
+        opening = [("system", given["system"])] if given.get("system") else []
+        given = opening + given["messages"]
     if not isinstance(given, list | tuple) or not given:
         rename = " If all of it is the prompt's text, rename it to end in .txt." if file else ""
         raise InputError(f"{where} holds no list of messages. {_MESSAGES}{rename}")
