@@ -9,7 +9,7 @@ from momha.base.decoding import Decoder
 from momha.base.documents import Document, Documents
 from momha.base.errors import InputError
 from momha.base.text import counted, with_newlines
-from momha.kit import normalise
+from momha.kit import cell_text, normalise
 from momha.tasks.columns import cell, named
 from momha.tasks.files import READERS, TEXT_READERS, read_records
 from momha.tasks.files.json_files import SUFFIXES as JSON_SUFFIXES
@@ -103,8 +103,8 @@ def _document(given: str | Document, place: str) -> Document:
     fields = {str(name): clean_cell(value) for name, value in given.items()}
     text_name = named(fields, _TEXT_NAMES)
     source = next(filter(None, (cell(fields, name) for name in _SOURCE_NAMES)), place)
-    lines = (f"{name}: {value}" for name, value in fields.items() if value != "")
-    text = str(fields.pop(text_name)) if text_name else "\n".join(lines)
+    lines = (f"{name}: {cell_text(value)}" for name, value in fields.items() if value != "")
+    text = cell_text(fields.pop(text_name)) if text_name else "\n".join(lines)
     return {**fields, "source": clean_cell(str(source)), "text": with_newlines(text)}
 
 

@@ -2,50 +2,37 @@
 
 import asyncio
 import inspect
-import runpy
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from momha.base.errors import InputError
+from momha.base import plugins
+from momha.base.plugins import absolute  # noqa  # moved
 from momha.base.storage import digest
+from momha.errors import InputError
 from momha.tasks.task import OwnFunction, TaskInfo, ToolInfo
-
-_OBJECT = "object:"
-_objects: dict[str, Callable[..., Any]] = {}
-_files: dict[tuple[Path, bytes], dict[str, Any]] = {}
-
-
-def absolute(given: str) -> str:
-    """`FILE.py:NAME` with the file's whole path. Nothing is run."""
-    file, colon, name = given.rpartition(":")
-    if not (colon and name.isidentifier()):
-        raise InputError(f"Name a function as FILE.py:NAME, not {given!r}.")
-    return f"{Path(file).expanduser().resolve()}:{name}"
 
 
 def refer_to(given: OwnFunction) -> str:
-    if not callable(given):
-        find(reference := absolute(given))
-        return reference
-    reference = f"{_OBJECT}{uuid4().hex}:{getattr(given, '__name__', type(given).__name__)}"
-    _objects[reference] = given
+    """Return a reference by which `find` gives this function. A named one is loaded now, to report any fault."""
+    if callable(given):
+        return plugins.register(given)
+    find(reference := plugins.absolute(given))
     return reference
 
 
 def describe_tool(given: OwnFunction) -> ToolInfo:
+    """Return a tool's name, parameters and purpose, as a harness and its proposer see them."""
     reference = refer_to(given)
     function, name = find(reference), reference.rpartition(":")[2]
     if not name.isidentifier():
         raise InputError("A tool needs a name, so define it with def.")
     # A default may be a key, and a harness and its proposer see this.
     shown = [
-        each.name + "=..." * (each.default is not each.empty)
+        each.name if each.default is each.empty else f"{each.name}=..."
         for each in inspect.signature(function).parameters.values()
         if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
     ]
@@ -60,18 +47,18 @@ def supply(info: TaskInfo, scorer: OwnFunction | None, tools: list[OwnFunction] 
         pairs = [(tool.reference, by_name.get(tool.name)) for tool in part.tools]
         for stored, given in [*pairs, (part.scorer, refer_to(scorer) if scorer else None)]:
             if stored and given:
-                _objects[stored] = find(given)
+                plugins.register(find(given), stored)
 
 
 def references(info: TaskInfo) -> list[str]:
-    """Those of the task's tools and scorers."""
+    """Return the references of the task's tools and scorers."""
     named = (each for part in info.each_part() for each in (*(tool.reference for tool in part.tools), part.scorer))
     return list(dict.fromkeys(filter(None, named)))
 
 
 def files_to_run(info: TaskInfo) -> list[str]:
-    """The references that `find` would run a file for."""
-    return [each for each in references(info) if each not in _objects and not each.startswith(_OBJECT)]
+    """Return the references that `find` would run a file for."""
+    return [each for each in references(info) if plugins.runs_code(each)]
 
 
 def find_all(info: TaskInfo) -> None:
@@ -81,7 +68,7 @@ def find_all(info: TaskInfo) -> None:
 
 
 def fingerprint(function: Callable[..., Any]) -> str:
-    """A hash that changes when the function's file does; for a function without a file, when its source does."""
+    """Return a hash that changes with the function's file, or with its source if it has no file."""
     name = getattr(function, "__qualname__", type(function).__qualname__)
     with suppress(TypeError, OSError):
         return digest([name, Path(inspect.getfile(function)).read_text(errors="replace")])
@@ -91,19 +78,21 @@ def fingerprint(function: Callable[..., Any]) -> str:
 
 
 def find(reference: str) -> Callable[..., Any]:
-    if reference in _objects:
-        return _objects[reference]
-    file, _, name = reference.rpartition(":")
-    if reference.startswith(_OBJECT):
+    """Return the function that a reference names."""
+    name = reference.rpartition(":")[2]
+    if plugins.is_lost(reference):
         raise InputError(f"The function {name} was given from Python. Pass it again, as scorer= or in tools=.")
-    function: object = _names_in(Path(file)).get(name)
+    function: object = plugins.load(reference)
     if not callable(function):
-        raise InputError(f"{file} has no function {name}.")
+        raise InputError(f"{reference} is not a function.")
     return function
 
 
 async def call(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
-    """A plain function runs on a thread of its own: a slow one holds up no other example, nor a stuck one the exit."""
+    """Call a function of the user's, sync or async.
+
+    A plain one gets a thread of its own, so a slow one holds up no other example, nor a stuck one the exit.
+    """
     if inspect.iscoroutinefunction(function):
         return await function(*arguments, **named)
     done: Future[Any] = Future()
@@ -120,14 +109,3 @@ async def call(function: Callable[..., Any], /, *arguments: Any, **named: Any) -
     threading.Thread(target=run, daemon=True).start()
     result = await asyncio.wrap_future(done)
     return await result if inspect.isawaitable(result) else result
-
-
-def _names_in(file: Path) -> dict[str, Any]:
-    try:
-        key = file, file.read_bytes()
-        if key not in _files:
-            sys.path.append(str(file.parent))  # For the modules beside it.
-            _files[key] = runpy.run_path(str(file), run_name=file.stem)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Cannot load {file}: {type(error).__name__}: {error}") from error
-    return _files[key]

@@ -229,7 +229,7 @@ def _describe(
     info = TaskInfo(
         name=task.name or (task.data.stem if isinstance(task.data, Path) else "task"),
         kind=reader.layout.kind,
-        description=task.description,
+        description=reader.task.description,
         inputs=list(reader.data[0].inputs),
         target=", ".join(reader.layout.targets),
         labels=task.labels or [],
