@@ -15,7 +15,7 @@ UNITS = [
     (r"7 \text{ cm}", [r"\boxed{7} centimeters."], [r"7 \text{ m}", r"$\boxed{7}$ km", "7 cm^2", "7 cm/s", "$7"]),
     (r"9\text{ cm}^2", ["9 square centimetres", "9 cm²", "9 sq cm", "9"], ["9 cm", "9 cm^3", "9 m^2"]),
     ("60 km/h", ["60 kilometers per hour", "60"], ["60 km", "60 mph"]),
-    ("6:15 am", [r"6:15 \text{ a.m.}", "6:15AM", "6:15"], ["6:15 pm", r"6:15 \text{ p.m.}"]),
+    ("6:15 am", [r"6:15 \text{ a.m.}", "6:15AM", "6:15"], ["6:15 pm", "4:10 am", r"6:15 \text{ p.m.}"]),
     ("25 loss", ["$25 loss", "25 losses"], ["25 profit", "25 no loss", "25 Gewinn"]),
     ("$12", ["12 dollars", r"\$12.00", "USD 12", "12 dollars a day"], ["€12", "12 cents", "-$12", "$-12", "12 pens"]),
     ("12", ["$12.00", "12 puppies", "12个", "12 months", "x = 12 kg"], ["12 feet 3 inches", "12 squared", "not 12"]),
@@ -24,6 +24,9 @@ UNITS = [
     (r"-6^\circ C", ["−6 °C", "-6 degrees", "–6"], ["6 °C", "-6 °F"]),
     (r"40\%", ["40", "0.4", "2/5", "40 percent"], [r"0.4\%", "40 kg", "4"]),
     ("2 cats, 5 dogs", ["2, 5", "2 cats and 5 dogs"], ["5 cats, 2 dogs"]),
+    ("3 mW", ["3"], ["3 MW"]),
+    ("15% rise", ["15%", "15"], ["15% fall"]),
+    (r"9.8\ \mathrm{m/s^2}", ["9.8", "9.8 m/s²"], ["9.8 m/s", "9.8 degrees below zero"]),
     ("2m", ["m + m"], ["3m"]),
 ]
 SCALES = [

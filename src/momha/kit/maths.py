@@ -10,7 +10,7 @@ from typing import Any
 
 from momha.kit.chunking import chunk
 from momha.kit.parsing import ANSWER_IS, strip_reasoning
-from momha.kit.text import Example, as_text, words
+from momha.kit.text import Example, as_text, cell_text, words
 from momha.kit.units import known_unit, split_unit, units_agree
 
 _NUMBER = r"-?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)(?:/\d+)?"
@@ -140,7 +140,7 @@ def _joined(answers: Iterable[str]) -> str:
 
 def as_solution(target: object) -> str:
     """A train row's target as a model should write it, with the final answer in a box."""
-    text = re.sub(r"<<[^<>]*>>", "", str(target))  # Calculator marks.
+    text = re.sub(r"<<[^<>]*>>", "", cell_text(target))  # Calculator marks.
     if _BOX.search(text):
         return text
     answer = solution_answer(text)
@@ -168,7 +168,7 @@ def _problems_in(item: Example) -> list[dict[str, Any]]:
     difficulty = int(level[0]) / _TOP_LEVEL if level else len(solution) / _LONGEST_SOLUTION
     if len(solution) > _LONGEST_SOLUTION:
         solution = f"{solution[: _LONGEST_SOLUTION - _SOLUTION_END]}\n...\n{solution[-_SOLUTION_END:]}"
-    return [{"problem": str(problem), "solution": solution, "difficulty": min(difficulty, 1)}]
+    return [{"problem": cell_text(problem), "solution": solution, "difficulty": min(difficulty, 1)}]
 
 
 def latex_tokens(text: str) -> list[str]:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from functools import cache
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from rapidfuzz.distance import Prefix
@@ -42,13 +43,13 @@ _MORE_SCALES = {
     10**9: "billions|bn|mrd|mld",
 }
 _SHORT_SCALES = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "B": 10**9}
-_CHANGES = re.compile(r"half|halves|(third|(four|fif|six|eigh|ten|hundred|thousand)th)s?|squared|cubed|factorial")
+_CHANGES = re.compile(r"tens|half|halves|(third|(four|fif|six|eigh|ten|hundred|thousand)th)s?|squared|cubed|factorial")
 _BY_SIGN = f"{UNSPACED}\uac00-\ud7af\u00b0%/$\u00a2-\u00a5\u20a0-\u20bf"
 _TOKEN = re.compile(rf"[{_BY_SIGN}]|\d+|[^\s\d{_BY_SIGN}-]+(?:-?\d(?!\d))?")
 _LONGEST_NAME, _LONGEST_TAIL = 10, 120  # Tokens, and characters.
 TEXT = re.compile(r"\\(?:text(?:bf|it|rm|normal)?|mbox|mathrm|mathbf)\s*\{([^{}]*)\}")
 _MONEY = re.compile(r"([-+]?|\w ?= ?-?) ?([^\d\s\\(){}.,=+-]+\.?) ?(?=-?\.?\d|\\frac)")
-_NUMBER_END = re.compile(r"(?:(?<=[\d})!])|(?<=\\pi))(?=\s*(?:\\(?:text|mbox|mathrm)|[^\s!-#&-@\[-`{-~]))")
+_NUMBER_END = re.compile(r"(?:(?<=[\d})!])|(?<=\\pi))(?=\s*(?:\\(?:text|mbox|mathrm|mu|Omega)|[^\s!-#&-@\[-`{-~]))")
 _WORDS = re.compile(r"[^\\{}()\[\]=+*^_<>!,|]+")
 _VARIABLE = re.compile(r"\\[a-zA-Z]+|^\w ?=|\d[eE][-+]?\d|([^\W\d_])")
 
@@ -104,7 +105,7 @@ def units_agree(one: Unit, other: Unit) -> bool:
     """Whether they say the same, or one says nothing. One may go on, as "cups of flour" does, but not as "km/h"."""
     shorter, longer = sorted((one.words, other.words), key=len)
     rest = longer[len(shorter) :]
-    if any(word.isdigit() or word == "not" for word in rest) or (rest and _CHANGES.fullmatch(rest[0])):
+    if any(word.isdigit() or word in ("not", "zero") for word in rest) or (rest and _CHANGES.fullmatch(rest[0])):
         return False
     if not (one.currency or one.words) or not (other.currency or other.words):
         return True
@@ -132,21 +133,21 @@ def _same_word(one: str, other: str) -> bool:
 def _words_after(number: str, tail: str) -> list[str]:
     """The tokens of what follows a number, unless that is more mathematics."""
     text = re.sub(r"\^\{?(-?\d)\}?", r"\1", TEXT.sub(r" \1", tail)).replace("\\cdot", " ")
+    text = re.sub(r"\\mu *", "\u03bc", text).replace("\\Omega", "\u03a9")
     if not _WORDS.fullmatch(text) or not (tokens := _tokens(text)):
         return []
-    if tail.lstrip().startswith(("\\text", "\\mbox")):
-        return tokens
-
-    def is_word(token: str, meaning: str | int | None) -> bool:
-        if re.search("[^\0-\x7f\u0370-\u03ff]|[%$]", token):  # Variables are Latin or Greek.
-            return True
-        if text.startswith(" ") and (len(token) > 2 or token not in (token.lower(), token.upper())):
-            return True
-        is_variable = has_variable(number) or (len(text) == 1 and text not in "mgsLh")
-        return meaning is not None and not is_variable
-
     named = _named(tokens)
-    return tokens if is_word(*named[0]) and is_word(*named[-1]) else []
+    (first, meaning), last = named[0], named[-1]
+    if tail.lstrip().startswith(("\\text", "\\mbox")) or re.search("[^\0-\x7f\u0370-\u03ff]|[%$]", first):
+        return tokens  # Variables are Latin or Greek.
+    if len(last[0]) == 1 and last[1] is None:  # As in "2 sin x".
+        return []
+    if text.startswith(" ") and len(first) > 2:
+        return tokens
+    if has_variable(number) or (len(text) == 1 and text not in "mgsLh"):
+        return []
+    is_symbol = text.startswith(" ") and len(first) == 2 and first not in ascii_lowercase  # Unlike "xy".
+    return tokens if meaning or is_symbol else []
 
 
 def _unit(tokens: list[str], currency: str) -> Unit:
@@ -156,8 +157,10 @@ def _unit(tokens: list[str], currency: str) -> Unit:
             scale *= meaning
         elif meaning in CURRENCIES.values() and not words and currency in ("", "usd", meaning):  # As in "$5 CAD".
             currency = str(meaning)
+        elif isinstance(meaning, str):
+            words += meaning.split("-")
         else:
-            words += meaning.split("-") if isinstance(meaning, str) else [token.casefold()]
+            words.append(token if re.fullmatch("[mM][A-Z][a-z]?", token) else token.casefold())  # Milli is not mega.
     return Unit(scale, currency, tuple(words))
 
 

@@ -1,15 +1,17 @@
 """The share of a record's fields that are right."""
 
-import reprlib
 from typing import Any
 
+from momha.base.text import one_line
+from momha.kit import cell_text
 from momha.kit.records import pick_fields
 from momha.kit.values import is_null
 from momha.tasks.kinds.extract.comparing import same
 from momha.tasks.kinds.kind import Grade
 
-_brief = reprlib.Repr()
-_brief.maxstring, _brief.maxlevel, _brief.maxdict = 120, 3, 8
+
+def _brief(value: object) -> str:
+    return one_line(repr(value) if isinstance(value, str) else cell_text(value), 120)
 
 
 def grade_record(prediction: Any, wanted: dict[str, Any], details: dict[str, Any]) -> Grade:
@@ -24,7 +26,7 @@ def grade_record(prediction: Any, wanted: dict[str, Any], details: dict[str, Any
         return Grade(0, "no-fields", f"The prediction has none of the fields: {', '.join(names)}.", fields=nothing)
     fields = {name: float(same(wanted.get(name), given.get(name), name, details["rules"])) for name in names}
     feedback = "\n".join(
-        f"{name}: wanted {_brief.repr(wanted.get(name))}, given {_brief.repr(given.get(name))}"
+        f"{name}: wanted {_brief(wanted.get(name))}, given {_brief(given.get(name))}"
         for name, score in fields.items()
         if not score
     )

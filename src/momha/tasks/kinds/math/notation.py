@@ -13,6 +13,8 @@ from momha.kit.values import read_amounts
 
 _DECIMAL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:(?:[eE]|(?:\\times|\\cdot|[*x])10\^\{?)([-+]?\d{1,3})\}?)?")
 _FRACTION = re.compile(r"[-+]?\d+/0*[1-9]\d*")
+_IN_A_BASE = re.compile(r"(\w+?)_\{?(\d+)\}?")
+_CLOCK = re.compile(r"0?(\d\d?):([0-5]\d)")
 _REWRITES = [
     (r"\\\\", r"\\\\ "),  # So that a matrix's row break is not read as the start of a command.
     (r"(?<=\d)(?:,\\!\s*|\{,\}|\\,)(?=\d{3})", ""),
@@ -138,9 +140,9 @@ def plainly_equal(wanted: str, given: str) -> bool | None:
         return True
     if len(first) > 3 and second:  # As products of letters, anagrams would be equal.
         return False
-    bases = [re.fullmatch(r"(\w+?)_\{?(\d+)\}?", each) for each in (wanted, given)]
-    if bases[0] and bases[1]:  # math-verify drops a number's base.
-        return bases[0].groups() == bases[1].groups()
+    for pattern in (_IN_A_BASE, _CLOCK):  # math-verify drops a number's base, and takes a time for a ratio.
+        if (one := pattern.fullmatch(wanted)) and (other := pattern.fullmatch(given)):
+            return one.groups() == other.groups()
     exact, offered = _number(wanted), _number(given)
     if exact is None or offered is None:
         return None
