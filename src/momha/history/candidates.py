@@ -24,22 +24,30 @@ SETS_THE_BAR = "sets_the_bar"  # A key of `memo`.
 RANKING = "ranking.json"  # Where only the reward is shown, the order cannot be worked out.
 
 
-class Proposal(BaseModel):
-    """`memo` is the proposer's own, kept for its later rounds."""
+class Origin(BaseModel):
+    """Where a harness came from, and why. A proposal hands all of this on to its candidate."""
+
+    hypothesis: str = ""
+    parents: list[str] = []
+    memo: dict[str, Any] = {}  # The proposer's own, kept for its later rounds. Nothing else reads it.
+    own_code: bool = False  # It is the user's harness, as the baseline.
+    prompt: str | None = None  # The user's prompt, if the baseline was written from one.
+    template: dict[str, Any] | None = None  # How that prompt is filled in.
+    runs_first: bool = False  # It is scored before the baseline, which then races against it.
+    round: int | None = None  # The round of an agent or a program that wrote it.
+    file: str | None = None  # Its name among that round's proposals.
+
+
+class Proposal(Origin):
+    """A harness that a proposer hands in."""
 
     name: str
     source: str
-    hypothesis: str = ""
-    parents: list[str] = []
-    memo: dict[str, Any] = {}
 
 
-class Candidate(BaseModel):
+class Candidate(Origin):
     id: str = Field(pattern=r"^[\w-]+$")  # It names a folder.
     proposer: str
-    hypothesis: str
-    parents: list[str]
-    memo: dict[str, Any]
     confined: bool = True  # Its proposer had no way to the test split.
     status: Literal["unfinished", "scored", "beaten", "rejected"] = "unfinished"
     fingerprint: str | None = None  # Set once it has passed the free gates.
@@ -135,7 +143,7 @@ class History:
     def in_running_order(self) -> list[Candidate]:
         """As they were entered, except that one which set the bar ran before the baseline."""
         baseline, second = self.candidates[:1], self.candidates[1:2]
-        if second and (second[0].memo.get(SETS_THE_BAR) or baseline[0].partial):  # Older runs lack the mark.
+        if second and second[0].runs_first:
             return second + baseline + self.candidates[2:]
         return self.candidates
 
@@ -162,7 +170,7 @@ class History:
 
     def add(self, proposal: Proposal, proposer: str, confined: bool = True) -> Candidate:
         name = re.sub(r"[^a-z0-9]+", "-", proposal.name.lower())[:40].strip("-") or "candidate"
-        about = proposal.model_dump(include={"hypothesis", "parents", "memo"})
+        about = _with_memo_as_fields(proposal.model_dump(include=set(Origin.model_fields)))
         candidate = Candidate(id=f"{len(self.candidates):04}-{name}", proposer=proposer, confined=confined, **about)
         self.set_source(candidate, proposal.source)
         self.candidates.append(candidate)
@@ -224,4 +232,9 @@ class History:
     def _read(self, entry: dict[str, Any]) -> Candidate:
         if "memo" not in entry:  # Format 1 kept it only in the candidate's own folder.
             entry["memo"] = read_json(self.folder / entry["id"] / "meta.json")["memo"]
-        return Candidate(**entry)
+        return Candidate(**_with_memo_as_fields(entry))
+
+
+def _with_memo_as_fields(entry: dict[str, Any]) -> dict[str, Any]:
+    fields = {"own": "own_code", SETS_THE_BAR: "runs_first"} | {n: n for n in ("prompt", "template", "round", "file")}
+    return entry | {field: entry["memo"][key] for key, field in fields.items() if entry["memo"].get(key)}
