@@ -79,7 +79,7 @@ class MemoryLedger:
 
 @dataclass(frozen=True)
 class Ceiling:
-    """The totals that the ledger may reach, and the `time.monotonic()` after which no call starts."""
+    """The most that a budget may spend, and the `time.monotonic()` after which none of its calls starts."""
 
     tokens: float = math.inf
     usd: float = math.inf
@@ -87,24 +87,59 @@ class Ceiling:
 
 
 class Budget:
+    """Admits a call only if its worst case fits under the ceiling, beside what is spent and what is in flight.
+
+    The ceiling counts all that the ledger holds. That of a `child` counts only what is spent through the child.
+    """
+
     def __init__(self, ledger: Ledger, ceiling: Ceiling) -> None:
         self.ledger = ledger
         self.ceiling = ceiling
+        self._parents: tuple[Budget, ...] = ()
+        self._own_spend = Spend()
         self._in_flight = 0
         self._held_tokens, self._held_usd = 0, 0.0
         self._lost_tokens, self._lost_usd = 0, 0.0
         self._released = asyncio.Event()
 
+    def child(self, ceiling: Ceiling) -> "Budget":
+        """Return a budget within this one, with the same ledger. A call must fit it and all its parents."""
+        child = Budget(self.ledger, ceiling)
+        child._parents, child._released = self._with_parents, self._released
+        return child
+
+    @property
+    def spent(self) -> Spend:
+        """What counts against this budget's own ceiling."""
+        return self._own_spend if self._parents else self.ledger.spent
+
+    @property
+    def deadline(self) -> float:
+        """The earliest deadline of this budget and its parents."""
+        return min(budget.ceiling.deadline for budget in self._with_parents)
+
+    @property
+    def limits_usd(self) -> bool:
+        """Whether this budget or a parent has a ceiling in dollars, so that calls need a known price."""
+        return any(budget.ceiling.usd < math.inf for budget in self._with_parents)
+
+    @property
+    def lost_share(self) -> float:
+        """The share of the ceiling that `keep_back` has taken."""
+        lost = (self._lost_tokens, self.ceiling.tokens), (self._lost_usd, self.ceiling.usd)
+        return max(kept / max(most, kept) if kept else 0 for kept, most in lost)
+
     @asynccontextmanager
     async def reserve(self, tokens: int, usd: float) -> AsyncIterator[None]:
-        """Hold a call's worst case. Calls in flight mostly cost less than they hold, so wait for them."""
-        while exceeded := self._exceeded(tokens, usd):
-            if not self._in_flight:
-                why = " Part of it is kept back for calls whose replies were lost." * bool(self._lost_tokens)
-                raise BudgetError(f"The {exceeded} budget does not cover the next model call.{why}")
+        """Hold a call's worst case, or raise a BudgetError.
+
+        Calls in flight mostly cost less than they hold, so a call that does not fit beside them waits for them.
+        """
+        budgets = self._with_parents
+        while any(budget._must_wait(tokens, usd) for budget in budgets):
             self._released.clear()
             await self._released.wait()
-        self.ledger.make_room(self._in_flight + 1)
+        self.ledger.make_room(budgets[-1]._in_flight + 1)
         self._hold(1, tokens, usd)
         try:
             yield
@@ -112,26 +147,41 @@ class Budget:
             self._hold(-1, -tokens, -usd)
             self._released.set()
 
+    def record(self, charge: Charge) -> None:
+        """Count a charge in this budget and its parents, and write it to the ledger."""
+        for child in self._with_parents[:-1]:
+            child._own_spend.add(charge)
+        self.ledger.record(charge)
+
     def keep_back(self, tokens: int, usd: float) -> None:
-        """For a call whose reply was lost: it may have been billed, and the ledger cannot know."""
-        self._lost_tokens += tokens
-        self._lost_usd += usd
+        """Set aside the worst case of a call whose reply was lost. It may have been billed."""
+        for budget in self._with_parents:
+            budget._lost_tokens += tokens
+            budget._lost_usd += usd
 
     @property
-    def lost_share(self) -> float:
-        """How much of the ceiling is kept back in that way."""
-        lost = (self._lost_tokens, self.ceiling.tokens), (self._lost_usd, self.ceiling.usd)
-        return max(kept / max(most, kept) if kept else 0 for kept, most in lost)
+    def _with_parents(self) -> tuple["Budget", ...]:
+        return self, *self._parents
 
     def _hold(self, calls: int, tokens: int, usd: float) -> None:
-        self._in_flight += calls
-        self._held_tokens += tokens
-        self._held_usd = self._held_usd + usd if self._in_flight else 0.0  # No rounding error builds up.
+        for budget in self._with_parents:
+            budget._in_flight += calls
+            budget._held_tokens += tokens
+            budget._held_usd = budget._held_usd + usd if budget._in_flight else 0.0  # No rounding error builds up.
 
-    def _exceeded(self, tokens: int, usd: float) -> str | None:
-        spent = self.ledger.spent
-        if spent.tokens + self._lost_tokens + self._held_tokens + tokens > self.ceiling.tokens:
-            return "token"
-        if spent.priced_usd + self._lost_usd + self._held_usd + usd > self.ceiling.usd:
-            return "dollar"
-        return "time" if time.monotonic() > self.ceiling.deadline else None
+    def _must_wait(self, tokens: int, usd: float) -> bool:
+        """Whether a call does not fit this one ceiling yet. Raises if no call in flight could make room."""
+        if self.spent.tokens + self._lost_tokens + self._held_tokens + tokens > self.ceiling.tokens:
+            exceeded = "token"
+        elif self.spent.priced_usd + self._lost_usd + self._held_usd + usd > self.ceiling.usd:
+            exceeded = "dollar"
+        elif time.monotonic() > self.ceiling.deadline:
+            exceeded = "time"
+        else:
+            return False
+        if self._in_flight:
+            return True
+        message = f"The {exceeded} budget does not cover the next model call."
+        if self._lost_tokens:
+            message += " Part of it is kept back for calls whose replies were lost."
+        raise BudgetError(message)

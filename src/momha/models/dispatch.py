@@ -1,13 +1,11 @@
 """Sending a paid call of any kind: its turn, its retries, the budget and the ledger."""
 
 import asyncio
-import math
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from momha.base.errors import HarnessError, InputError, StoppedError
-from momha.models.budget import Budget
 from momha.models.calls import RefusedError, ServerFailedError, TransientError, Usage
 from momha.models.paid_calls import Answer, PaidCall
 from momha.models.throttle import Throttle, backoff
@@ -30,9 +28,9 @@ class _Lane:
 
 
 class Dispatcher:
-    def __init__(self, budget: Budget, concurrency: int, cached: bool = True, shipped: bool = False) -> None:
+    def __init__(self, concurrency: int, cached: bool = True, shipped: bool = False) -> None:
         """Only a `shipped` harness is told of a server's failure: anywhere else that would become a score."""
-        self._budget, self._cached, self._shipped = budget, cached, shipped
+        self._cached, self._shipped = cached, shipped
         self._waiters: Counter[object] = Counter()
         self._slots = asyncio.Semaphore(concurrency)
         self._started: set[asyncio.Task[Usage]] = set()
@@ -167,10 +165,10 @@ class Dispatcher:
 
     async def _attempt(self, call: PaidCall[Answer], stop: asyncio.Future[Exception]) -> Answer:
         most_in, most_out = call.most_input_tokens, call.most_output_tokens
-        most_usd = call.price.most_usd(most_in, most_out) if self._budget.ceiling.usd < math.inf else 0
+        most_usd = call.price.most_usd(most_in, most_out) if call.budget.limits_usd else 0
         if stop.done():
             raise stop.result()
-        async with self._budget.reserve(most_in + most_out, most_usd):
+        async with call.budget.reserve(most_in + most_out, most_usd):
             if stop.done():  # During the wait for room in the budget.
                 raise stop.result()
             if not self._cached and self._waiters.get(asyncio.current_task()) == 0:
@@ -179,12 +177,12 @@ class Dispatcher:
                 answer = await call.send()
             except TransientError as error:
                 if error.billed:
-                    self._budget.ledger.record(call.charge(error.billed))
+                    call.budget.record(call.charge(error.billed))
                 elif error.maybe_billed:
-                    self._budget.keep_back(most_in + most_out, most_usd)
+                    call.budget.keep_back(most_in + most_out, most_usd)
                 raise
             try:
                 call.store(answer)
             finally:
-                self._budget.ledger.record(call.charge(answer))
+                call.budget.record(call.charge(answer))
         return answer

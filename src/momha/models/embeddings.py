@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from momha.base.errors import HarnessError, StoppedError
+from momha.base.errors import BudgetError, HarnessError, StoppedError
 from momha.base.storage import digest
 from momha.models import vectors
+from momha.models.budget import Budget
 from momha.models.calls import PLAINEST_TEXT, Embedder, Embedding, RefusedError, TransientError
 from momha.models.dispatch import Dispatcher
 from momha.models.paid_calls import Caller, PaidCall
@@ -38,10 +39,10 @@ class Embeddings:
         self._replays = replays
         self._in_flight: dict[str, asyncio.Task[_Batch]] = {}
 
-    async def embed(self, texts: list[str], caller: Caller) -> Embedding:
+    async def embed(self, texts: list[str], caller: Caller, budget: Budget) -> Embedding:
         texts = [text.encode(errors="replace").decode() for text in texts]  # Nothing takes a lone surrogate.
         keys = [digest([self._replays.identity, text]) for text in texts]
-        found = await self._fetch(dict(zip(keys, texts, strict=True)), replace(caller, role="embedding"))
+        found = await self._fetch(dict(zip(keys, texts, strict=True)), replace(caller, role="embedding"), budget)
         if len({len(found[key].packed) for key in keys}) > 1:
             raise StoppedError(
                 f"{self._embedder.model.name} gave vectors of different sizes. "
@@ -54,9 +55,9 @@ class Embeddings:
     async def close(self) -> None:
         await self._embedder.close()
 
-    async def _fetch(self, texts: dict[str, str], caller: Caller) -> dict[str, Vector]:
+    async def _fetch(self, texts: dict[str, str], caller: Caller, budget: Budget) -> dict[str, Vector]:
         async def afresh(keys: list[str]) -> list[Vector]:
-            batch = await self._dispatcher.ask(self._call({key: texts[key] for key in keys}, caller).check())
+            batch = await self._dispatcher.ask(self._call({key: texts[key] for key in keys}, caller, budget).check())
             return [batch.found[key] for key in keys]
 
         found: dict[str, Vector] = {}
@@ -65,7 +66,7 @@ class Embeddings:
             joined = {self._in_flight[key] for key in missing if key in self._in_flight and key not in found}
             new = {key: texts[key] for key in missing if key not in self._in_flight and key not in found}
             own = [
-                self._dispatcher.start(self._call(batch, caller), batch, self._in_flight)
+                self._dispatcher.start(self._call(batch, caller, budget), batch, self._in_flight)
                 for batch in self._batches(new)
             ]
             with self._dispatcher.wanting([*own, *joined]):
@@ -73,8 +74,8 @@ class Embeddings:
                     found |= (await asyncio.shield(task)).found
                 for task in joined:
                     await asyncio.wait([task])
-                    # Another caller's text may have spoiled that batch. Then ours go again, without it.
-                    if not isinstance(task.exception(), HarnessError | RefusedError):
+                    # Another caller's text or budget may have spoiled that batch. Then ours go again, without it.
+                    if not isinstance(task.exception(), HarnessError | RefusedError | BudgetError):
                         found |= task.result().found
         return found
 
@@ -91,7 +92,7 @@ class Embeddings:
         if batch:
             yield batch
 
-    def _call(self, texts: dict[str, str], caller: Caller) -> PaidCall[_Batch]:
+    def _call(self, texts: dict[str, str], caller: Caller, budget: Budget) -> PaidCall[_Batch]:
         async def send() -> _Batch:
             answer = await self._embedder.embed(list(texts.values()))
             batch = _Batch(answer.billed_tokens or sum(answer.tokens), not answer.billed_tokens, {})
@@ -110,5 +111,5 @@ class Embeddings:
             self._replays.put_vectors(batch.found)
 
         most = sum(map(self._embedder.most_tokens, texts.values()))
-        plainest = partial(self._call, {"probe": PLAINEST_TEXT}, caller)
-        return PaidCall(self._embedder.model, self._price, caller, most, 0, send, store, plainest)
+        plainest = partial(self._call, {"probe": PLAINEST_TEXT}, caller, budget)
+        return PaidCall(self._embedder.model, self._price, caller, budget, most, 0, send, store, plainest)

@@ -1,15 +1,16 @@
 """The only way to a model: cache, budget, retries and ledger."""
 
 import asyncio
-import math
+import copy
 import random
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from momha.base.errors import HarnessError, InputError, StoppedError
+from momha.base.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.base.storage import digest
 from momha.models import constraints
 from momha.models.budget import Budget
@@ -62,17 +63,14 @@ class Gateway:
         if embedder:
             self.models[EMBED] = embedder.model
         self._prices = {alias: Price(model) for alias, model in self.models.items()}
-        for alias, price in self._prices.items():
-            if budget.ceiling.usd < math.inf and not price.known:
-                raise InputError(
-                    f"A dollar budget needs the price of {models[alias].name}. Set its input and output prices."
-                )
+        self._require_prices()
         self._command, self._ends_command = _command or Replays(cached, replay, say), _command is None
         self._replays = {alias: self._command.of(provider) for alias, provider in self._providers.items()}
-        self._dispatcher = Dispatcher(budget, concurrency, self._command.cache is not None, shipped)
+        self._dispatcher = Dispatcher(concurrency, self._command.cache is not None, shipped)
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
         self._embeddings = embedder and self._embeddings_by(embedder)
         self._finding_default = asyncio.Lock()
+        self._owner = self  # A view's default embedding model is its owner's.
 
     async def __aenter__(self) -> Self:
         return self
@@ -88,6 +86,16 @@ class Gateway:
             await self._embeddings.close()
         if self._ends_command:
             self._command.close()
+
+    def under(self, budget: Budget) -> "Gateway":
+        """Return a view whose calls count in `budget`, usually a child of this one's. It needs no closing.
+
+        It shares the cache and its checks, the connections and the throttle.
+        """
+        view = copy.copy(self)
+        view.budget = budget
+        view._require_prices()
+        return view
 
     def beside(self, models: Mapping[str, Model], concurrency: int) -> "Gateway":
         """A gateway to other models, with this one's budget, cache, checks and notes. Close it first."""
@@ -155,8 +163,14 @@ class Gateway:
         if not texts:
             return Embedding(vectors=[], tokens=0, usd=0.0)
         async with self._finding_default:
-            self._embeddings = self._embeddings or await self._default_embeddings()
-        return await self._embeddings.embed(texts, caller)
+            embeddings = self._owner._embeddings = self._owner._embeddings or await self._default_embeddings()
+        return await embeddings.embed(texts, caller, self.budget)
+
+    def _require_prices(self) -> None:
+        for alias, price in self._prices.items():
+            if self.budget.limits_usd and not price.known:
+                name = self.models[alias].name
+                raise InputError(f"A dollar budget needs the price of {name}. Set its input and output prices.")
 
     async def _default_embeddings(self) -> Embeddings:
         """Most runs never embed, so only one that does downloads this model."""
@@ -189,8 +203,9 @@ class Gateway:
         question = partial(self._question, alias, request, key, caller)
         if known := await self._replays[alias].reply(key, question, 1 if caller.role in _AUTHORS else CHECKS):
             return known
-        if key in self._in_flight:
-            return (await self._dispatcher.answer(self._in_flight[key])).model_copy(update={"cached": True})
+        while key in self._in_flight:
+            with suppress(BudgetError):  # That was another caller's budget.
+                return (await self._dispatcher.answer(self._in_flight[key])).model_copy(update={"cached": True})
         call = self._call(alias, request, key, caller)
         return await self._dispatcher.answer(self._dispatcher.start(call, [key], self._in_flight))
 
@@ -212,6 +227,7 @@ class Gateway:
             self.models[alias],
             self._prices[alias],
             caller,
+            self.budget,
             most_input_tokens=request.most_input_tokens(),
             most_output_tokens=self.models[alias].most_output_tokens(request.max_tokens or 0),
             send=partial(provider.complete, request, seed=int(key[:7], 16)),

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from momha.models.budget import Charge
+from momha.models.budget import Budget, Charge
 from momha.models.calls import Usage
 from momha.models.config import Model
 from momha.models.prices import Price
@@ -28,6 +28,7 @@ class PaidCall(Generic[Answer]):
     model: Model
     price: Price
     caller: Caller
+    budget: Budget
     most_input_tokens: int
     most_output_tokens: int
     send: Callable[[], Awaitable[Answer]]
