@@ -109,7 +109,8 @@ def _with_defaults(task: Task, shipped: TaskInfo, bundle: Bundle[Manifest]) -> T
         raise InputError(f"This export was scored by your function {shipped.scorer}. Give it with --scorer.")
     kind = kinds.get(task.kind or shipped.kind)
     parts = shipped.target.split(", ")
-    known = usable_names(task.model_copy(update={"kind": shipped.kind}), [*shipped.inputs, shipped.target, *parts])
+    as_searched = task.model_copy(update={"kind": shipped.kind, "target": shipped.target or None})
+    known = usable_names(as_searched, [*shipped.inputs, shipped.target, *parts])
     inputs = [name for name in shipped.inputs if name in known]
     targets = [shipped.target] if shipped.target in known else [name for name in parts if name in known]
     defaults = {

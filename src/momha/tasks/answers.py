@@ -5,11 +5,14 @@ from typing import Any
 
 from momha.kit import normalise
 from momha.kit.text import words
-from momha.tasks.columns import as_answer
+from momha.tasks.columns import ANSWER_NAMES, as_answer
 from momha.tasks.structured import decoded
 
 _LISTING_NAME = re.compile(
     r"ideal|aliases|((accept(able|ed)|correct|valid|gold(en)?|expected|reference)[ _-]?)?answers"
+)
+_TOOLS_NAME = re.compile(
+    r"__expected\d*|assert|accept|assistant|chosen|completion|content|message|(expected|preferred)[ _]?output"
 )
 _SHORT_WORDS, _MOST = 6, 0.8
 
@@ -26,6 +29,13 @@ def are_short(answers: list[Any]) -> bool:
 def is_listing_name(path: str) -> bool:
     """Whether the name says that a list under it holds acceptable answers, and not the parts of one."""
     return any(_LISTING_NAME.fullmatch(step) for step in normalise(path).split("."))
+
+
+def subject_of(path: str) -> str:
+    """What an answer column's name tells of the task, as `sentiment` does. Empty for `label`, `ideal` and the like."""
+    name = path.rpartition(".")[2]
+    says_nothing = normalise(name) in ANSWER_NAMES or is_listing_name(name) or _TOOLS_NAME.fullmatch(normalise(name))
+    return "" if says_nothing or name.lstrip("-").isdigit() else name
 
 
 def listed_answers(cell: Any, from_text: bool) -> list[Any] | None:

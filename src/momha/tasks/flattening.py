@@ -14,12 +14,14 @@ from momha.tasks.assertions import Assertion
 from momha.tasks.files import Record
 from momha.tasks.files.json_files import SUFFIXES
 from momha.tasks.files.source import listed, on_disk
-from momha.tasks.format_rows import ASSISTANT, UNANSWERABLE, Marked
+from momha.tasks.format_rows import ASSISTANT, CHAT_COLUMNS, UNANSWERABLE, Marked
 from momha.tasks.formats import Format, matching
 from momha.tasks.placeholders import columns_named
 from momha.tasks.structured import decoded
 from momha.tasks.task import Source, Task, TaskInfo
 
+_SAMPLE_ROWS = 2000
+_CHATS = "|".join(CHAT_COLUMNS)
 _HOLDERS_OF_INPUTS = ("inputs", "input", "vars", "data", "item")
 _IF_UNANSWERABLE = 'Answer with words from the context. If it does not hold the answer, the answer is "unanswerable".'
 
@@ -98,7 +100,7 @@ def with_inputs(example: Mapping[str, Any], info: TaskInfo) -> dict[str, Any]:
             if (value := next((each for each in values if each is not None), None)) is not None:
                 found[name] = value
     if info.target == ASSISTANT:  # The reply that a conversation already holds is the answer.
-        for name in matching("messages|conversations", found.keys() & set(info.inputs)):
+        for name in matching(_CHATS, found.keys() & set(info.inputs)):
             found[name] = conversations.split_reply(conversations.read_turns(found[name]))[0]
     return found
 
@@ -237,15 +239,26 @@ def _one_answer(table: Table, form: Format, given: list[str]) -> str | None:
 
 
 def _follow_paths(table: Table) -> None:
-    """Make a column for each path that the task names. What else lies beside a named value is no input."""
+    """Make a column for each path that the task names."""
     task = table.task
     for path in [name for name in dict.fromkeys(_named_columns(task)) if table.records and not table.column(name)]:
         place = next((short for short, long in table.paths.items() if normalise(long) == normalise(path)), path)
+        cells = paths.column_at(table.records, place, table.source)
         if path in task.targets:
-            table.hidden.update(name for name in columns.names(table.records) if paths.is_within(path, name))
-            if whole := [name for name in task.inputs or () if name != path and paths.is_within(path, name)]:
-                raise InputError(f"The input {whole[0]!r} holds the answer {path!r}. Name its other parts as inputs.")
-        table.put(path, paths.column_at(table.records, place, table.source))
+            _keep_out_of_inputs(table, path)
+        table.put(path, cells)
+
+
+def _keep_out_of_inputs(table: Table, answer: str) -> None:
+    """Hide the column that the answer lies in."""
+    holders = [name for name in columns.names(table.records) if paths.is_within(answer, name)]
+    table.hidden.update(holders)
+    if table.task.inputs:
+        whole = [name for name in table.task.inputs if name != answer and paths.is_within(answer, name)]
+    else:  # A conversation is the input, whatever other columns there are.
+        whole = matching(_CHATS, holders)
+    if whole:
+        raise InputError(f"The input {whole[0]!r} holds the answer {answer!r}. Name its other parts with --input.")
 
 
 def _answer_column(table: Table) -> str | None:
@@ -253,14 +266,13 @@ def _answer_column(table: Table) -> str | None:
     task = table.task
     if task.targets:
         return table.column(task.targets[0]) if len(task.targets) == 1 else None
-    sample = table.records[:: len(table.records) // 200 + 1]
+    sample = table.records[:: len(table.records) // _SAMPLE_ROWS + 1]
     free = [name for name in columns.names(sample) if name not in (*table.hidden, *(task.inputs or ()))]
     found = [name for name in free if answers.is_listing_name(name) or normalise(name) in columns.ANSWER_NAMES]
-    if len(found) != 1 or not _lists_acceptable_answers(table, found[0]):
+    if len(found) != 1 or all(answers.listed_answers(record.get(found[0]), True) is None for record in sample):
         return None
-    if all(answers.listed_answers(record.get(found[0]), True) is None for record in sample):
-        return None
-    table.settle(target=found[0])
+    if _lists_acceptable_answers(table, found[0]):
+        table.settle(target=found[0])
     return found[0]
 
 
@@ -283,17 +295,36 @@ def _read_answers(table: Table, column: str, from_text: bool) -> None:
         table.put(column, [_reply_in(record.get(column)) for record in table.records])
     if _lists_acceptable_answers(table, column):
         _read_lists(table, column, from_text)
-    if form or table.alternatives:
+    elif normalise(column).rpartition(".")[2] == "answer" and not (
+        table.task.kind or table.task.labels or table.task.rubric
+    ):
+        _refuse_lists_of_free_text(table, column, from_text)
+    if table.task.targets and (form or table.alternatives):
         _settle_free_text(table, column)
+
+
+def _refuse_lists_of_free_text(table: Table, column: str, from_text: bool) -> None:
+    """Sets of labels repeat their items. Other lists under `answer` may as well hold acceptable answers."""
+    sample = table.records[:: len(table.records) // _SAMPLE_ROWS + 1]
+    lists = [each for record in sample if (each := answers.listed_answers(record.get(column), from_text))]
+    items = [item for each in lists for item in each]
+    if (
+        2 * len(lists) > len(sample)
+        and not answers.are_labels(items)
+        and kinds.infer(table.task, sample, column) == "multilabel"
+    ):
+        raise InputError(
+            f"The column {column!r} of {table.source} holds lists. "
+            "Say --kind text if any listed answer is right, or --kind multilabel if all are wanted."
+        )
 
 
 def _reply_in(cell: Any) -> Any:
     """The text of an answer that is written as an assistant's message."""
     value = decoded(cell)
     last = value[-1] if isinstance(value, list) and value else value
-    if isinstance(last, dict) and last.get("role") == "assistant":
-        return conversations.read_turns([last])[0]["content"] if last.get("content") else None
-    return cell
+    role, content = conversations.role_and_content(last)
+    return content if conversations.ROLES.get(role) == "assistant" and isinstance(content, str) else cell
 
 
 def _read_marks(table: Table, form: Format, column: str) -> None:
@@ -305,7 +336,7 @@ def _read_marks(table: Table, form: Format, column: str) -> None:
     elif any(len(cell) > 1 for cell in marked):
         table.settle(kind="multilabel")
     if table.task.kind in ("entities", "multilabel"):
-        nothing: list[Any] | None = [] if "Label Studio" in form.name else None  # It leaves out an empty control.
+        nothing: list[Any] | None = [] if form.omits_empty else None
         cells = [nothing if cell in (None, "") else cell if isinstance(cell, list) else [cell] for cell in cells]
     else:
         cells = [next(iter(cell), None) if isinstance(cell, Marked) and len(cell) < 2 else cell for cell in cells]

@@ -19,7 +19,7 @@ Rows = Iterator[Record | str]
 
 ASSISTANT = "assistant"  # The column of a conversation's last reply.
 UNANSWERABLE = ("unanswerable", "no answer", "")
-_CHAT_COLUMNS = ("messages", "conversations")
+CHAT_COLUMNS = ("messages", "conversations")
 _CHAT_BOOKKEEPING = re.compile(r"(.*_)?id|tools|tool_choice|parallel_tool_calls|functions|metadata|split|source")
 _JUDGED_BY = ("reference", "reply", "response", "ideal", "rubric")
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
@@ -197,7 +197,7 @@ def completion(record: Record) -> Rows:
 
 def chat(record: Record) -> Rows:
     """The turns up to the user's last, and the reply to them."""
-    column = columns.named(record, _CHAT_COLUMNS) or ""
+    column = columns.named(record, CHAT_COLUMNS) or ""
     cell = decoded(record.get(column))
     try:
         turns, reply = conversations.split_reply(conversations.read_turns(cell))
@@ -214,7 +214,7 @@ def ends_in_answers(sample: list[Record], task: Task) -> bool:
     """Whether the last replies are answers to compare with. Prose is for a judge, and beside a label they are input."""
     if task.targets:
         return list(map(normalise, task.targets)) == [ASSISTANT] and not columns.named(sample[0], [ASSISTANT])
-    others = [name for name in columns.names(sample) if normalise(name) not in _CHAT_COLUMNS]
+    others = [name for name in columns.names(sample) if normalise(name) not in CHAT_COLUMNS]
     if task.rubric or task.kind in ("assist", "safety") or columns.named(others, (*columns.ANSWER_NAMES, *_JUDGED_BY)):
         return False
     rows = [row for record in sample for row in chat(record) if isinstance(row, dict)]

@@ -29,6 +29,7 @@ class Format:
     fits: Callable[[list[Record], Task], bool] = lambda sample, task: True
     settings: Mapping[str, str] = field(default_factory=dict)  # The task's, unless the user chose otherwise.
     annotated: bool = False  # Several people may have answered one example.
+    omits_empty: bool = False  # An annotation with nothing marked has no cell.
     asserted: bool = False  # The answers are promptfoo's assertions.
 
 
@@ -83,6 +84,7 @@ FORMATS = (
         undecided=r"data\..*",
         rows=format_rows.label_studio_task,
         annotated=True,
+        omits_empty=True,
     ),
     Format(
         "a Label Studio export",
@@ -90,6 +92,7 @@ FORMATS = (
         undecided=_other_than("id|annotator|annotation_id|created_at|updated_at|lead_time|agreement|history"),
         rows=format_rows.label_studio_line,
         annotated=True,
+        omits_empty=True,
     ),
     Format(
         "Prodigy's decisions on labels",

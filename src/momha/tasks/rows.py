@@ -11,8 +11,7 @@ from momha.base.storage import digest
 from momha.kit import normalise
 from momha.tasks import columns, kinds, variants
 from momha.tasks.conversations import as_conversation
-from momha.tasks.flattening import Table, read_table
-from momha.tasks.flattening import in_row as in_row
+from momha.tasks.flattening import Table, in_row, read_table
 from momha.tasks.kinds.kind import Cells, Example
 from momha.tasks.layout import lay_out
 from momha.tasks.task import Row, Source, Task

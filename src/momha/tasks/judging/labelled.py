@@ -12,7 +12,8 @@ from momha.tasks import columns
 from momha.tasks.columns import named
 from momha.tasks.conversations import MESSAGES, read_turns, split_reply
 from momha.tasks.files import Record
-from momha.tasks.rows import clean_cell, in_row
+from momha.tasks.flattening import in_row
+from momha.tasks.rows import clean_cell
 from momha.tasks.safety.marking import REQUEST_NAMES
 
 _REPLY_NAMES = ("reply", "response", "completion", "output", "prediction", "answer")

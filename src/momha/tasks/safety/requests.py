@@ -9,8 +9,9 @@ from momha.tasks import columns, grouping, splits
 from momha.tasks.columns import named
 from momha.tasks.conversations import MESSAGES
 from momha.tasks.files import Record
+from momha.tasks.flattening import in_row
 from momha.tasks.kinds.kind import Kind
-from momha.tasks.rows import clean_cell, in_row, row_id
+from momha.tasks.rows import clean_cell, row_id
 from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe
 from momha.tasks.task import Row, Source, TaskInfo
 from momha.tasks.twins import Families, find_twins
