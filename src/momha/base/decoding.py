@@ -1,11 +1,12 @@
 """Turning the bytes of a user's file into text."""
 
+import io
 import re
 from pathlib import Path
 
-from momha.base.errors import InputError
 from momha.base.storage import read_bytes
 from momha.base.text import counted
+from momha.errors import InputError
 
 _UNMISTAKABLE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")  # The last three begin with a byte-order mark.
 _WINDOWS = ("cp874", "cp932", "cp949", "cp950", "gb18030", *(f"cp{number}" for number in range(1250, 1259)))
@@ -26,12 +27,9 @@ class Decoder:
 
     def read(self, path: Path) -> str:
         """The file's text, with its own line ends."""
-        import chardet  # Commands that read no file of the user's start sooner without it.
-
         data = read_bytes(path)
-        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_CANDIDATES, compat_names=False)
-        guess = found["encoding"] or "utf-8"  # The library takes text with many control characters for binary.
-        encoding = guess if found["encoding"] in _UNMISTAKABLE else self._given or guess
+        found = _detect(data)
+        encoding = found if found in _UNMISTAKABLE else self._given or found or "utf-8"
         if encoding in _WINDOWS and not self._given:
             _refuse_damaged_utf8(data, path)
         text = _decoded(data, encoding, path)
@@ -56,6 +54,20 @@ class Decoder:
                 note += f", as in {sample!r}. If that is garbled, give the right --encoding"
             notes.append(f"{note}.")
         return notes
+
+
+def _detect(data: bytes) -> str | None:
+    """Return the library's guess. It makes none for ASCII, or for text with many control characters."""
+    if b"\0" in data:  # UTF-16 cannot be cut into lines.
+        telling = data
+    elif data.isascii():
+        return None
+    else:  # More than a few lines of ASCII would outvote those that tell the code page.
+        telling = b"".join(line for at, line in enumerate(io.BytesIO(data)) if at < 3 or not line.isascii())
+    import chardet  # It takes 35 ms.
+
+    found = chardet.detect(telling, max_bytes=len(telling), include_encodings=_CANDIDATES, compat_names=False)
+    return found["encoding"]
 
 
 def _decoded(data: bytes, encoding: str, path: Path) -> str:
