@@ -89,7 +89,7 @@ def test_a_concordance_scores_as_postings_do(texts, query, at_once):
     with (
         patch("momha.kit.retrieval._MOST_POSTED", 0),
         patch("momha.kit.concordance._AT_ONCE", at_once),
-        patch("momha.kit.spellings._AT_ONCE", at_once),
+        patch("momha.kit.concordance._LETTERS_AT_ONCE", at_once),
     ):
         found = Index(examples)._scores(f"{query} bab")
     assert found / found.max() == pytest.approx(expected / expected.max(), abs=1e-5)

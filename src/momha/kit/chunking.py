@@ -1,4 +1,4 @@
-"""Documents as passages."""
+"""Cutting documents into passages."""
 
 import re
 from array import array
@@ -15,7 +15,7 @@ _SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f]\s*$|\n")
 
 
 def chunk(documents: Iterable[Mapping[str, Any]], size: int = 120, overlap: int = 0) -> list[Passage]:
-    """`config["corpus"]` as dicts of `source` and `text`, of at most `size` words, cut at sentences where it can."""
+    """Cut `config["corpus"]` into dicts of `source` and `text`, of at most `size` words, at sentences where it can."""
     return list(Passages(documents, size, overlap))
 
 
@@ -49,6 +49,7 @@ class Passages(Sequence[Passage]):
 
 
 def _spans(text: str, size: int, overlap: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each of a text's passages."""
     coming = chain.from_iterable(map(_PIECE.findall, sections(text)))
     pieces = list(islice(coming, min(size, len(text)) + 1))
     if not pieces:
@@ -65,6 +66,6 @@ def _spans(text: str, size: int, overlap: int) -> Iterator[tuple[int, int]]:
 
 
 def passages(documents: Iterable[Mapping[str, Any]], size: int, overlap: int) -> Iterator[Passage]:
-    """Those of `chunk`, with only one document in memory at a time."""
+    """Yield the passages of `chunk`, with only one document in memory at a time."""
     for document in documents:
         yield from Passages([document], size, overlap)

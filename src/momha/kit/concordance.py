@@ -6,6 +6,7 @@ word, and counts a query's terms when it is asked. The order of the scores is th
 
 import heapq
 from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import count, pairwise
@@ -15,9 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from momha.kit.arrays import Numbers, batches, ranges, run_bounds, tally
-from momha.kit.spellings import Spellings
 from momha.kit.text import words
-from momha.kit.vocabulary import WHOLE_WORD, padded, word_terms
+from momha.kit.tfidf import GRAM_SIZES, WHOLE_WORD, padded, word_terms
 
 _GAP = 0  # The number of the empty word, which fills each text's last block.
 _BLOCK_BITS = 3
@@ -25,6 +25,8 @@ _AT_ONCE = 2**17
 _COLUMN_BYTES_A_WORD = 2
 _COMMON_SHARE = 1 / 8
 _WEIGHT_OF_COUNT = np.concatenate([[0], 1 + np.log(np.arange(1, 256))]).astype(np.float32)
+_LETTERS_AT_ONCE = 2**18
+_CODE_BITS = 21
 
 
 class _Counts(NamedTuple):
@@ -36,6 +38,8 @@ class _Counts(NamedTuple):
 
 
 class Concordance:
+    """The places of each word in some texts."""
+
     def __init__(self, texts: Iterable[str]) -> None:
         stream, vocabulary = self._read(texts)
         self._sizes = tally(stream, len(vocabulary))
@@ -60,7 +64,7 @@ class Concordance:
         self._columns = dict(self._columns_of(common))
 
     def scores(self, query: str) -> NDArray[np.float32]:
-        """Each row's cosine with the query, times the query's length."""
+        """Return each row's cosine with the query, times the query's length."""
         found, scores = words(query), np.zeros(self._count)
         uncommon, times = [], []
         for term, repeats in Counter(term for word in found for term in word_terms(word)).items():
@@ -80,7 +84,10 @@ class Concordance:
         return (scores / self._norms).astype(np.float32)
 
     def _read(self, texts: Iterable[str]) -> tuple[NDArray[np.uint32], list[str]]:
-        """The texts' words as numbers, and the word of each. A text starts a block, so that a place tells its row."""
+        """Return the texts' words as numbers, and the word of each.
+
+        A text starts a block, so that a place tells its row.
+        """
         numbers: defaultdict[str, int] = defaultdict(count(1).__next__, {"": _GAP})
         stream, ends, block = array("I"), array("q", [0]), 2**_BLOCK_BITS
         for text in texts:
@@ -112,7 +119,7 @@ class Concordance:
             yield _counts(seconds << 32 | firsts[order], self._rows(places[order]))
 
     def _add_grams(self, squares: NDArray[np.float64]) -> list[tuple[int, str]]:
-        """Returns the common ones, each after its count."""
+        """Add the n-grams to the rows' squared norms. Return the common ones, each after its count."""
         common = []
         for grams in self._spellings.all_grams():
             for _, counted in self._counted(grams.words, grams.bounds):
@@ -125,7 +132,10 @@ class Concordance:
         return np.flatnonzero(occurrences > self._count * _COMMON_SHARE)
 
     def _columns_of(self, common: list[tuple[int, str]]) -> Iterator[tuple[str, tuple[NDArray[np.uint8], float]]]:
-        """Each row's count, and the term's rarity. To count these anew would be most of a query's time."""
+        """Yield each common term's counts by row, and its rarity.
+
+        To count these anew would be most of a query's time.
+        """
         for _, term in heapq.nlargest(_COLUMN_BYTES_A_WORD * len(self._places) // self._count, common):
             holders = self._words_with(term)
             column = np.bincount(self._rows(self._places_of(holders)), minlength=self._count)
@@ -133,7 +143,7 @@ class Concordance:
                 yield term, (column.astype(np.uint8), float(self._rarity(np.asarray(np.count_nonzero(column)))))
 
     def _counted(self, numbers: NDArray[np.intp], bounds: NDArray[np.intp]) -> Iterator[tuple[slice, _Counts]]:
-        """For some terms at a time. A term is the words between two bounds."""
+        """Count terms by row, some at a time. A term is the words between two bounds."""
         sizes = self._occurrences(numbers, bounds)
         for batch in batches(sizes, _AT_ONCE):
             rows = self._rows(self._places_of(numbers[bounds[batch.start] : bounds[batch.stop]]))
@@ -160,7 +170,7 @@ class Concordance:
         return self._places.take(ranges(self._starts[numbers], self._sizes[numbers]))
 
     def _places_of_pair(self, *pair: str) -> NDArray[np.uint32]:
-        """The places of the rarer word where the other is beside it."""
+        """Return the places of the rarer word where the other is beside it."""
         numbers = map(self._number, pair)
         first, second = (self._places[self._starts[at] :][: self._sizes[at]] for at in numbers)
         if len(first) < len(second):
@@ -180,8 +190,63 @@ class Concordance:
         np.add.at(squares, counted.rows, np.square(weights, out=weights))
 
     def _add_products(self, scores: NDArray[np.float64], counted: _Counts, times: NDArray[np.intp]) -> None:
-        """`times` are the terms' counts in the query."""
+        """Add some terms' share to the scores. `times` are their counts in the query."""
         np.add.at(scores, counted.rows, _weights(counted, (1 + np.log(times)) * self._rarity(counted.holders) ** 2))
+
+
+class Grams(NamedTuple):
+    """Some n-grams of one size. Between two bounds are the words that hold one, each as often as it does."""
+
+    size: int
+    places: Numbers
+    words: NDArray[np.intp]
+    bounds: NDArray[np.intp]
+
+
+class Spellings:
+    """A suffix array over `padded` words that stand end to end, and are numbered in that order."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        codes = self._codes()
+        self._ends = np.flatnonzero(codes == ord(">")) + 1
+        self._order = np.empty(len(self._text), np.uint32)
+        self._parts: list[slice] = []  # No n-gram is in two of them.
+        done = 0
+        for first in batches(tally(codes, int(codes.max()) + 1), _LETTERS_AT_ONCE):
+            places = np.flatnonzero(((codes >= first.start) & (codes < first.stop))[: len(self._text)])
+            head = _packed(codes, places, range(3))
+            self._parts.append(slice(done, done := done + len(places)))
+            self._order[self._parts[-1]] = places[np.lexsort([_packed(codes, places, range(3, 5)), head])]
+
+    def holders(self, gram: str) -> NDArray[np.intp]:
+        """Return the words that hold an n-gram, each as often as it does."""
+        order = self._order.data
+
+        def spelled(place: int) -> str:
+            return self.gram(place, len(gram))
+
+        start = bisect_left(order, gram, key=spelled)
+        return self._ends.searchsorted(self._order[start : bisect_right(order, gram, start, key=spelled)], "right")
+
+    def gram(self, place: int, size: int) -> str:
+        """Return the n-gram at a place."""
+        return self._text[place : place + size]
+
+    def all_grams(self) -> Iterator[Grams]:
+        """Yield every n-gram with the words that hold it, some at a time."""
+        codes = self._codes()
+        for part in self._parts:
+            places = self._order[part].astype(np.intp)
+            words = self._ends.searchsorted(places, "right")
+            for size in GRAM_SIZES:
+                fits = places + size <= self._ends[words]
+                places, words = places[fits], words[fits]
+                bounds = run_bounds(*(codes[places + at] for at in range(size)))
+                yield Grams(size, places[bounds[:-1]], words, bounds)
+
+    def _codes(self) -> NDArray[np.uint32]:
+        return np.frombuffer((self._text + "\0" * max(GRAM_SIZES)).encode("utf-32-le"), "<u4")
 
 
 def _weights(counted: _Counts, factors: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -191,7 +256,7 @@ def _weights(counted: _Counts, factors: NDArray[np.float64]) -> NDArray[np.float
 
 
 def _counts(terms: Numbers, rows: Numbers) -> _Counts:
-    """From each occurrence's term and row, with equal ones side by side."""
+    """Count occurrences, given each one's term and row with equal ones side by side."""
     bounds = run_bounds(terms, rows)
     return _Counts(np.diff(bounds.searchsorted(run_bounds(terms))), rows.take(bounds[:-1]), np.diff(bounds))
 
@@ -200,3 +265,12 @@ def _sorted_pairs(firsts: Numbers, seconds: NDArray[np.intp]) -> tuple[NDArray[n
     keys = firsts.astype(np.int64) << 32 | seconds
     keys.sort()
     return keys >> 32, keys & 2**32 - 1
+
+
+def _packed(codes: NDArray[np.uint32], places: NDArray[np.intp], offsets: range) -> NDArray[np.int64]:
+    """Return the characters at up to three offsets from each place, as a number that sorts as they do."""
+    keys = np.zeros(len(places), np.int64)
+    for offset in offsets:
+        keys <<= _CODE_BITS
+        keys |= codes[places + offset]
+    return keys

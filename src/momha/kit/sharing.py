@@ -12,7 +12,7 @@ _LATEST: ContextVar[dict[tuple[str, ...], Any]] = ContextVar("latest_fit")
 
 @contextmanager
 def sharing_fits() -> Iterator[None]:
-    """Nothing is kept beyond it, or seen by another thread."""
+    """Share fits within this block. Nothing is kept beyond it, or seen by another thread."""
     token = _LATEST.set({})
     try:
         yield
@@ -21,6 +21,7 @@ def sharing_fits() -> Iterator[None]:
 
 
 def shared_fit(fit: Callable[[tuple[str, ...]], T], texts: tuple[str, ...]) -> T:
+    """Return `fit(texts)`, or the latest result if that was for the same texts."""
     latest: dict[tuple[str, ...], T] = _LATEST.get({})
     if texts not in latest:
         latest.clear()  # A fit is large, and online learning makes many.
