@@ -33,6 +33,16 @@ def test_children_at_once_keep_to_their_own_ceilings_and_their_parents(model, se
     in_command(model, work, Ceiling(tokens=1000))
 
 
+def test_children_together_leave_what_is_kept_for_later(model):
+    async def work(gateway):
+        views = [gateway.under(gateway.budget.child(Ceiling(), leaves=(600, 0)).child(Ceiling())) for _ in range(2)]
+        await asyncio.gather(spend_all(views[0], range(99)), spend_all(views[1], range(100, 199)))
+        assert 0 < gateway.budget.spent.tokens <= 400
+        assert await spend_all(gateway, [200]) == 1
+
+    in_command(model, work, Ceiling(tokens=1000))
+
+
 def test_a_shared_call_does_not_fail_on_another_callers_budget(model, server):
     async def work(gateway):
         poor, rich = (gateway.under(gateway.budget.child(Ceiling(tokens=tokens))) for tokens in (1, 1000))

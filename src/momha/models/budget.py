@@ -97,15 +97,20 @@ class Budget:
         self.ceiling = ceiling
         self._parents: tuple[Budget, ...] = ()
         self._own_spend = Spend()
+        self._leaves: tuple[float, float] = (0, 0)
         self._in_flight = 0
         self._held_tokens, self._held_usd = 0, 0.0
         self._lost_tokens, self._lost_usd = 0, 0.0
         self._released = asyncio.Event()
 
-    def child(self, ceiling: Ceiling) -> "Budget":
-        """Return a budget within this one, with the same ledger. A call must fit it and all its parents."""
+    def child(self, ceiling: Ceiling, leaves: tuple[float, float] = (0, 0)) -> "Budget":
+        """Return a budget within this one, with the same ledger. A call must fit it and all its parents.
+
+        A call must also leave free, in the outermost budget, the tokens and dollars of `leaves`.
+        """
         child = Budget(self.ledger, ceiling)
         child._parents, child._released = self._with_parents, self._released
+        child._leaves = max(leaves[0], self._leaves[0]), max(leaves[1], self._leaves[1])
         return child
 
     @property
@@ -135,11 +140,12 @@ class Budget:
 
         Calls in flight mostly cost less than they hold, so a call that does not fit beside them waits for them.
         """
-        budgets = self._with_parents
-        while any(budget._must_wait(tokens, usd) for budget in budgets):
+        *children, root = self._with_parents
+        in_root = tokens + self._leaves[0], usd + self._leaves[1]
+        while any(child._must_wait(tokens, usd) for child in children) or root._must_wait(*in_root):
             self._released.clear()
             await self._released.wait()
-        self.ledger.make_room(budgets[-1]._in_flight + 1)
+        self.ledger.make_room(root._in_flight + 1)
         self._hold(1, tokens, usd)
         try:
             yield
@@ -169,7 +175,7 @@ class Budget:
             budget._held_tokens += tokens
             budget._held_usd = budget._held_usd + usd if budget._in_flight else 0.0  # No rounding error builds up.
 
-    def _must_wait(self, tokens: int, usd: float) -> bool:
+    def _must_wait(self, tokens: float, usd: float) -> bool:
         """Whether a call does not fit this one ceiling yet. Raises if no call in flight could make room."""
         if self.spent.tokens + self._lost_tokens + self._held_tokens + tokens > self.ceiling.tokens:
             exceeded = "token"
