@@ -21,7 +21,9 @@ def _links(folder: str, depth: int = 0) -> Iterator[str]:
     """Not within what proposers wrote, where momha follows none."""
     with suppress(FileNotFoundError), os.scandir(folder) as entries:  # A search may be at work on it.
         for entry in entries:
-            by_proposer = (depth, entry.name) == (0, WORKSPACE) or (depth == 2 and entry.name.startswith(PROPOSALS))
+            by_proposer = (depth == 0 and entry.name.startswith(WORKSPACE)) or (
+                depth == 2 and entry.name.startswith(PROPOSALS)
+            )
             if entry.is_symlink():
                 yield entry.path
             elif entry.is_dir() and not by_proposer:

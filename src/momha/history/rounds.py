@@ -14,6 +14,7 @@ Ending = Literal["done", "empty", "crashed", "timed out", "interrupted"]
 class Round(BaseModel):
     number: int
     proposer: str
+    workspace: str = "workspace"  # Its folder in the run. Rounds that run at once each have their own.
     status: Ending | Literal["running"] = "running"
     cause: str | None = None
     seconds: float = 0
@@ -34,6 +35,18 @@ class Rounds:
     def all(self) -> list[Round]:
         return [Round(**read_json(path)) for path in self._records()]
 
+    def running(self) -> list[Round]:
+        """Return the rounds that have not ended. When a run is opened, those were cut short."""
+        return [each for each in self.all() if each.status == "running"]
+
+    def new(self, proposer: str, workspace: str = "workspace") -> Round:
+        """Record a new round, numbered after the last."""
+        last = self._last()
+        fresh = Round(number=last.number + 1 if last else 1, proposer=proposer, workspace=workspace)
+        self.folder(fresh).mkdir(parents=True, exist_ok=True)
+        self.save(fresh)
+        return fresh
+
     def unfinished(self) -> Round | None:
         last = self._last()
         return last if last and last.status == "running" else None
@@ -44,11 +57,7 @@ class Rounds:
             if cut_short.proposer == proposer:
                 return cut_short.model_copy(update={"cause": None})
             self.save(cut_short.model_copy(update={"status": "interrupted"}))
-        last = self._last()
-        fresh = Round(number=last.number + 1 if last else 1, proposer=proposer)
-        self.folder(fresh).mkdir(parents=True, exist_ok=True)
-        self.save(fresh)
-        return fresh
+        return self.new(proposer)
 
     def folder(self, round: Round) -> Path:
         return self._folder / f"{round.number:04}-{round.proposer}"
