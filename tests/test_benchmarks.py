@@ -10,8 +10,8 @@ import pytest
 from support import harness
 
 import momha
-from momha.base.errors import InputError
-from momha.base.storage import cache_folder
+from momha.base.files import cache_folder
+from momha.errors import InputError
 from momha.tasks.benchmarks import download, load
 from momha.tasks.benchmarks.catalogue import CATALOGUE
 

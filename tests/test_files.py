@@ -21,11 +21,12 @@ from support import stored_text, tickets
 
 import momha
 from momha.base.decoding import Decoder
+from momha.data.files import source
+from momha.data.files.source import Unnamed
 from momha.tasks import hub
 from momha.tasks.benchmarks import download
 from momha.tasks.corpus import read_corpus
-from momha.tasks.files import as_records, limits, on_disk, read_as_written, read_records
-from momha.tasks.files.as_written import Unnamed
+from momha.tasks.files import as_records, on_disk, read_as_written, read_records
 from momha.tasks.prepare import prepare, prepare_whole
 
 LABELS = ["NA", "007", "1.0"]
@@ -289,8 +290,8 @@ def test_a_refusal_names_its_cause(name, content, cause):
 
 
 def test_small_files_that_unpack_hugely_are_refused(monkeypatch):
-    monkeypatch.setattr(limits, "LARGEST_FILE", 10**6)
-    monkeypatch.setattr("momha.tasks.files.excel.LARGEST_WORKBOOK", 10**6)
+    monkeypatch.setattr(source, "LARGEST_FILE", 10**6)
+    monkeypatch.setattr("momha.data.files.excel.LARGEST_WORKBOOK", 10**6)
     padded = rewritten(workbook(s=TABLE), lambda xml: xml + b" " * 10**6)
     for make in (
         lambda: padded,

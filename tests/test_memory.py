@@ -125,7 +125,7 @@ def test_passages_do_not_depend_on_the_sections_that_a_text_is_read_in(text, siz
 @given(st.lists(st.fixed_dictionaries({"source": ESCAPED, "text": ESCAPED}, optional={"more": ESCAPED}), max_size=5))
 def test_documents_on_disk_are_the_list_that_they_were(tmp_path_factory, listed):
     from momha.base.documents import Documents
-    from momha.base.storage import digest, read_jsonl, write_jsonl
+    from momha.base.files import digest, read_jsonl, write_jsonl
 
     path = tmp_path_factory.mktemp("corpus") / "corpus.jsonl"
     with patch("momha.base.json_lines._LONG", 4), patch("momha.base.documents._MOST_IN_MEMORY", 50):

@@ -13,7 +13,7 @@ from support import TOPICS, json_lines, opaque_tickets, tickets, write_csv
 from twin_data import FOOTER, LABELS, numbered, recurring, sentence, ticket
 
 import momha
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.tasks.combining import combine
 from momha.tasks.prepare import prepare, prepare_whole
 

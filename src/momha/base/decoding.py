@@ -4,7 +4,7 @@ import io
 import re
 from pathlib import Path
 
-from momha.base.storage import read_bytes
+from momha.base.files import read_bytes
 from momha.base.text import counted
 from momha.errors import InputError
 
@@ -26,7 +26,7 @@ class Decoder:
         self._samples: dict[str, dict[Path, str]] = {}  # By encoding and file.
 
     def read(self, path: Path) -> str:
-        """The file's text, with its own line ends."""
+        """Return a file's text, with its own line ends."""
         data = read_bytes(path)
         found = _detect(data)
         encoding = found if found in _UNMISTAKABLE else self._given or found or "utf-8"
@@ -41,10 +41,11 @@ class Decoder:
 
     @property
     def met_other_encodings(self) -> bool:
+        """Whether any file so far was not UTF-8."""
         return bool(self._samples)
 
     def notes(self) -> list[str]:
-        """A line for each encoding other than UTF-8, with some of the text, so that a wrong guess shows."""
+        """Return a line for each encoding other than UTF-8, with some of the text, so that a wrong guess shows."""
         notes = []
         for encoding, samples in self._samples.items():
             (path, sample), *others = samples.items()
@@ -81,7 +82,7 @@ def _decoded(data: bytes, encoding: str, path: Path) -> str:
 
 
 def _refuse_damaged_utf8(data: bytes, path: Path) -> None:
-    """One stray byte would make every accent of a UTF-8 file two wrong letters."""
+    """Refuse a UTF-8 file with stray bytes. Read in a code page, its every accent would be two wrong letters."""
     text = data.decode(errors="replace")
     faults = text.count("\ufffd")
     accents = len(text) - len(text.encode("ascii", "ignore")) - faults

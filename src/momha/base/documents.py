@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, overload
 
-from momha.base.errors import InputError, StoppedError
 from momha.base.json_lines import all_decoded, decoded, encoded
+from momha.errors import InputError, StoppedError
 
 Document = dict[str, Any]
 
@@ -31,11 +31,12 @@ class Documents(Sequence[Document]):
 
     @staticmethod
     def of(documents: Iterable[Document]) -> "Documents":
+        """Return the documents as this class, without a copy if they are."""
         return documents if isinstance(documents, Documents) else Documents(documents)
 
     @staticmethod
     def read(path: Path) -> "Documents":
-        """A copy of a file's, so that the file may change."""
+        """Read a JSON Lines file into a copy, so that the file may change."""
         documents = Documents()
         try:
             with path.open("rb") as lines:
@@ -53,7 +54,7 @@ class Documents(Sequence[Document]):
         return documents
 
     def start(self, characters: int) -> "Documents":
-        """The first documents, cut off after so many characters of text."""
+        """Return the first documents, cut off after so many characters of text."""
         if sum(self.lengths) <= characters:
             return self
         first = []
@@ -64,7 +65,7 @@ class Documents(Sequence[Document]):
         return Documents(first)
 
     def blocks(self) -> Iterator[bytes]:
-        """The JSON Lines, cut anywhere."""
+        """Yield the JSON Lines, cut anywhere."""
         return (self._bytes(at, at + _BLOCK) for at in range(0, self._bounds[-1], _BLOCK))
 
     def __len__(self) -> int:
@@ -109,7 +110,7 @@ class Documents(Sequence[Document]):
 
 
 def _room_in_memory() -> int:
-    """0, which is no limit, where no temporary folder can be written."""
+    """Return the bytes to keep in memory: 0, which is no limit, where no temporary folder can be written."""
     try:
         gettempdir()
     except OSError:

@@ -17,7 +17,7 @@ _readable = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def encoded(value: object) -> Iterator[bytes]:
-    """A line, in one or more parts."""
+    """Yield a value's line, in one or more parts."""
     text = value.get("text") if isinstance(value, dict) else None
     if isinstance(value, dict) and isinstance(text, str) and len(text) > _LONG and list(value)[-1] == "text":
         yield _bytes(value | {"text": ""}).removesuffix(b'"}')
@@ -28,6 +28,7 @@ def encoded(value: object) -> Iterator[bytes]:
 
 
 def decoded(line: bytes) -> Any:
+    """Return a line's value."""
     if len(line) > _LONG and line.endswith(_END) and (key := line.rfind(_TEXT)) > 0:
         start = key + len(_TEXT)
         with suppress(ValueError):  # Other fields follow the text.
@@ -36,7 +37,7 @@ def decoded(line: bytes) -> Any:
 
 
 def all_decoded(lines: Iterable[bytes]) -> Iterator[Any]:
-    """Short lines are read many at once, which is quicker and lets them share their keys."""
+    """Yield the lines' values. Short ones are read many at once, which is quicker and lets them share their keys."""
     waiting, size = [], 0
     for line in lines:
         waiting.append(line)

@@ -1,143 +1,20 @@
-"""Reading and writing the files that momha keeps."""
-
-import hashlib
-import json
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
-
-from momha.base.errors import InputError
-from momha.base.json_lines import encoded
-
-PathLike = str | os.PathLike[str]
-
-# With any option, `json.dumps` makes a new encoder each time.
-_compact = json.JSONEncoder(separators=(",", ":")).encode
-
-
-def cache_path() -> Path | None:
-    """Where the cache is kept, whether or not it exists. None for a user with no home folder."""
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return None if base.startswith("~") else Path(base, "momha")
-
-
-def cache_folder() -> Path:
-    """The cache's folder, made if need be."""
-    advice = "Set XDG_CACHE_HOME to a folder that you may write to."
-    if not (folder := cache_path()):
-        raise InputError(f"There is no home folder to keep the cache in. {advice}")
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the cache folder {folder}: {error.strerror}. {advice}") from None
-    return folder
-
-
-def digest(value: object) -> str:
-    """Of a value's JSON. Any sequence, such as a corpus on disk, counts as a list."""
-    try:
-        return hashlib.sha256(_compact(value).encode()).hexdigest()
-    except TypeError:
-        hashed = hashlib.sha256()
-    for part in _json_parts(value):
-        hashed.update(part.encode())
-    return hashed.hexdigest()
-
-
-def _json_parts(value: object) -> Iterator[str]:
-    try:
-        yield _compact(value)
-        return
-    except TypeError:
-        if isinstance(value, dict):
-            brackets, members = "{}", ((f"{_compact(str(name))}:", member) for name, member in value.items())
-        elif isinstance(value, Sequence):
-            brackets, members = "[]", (("", member) for member in value)
-        else:
-            raise
-    yield brackets[0]
-    for at, (name, member) in enumerate(members):
-        yield f",{name}" if at else name
-        yield from _json_parts(member)
-    yield brackets[1]
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def read_text(path: Path) -> str:
-    """Read a file that must be UTF-8, such as Python source or TOML, keeping its line ends."""
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path} is not UTF-8 text (line {line}). Save it with the UTF-8 encoding.") from None
-
-
-def read_harness(path: Path) -> str:
-    """A harness file, or the one in a candidate's or a shipped folder."""
-    return read_text(path / "harness.py" if path.is_dir() else path)
-
-
-@contextmanager
-def writing(path: PathLike) -> Iterator[None]:
-    """For a place that the user named, where a failure is theirs to mend."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[str]:
-    """A draft that takes the file's place in one step, so that a reader or a crash never meets half of it."""
-    folder, name = os.path.split(path)  # Every trace comes this way, and pathlib would double the time.
-    draft = os.path.join(folder, f".{name}.part")
-    try:
-        yield draft
-        os.replace(draft, path)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise
-
-
-def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as draft, open(draft, "wb") as file:
-        file.write(text.encode(errors="backslashreplace"))
-
-
-def write_json(path: Path, value: object) -> None:
-    write_text(path, json.dumps(value, ensure_ascii=False, indent=1) + "\n")
-
-
-def write_jsonl(path: Path, values: Iterable[object]) -> None:
-    with replacing(path) as draft, open(draft, "wb") as file:
-        for value in values:
-            file.writelines(encoded(value))
-
-
-def read_json(path: Path) -> Any:
-    return _parse(read_text(path), path)
-
-
-def read_jsonl(path: Path) -> list[Any]:
-    return [_parse(line, path) for line in read_text(path).split("\n") if line.strip()]
-
-
-def _parse(text: str, path: Path) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}.") from None
-
-
-def check_format(found: object, newest: int, path: Path) -> None:
-    if found not in range(1, newest + 1):
-        raise InputError(f"{path} has format version {found}; this momha reads up to {newest}. Upgrade momha.")
+# ruff: noqa
+# fmt: off
+from momha.base.files import PathLike  # moved
+from momha.base.files import _compact  # moved
+from momha.base.files import cache_path  # moved
+from momha.base.files import cache_folder  # moved
+from momha.base.files import digest  # moved
+from momha.base.files import _json_parts  # moved
+from momha.base.files import read_bytes  # moved
+from momha.base.files import read_text  # moved
+from momha.base.files import read_harness  # moved
+from momha.base.files import writing  # moved
+from momha.base.files import replacing  # moved
+from momha.base.files import write_text  # moved
+from momha.base.files import write_json  # moved
+from momha.base.files import write_jsonl  # moved
+from momha.base.files import read_json  # moved
+from momha.base.files import read_jsonl  # moved
+from momha.base.files import _parse  # moved
+from momha.base.files import check_format  # moved

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from momha.base.errors import InputError
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.base.text import plain
+from momha.errors import InputError
 
 VARIABLE = "MOMHA_TRUST"
 _unsaved: set[str] = set()  # Where nothing can be written, a permission lasts as long as the process.
@@ -59,12 +59,13 @@ def allow(permissions: Iterable[Permission]) -> None:
 
 
 def is_allowed(permission: Permission) -> bool:
+    """Return whether this user has allowed it."""
     mark = _mark(permission)
     return mark in _unsaved or os.path.exists(mark)
 
 
 def _mark(permission: Permission) -> str:
-    """The file that stands for a permission. It is not in the cache folder, which CI shares and people clear."""
+    """Return the file that stands for a permission. It is not in the cache folder, which CI shares and people clear."""
     state = os.environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(state):  # A relative one would lie in the project that is asking.
         state = os.path.abspath(os.path.join(os.sep, os.path.expanduser("~"), ".local", "state"))

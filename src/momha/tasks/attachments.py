@@ -6,8 +6,8 @@ import re
 from functools import cache
 from pathlib import Path
 
+from momha.data.files.frames import Binary
 from momha.tasks.files import Record
-from momha.tasks.files.values import Binary
 
 _MOST = 0.8  # Of the cells that are filled.
 _MEDIA = ("image/", "audio/", "video/", "application/pdf")

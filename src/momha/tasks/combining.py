@@ -5,17 +5,20 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from momha.base.errors import InputError
 from momha.base.text import counted
+from momha.errors import InputError
 from momha.tasks import kinds
-from momha.tasks.grouping import apart_from
 from momha.tasks.safety.marking import WANTED
+from momha.tasks.splits import apart_from
 from momha.tasks.task import Dataset, Row, Task, TaskInfo, content_of, part_of
 from momha.tasks.twins import Families, twins_of
 
 
 def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
-    """Each keeps its own labels, columns and splits. A row's id gains its data set's name."""
+    """Join several data sets.
+
+    Each keeps its own labels, columns and splits, and a row's id gains its data set's name.
+    """
     if len(datasets) == 1:
         return datasets[0]
     first = datasets[0].info
@@ -49,33 +52,10 @@ def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
     )
 
 
-def _held_out(datasets: list[Dataset]) -> list[set[str]]:
-    """For each, the contents that it must not show: all test rows, and the near twins of the others' test rows."""
-    tested = {row.content for each in datasets for row in each.test}
-    if not any(map(_visible, datasets)):
-        return [tested] * len(datasets)
-    families = _families([row for each in datasets for row in _visible(each) + each.test], datasets[0].info)
-    held_out = []
-    for each in datasets:
-        others = [row for other in datasets if other is not each for row in other.test]
-        held_out.append(tested | {row.content for row in apart_from(_visible(each), others, families)[1]})
-    return held_out
-
-
-def _visible(dataset: Dataset) -> list[Row]:
-    return dataset.train + dataset.search + dataset.spare
-
-
-def _families(rows: list[Row], info: TaskInfo) -> Families:
-    """A probe is no twin of the row that it was made from, and a trial is no new row."""
-    distinct = list({row.content: row for row in rows if not row.probe or row.probe in WANTED}.values())
-    return twins_of(distinct, kinds.get(info.kind), bool(info.scorer))
-
-
 def without_seen(dataset: Dataset, seen: Collection[str], where: str, rows: Sequence[Row] = ()) -> Dataset:
-    """`seen` holds the contents of rows that shaped harnesses elsewhere. They, and their groups, prove nothing.
+    """Return the data set without the test rows that shaped harnesses elsewhere, or their groups.
 
-    Nor do the near twins of those of them that are at hand as `rows`. Such test rows join the `test_twins`.
+    `seen` holds the contents of those rows. Near twins of those that are at hand as `rows` join the `test_twins`.
     """
     everything = (*dataset.train, *dataset.search, *dataset.test, *dataset.test_twins)
     groups = {row.group for row in everything if row.content in seen} - {None}
@@ -105,12 +85,35 @@ def without_seen(dataset: Dataset, seen: Collection[str], where: str, rows: Sequ
 
 
 def twins_of_seen(rows: list[Row], seen: Sequence[Row], info: TaskInfo) -> set[str]:
-    """The contents of those rows that have a near twin among the `seen`."""
+    """Return the contents of those rows that have a near twin among the `seen`."""
     return {row.content for row in apart_from(rows, list(seen), _families([*seen, *rows], info))[1]}
 
 
+def _held_out(datasets: list[Dataset]) -> list[set[str]]:
+    """Return the contents that each must not show: all test rows, and the near twins of the others' test rows."""
+    tested = {row.content for each in datasets for row in each.test}
+    if not any(map(_visible, datasets)):
+        return [tested] * len(datasets)
+    families = _families([row for each in datasets for row in _visible(each) + each.test], datasets[0].info)
+    held_out = []
+    for each in datasets:
+        others = [row for other in datasets if other is not each for row in other.test]
+        held_out.append(tested | {row.content for row in apart_from(_visible(each), others, families)[1]})
+    return held_out
+
+
+def _visible(dataset: Dataset) -> list[Row]:
+    return dataset.train + dataset.search + dataset.spare
+
+
+def _families(rows: list[Row], info: TaskInfo) -> Families:
+    """Find the twins among rows. A probe is no twin of the row that it was made from, and a trial is no new row."""
+    distinct = list({row.content: row for row in rows if not row.probe or row.probe in WANTED}.values())
+    return twins_of(distinct, kinds.get(info.kind), bool(info.scorer))
+
+
 def _names(tasks: list[Task]) -> list[str]:
-    """The files' names, or else their folders', or else numbers: whichever tell them apart."""
+    """Return the files' names, or else their folders', or else numbers: whichever tell them apart."""
     paths = [task.data.resolve() if isinstance(task.data, Path) else Path() for task in tasks]
     for words in (
         [task.name or path.stem for task, path in zip(tasks, paths, strict=True)],
@@ -123,6 +126,8 @@ def _names(tasks: list[Task]) -> list[str]:
 
 
 def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
+    """Return a data set under its name, and without the `held_out` rows."""
+
     def named(rows: list[Row]) -> list[Row]:
         return [
             replace(row, id=f"{row.id}.{name}", group=group_of(row), origin=row.origin and f"{row.origin}.{name}")

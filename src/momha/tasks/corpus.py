@@ -7,14 +7,14 @@ from pathlib import Path
 
 from momha.base.decoding import Decoder
 from momha.base.documents import Document, Documents
-from momha.base.errors import InputError
 from momha.base.text import counted, with_newlines
+from momha.data.files.source import files_in
+from momha.errors import InputError
 from momha.kit import cell_text, normalise
 from momha.tasks.columns import cell, named
 from momha.tasks.files import READERS, TEXT_READERS, read_records
 from momha.tasks.files.json_files import SUFFIXES as JSON_SUFFIXES
 from momha.tasks.files.json_files import read_one_of_many
-from momha.tasks.files.source import files_in
 from momha.tasks.rows import clean_cell
 from momha.tasks.task import Row
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from momha.base.errors import ColumnsError, InputError
+from momha.data.files.source import listed
+from momha.errors import ColumnsError, InputError
 from momha.kit import normalise
 from momha.tasks import columns, inference, kinds
 from momha.tasks.attachments import holds_files
 from momha.tasks.files import Record
-from momha.tasks.files.source import listed
 from momha.tasks.kinds.kind import Kind
 from momha.tasks.placeholders import columns_named
 from momha.tasks.task import Task

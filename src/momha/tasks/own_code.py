@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from momha.base import plugins
+from momha.base.files import digest
 from momha.base.plugins import absolute  # noqa  # moved
-from momha.base.storage import digest
 from momha.errors import InputError
 from momha.tasks.task import OwnFunction, TaskInfo, ToolInfo
 

@@ -6,9 +6,9 @@ from math import ceil
 from pathlib import Path
 
 from momha.base.documents import Document
-from momha.base.errors import InputError
 from momha.base.text import counted
-from momha.tasks import grouping, kinds, own_code, splits
+from momha.errors import InputError
+from momha.tasks import kinds, own_code, splits
 from momha.tasks.corpus import copy_of, read_corpus
 from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
@@ -82,7 +82,7 @@ def prepare_whole(task: Task) -> Dataset:
     """Every row as a test row, and none to learn from."""
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
-    rows = grouping.tied(rows, _families(task, reader, rows))
+    rows = splits.tied(rows, _families(task, reader, rows))
     info, corpus = _describe(task, reader, rows, rows)
     return _completed(Dataset(info, [], [], rows, reader.notes, corpus), task)
 
@@ -118,14 +118,14 @@ class _Splitter:
             return pool, search, test
         everything = pool + search + test
         pool, search, test = map(self._with_groups, (pool, search, test))
-        left = grouping.units(pool + search + test)
-        if left < FEWEST_ROWS <= grouping.units(everything):
+        left = splits.units(pool + search + test)
+        if left < FEWEST_ROWS <= splits.units(everything):
             raise InputError(
                 f"Too few rows: the {len(everything):,} rows are near twins of {left} distinct ones, and three splits "
                 f"need {FEWEST_ROWS}. Rows that differ only in a number, a name or the like, and have the same answer, "
                 "count once. Add rows with other texts."
             )
-        pool, twins = grouping.apart_from(pool, search, self._families)
+        pool, twins = splits.apart_from(pool, search, self._families)
         if not pool and twins:
             raise InputError("Every row of the data has a near twin in the search split. Leave out --search.")
         self._reader.left_out(len(twins), "of the data that have a near twin in the search split")
@@ -133,8 +133,8 @@ class _Splitter:
 
     def _with_groups(self, rows: list[Row]) -> list[Row]:
         if self._reader.kind.only_safety:  # Each risky request has its benign match, so none may be left out.
-            return grouping.tied(rows, self._families)
-        rows, aside = grouping.grouped(rows, self._families)
+            return splits.tied(rows, self._families)
+        rows, aside = splits.grouped(rows, self._families)
         self._reader.left_out(len(aside), "whose near twins are in another group, and would tie many into one")
         return rows
 
@@ -143,13 +143,15 @@ class _Splitter:
     ) -> tuple[list[Row], list[Row]]:
         if self._surplus and fewest is not None:  # The size was reckoned on rows that have since been left out.
             size = min(size, max(fewest, ceil(share * len(rows))))
-        drawn, rest = grouping.draw(rows, self._families, size, later_splits, by_label, self._labelled, share, fewest)
+        drawn, rest = splits.draw_with_twins(
+            rows, self._families, size, later_splits, by_label, self._labelled, share, fewest
+        )
         self._surplus += len(rows) - len(drawn) - len(rest)
         return drawn, rest
 
     def own_test(self, rows: list[Row], seen: list[Row], size: int, by_label: bool) -> tuple[list[Row], list[Row]]:
         """Those with no twin among the `seen`; and those with one, in their proportion but no more than `size`."""
-        fresh, twins = grouping.apart_from(rows, seen, self._families)
+        fresh, twins = splits.apart_from(rows, seen, self._families)
         if not fresh:
             raise InputError(
                 "Every test row has a near twin, with the same answer, among the train or search rows, so memory alone "
@@ -162,12 +164,12 @@ class _Splitter:
                 "The verdict is given without them."
             )
             wanted = min(size, ceil(len(twins) * len(test) / len(fresh)))
-            twins = grouping.draw(twins, self._families, wanted, 0, False, self._labelled)[0]
+            twins = splits.draw_with_twins(twins, self._families, wanted, 0, False, self._labelled)[0]
         return test, twins
 
     def add_notes(self, test: list[Row]) -> None:
         self._reader.left_out(self._surplus, "with so many near twins that a few groups would fill a split")
-        if (units := grouping.units(test)) < len(test) and any(row.content in self._families for row in test):
+        if (units := splits.units(test)) < len(test) and any(row.content in self._families for row in test):
             self._reader.notes.append(f"The test split's {len(test):,} rows count as {counted(units, 'distinct one')}.")
 
 

@@ -30,7 +30,7 @@ _OTHER_MARKS = re.compile("[\u00a1\u00ab\u00bb\u00bf\u2000-\u206f\u3000-\u3004\u
 
 
 def _one_of(characters: str) -> bytes:
-    """A table for `bytes.translate` that gives 1 for these and 0 for the rest."""
+    """Return a table for `bytes.translate` that gives 1 for these and 0 for the rest."""
     return bytes(chr(byte) in characters for byte in range(256))
 
 
@@ -41,7 +41,7 @@ _ENDS_AS_BREAKS = bytes.maketrans(_CLAUSE_ENDS, _BREAK * len(_CLAUSE_ENDS))
 
 
 def split_identifiers(texts: Sequence[str]) -> tuple[list[bytes], list[bytes]]:
-    """Each text's wording and its identifiers: the words with a digit, an @ or a slash, between spaces.
+    """Return each text's wording and its identifiers: the words with a digit, an @ or a slash, between spaces.
 
     A wording has only letters, in lower case, and a line for each clause.
     """
@@ -58,16 +58,17 @@ def split_identifiers(texts: Sequence[str]) -> tuple[list[bytes], list[bytes]]:
 
 
 def many(count: int) -> float:
-    """How many of `count` texts must share a wording for it to look like boilerplate or a template."""
+    """Return how many of `count` texts must share a wording for it to look like boilerplate or a template."""
     return max(4, count / 12)
 
 
 def letters(wording: bytes) -> bytes:
+    """Return a wording without its breaks."""
     return wording.replace(_BREAK, b"")
 
 
 def recurring_clauses(wordings: Sequence[bytes]) -> tuple[Array, Array]:
-    """Each occurrence of a long clause that several wordings hold: that wording's number, and the clause's."""
+    """Return each occurrence of a long clause that several wordings hold: that wording's number, and the clause's."""
     held = [
         np.fromiter({hash(clause) for clause in wording.split(_BREAK) if len(clause) >= _LONG_CLAUSE}, np.int64)
         for wording in wordings
@@ -93,7 +94,7 @@ def _in_identifier(text: bytes) -> Array:
 
 
 def _chunks(texts: Sequence[bytes]) -> Iterator[tuple[int, bytes, Array]]:
-    """Runs of whole texts: the first one's number, all of them joined, and the offsets between them."""
+    """Yield runs of whole texts: the first one's number, all of them joined, and the offsets between them."""
     offsets = np.cumsum([0, *map(len, texts)])
     firsts = np.unique(np.append(np.searchsorted(offsets, np.arange(0, offsets[-1], _CHUNK)), len(texts)))
     for first, last in pairwise(firsts.tolist()):
@@ -101,14 +102,14 @@ def _chunks(texts: Sequence[bytes]) -> Iterator[tuple[int, bytes, Array]]:
 
 
 def _hashed(values: Array, salt: int) -> Array:
-    """32 well-mixed bits for each value."""
+    """Return 32 well-mixed bits for each value."""
     mixed = (values + np.uint64(salt * 0x632BE59BD9B4E019 % 2**64)) * np.uint64(0x9E3779B97F4A7C15)
     mixed ^= mixed >> np.uint64(29)
     return (mixed * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32)
 
 
 def _shingles(wordings: Sequence[bytes], rates: Array) -> Iterator[tuple[Array, Array]]:
-    """The distinct shingles of each text, as its number and their hashes. It keeps those below its rate."""
+    """Yield each text's distinct shingles below its rate, as its number and their hashes."""
     for first, joined, offsets in _chunks(wordings):
         size = len(joined)
         windows = np.ndarray(size, "<u8", joined + bytes(8), strides=(1,)) & np.uint64(256**_SHINGLE - 1)
@@ -147,7 +148,10 @@ class Sketches:
         self.totals = _weight(self._samples).sum(axis=1)
 
     def _sample(self, owners: Array, hashes: Array, holding: Array, rates: Array, size: int) -> None:
-        """Heavy shingles are kept sooner, and each kept one stands for those like it that were not."""
+        """Keep a sample of the shingles.
+
+        Heavy ones are kept sooner, and each stands for those like it that were not.
+        """
         local, rarities, is_common = owners - owners[0], self._weights[holding], holding >= self._common
         boilerplate = np.maximum(np.bincount(local, rarities * is_common / rates) / _BOILERPLATE_WEIGHT, 1)
         weights = np.where(is_common, rarities / boilerplate[local], rarities)
@@ -170,7 +174,7 @@ class Sketches:
             )
 
     def similarity(self, these: Array, those: Array) -> Array:
-        """The weight that each pair shares, as a part of all that either has."""
+        """Return the weight that each pair shares, as a part of all that either has."""
         shared = np.zeros(len(these), np.float32)
         step = _CHUNK // (8 * self._samples.shape[1]) + 1
         for at in range(0, len(these), step):
@@ -182,7 +186,7 @@ class Sketches:
         return np.where(these == those, 1, np.minimum(shared / np.maximum(either, 1e-9), 1))
 
     def pairs(self, least: float) -> tuple[Array, Array, Array]:
-        """Enough pairs of that similarity to link the texts that have it, and each one's similarity.
+        """Return enough pairs of that similarity to link the texts that have it, and each one's similarity.
 
         In each band a text is compared with the next in its bucket only, so a full bucket costs no more than others.
         """
@@ -204,7 +208,10 @@ class Sketches:
 
 
 def _weights(count: int) -> Array:
-    """A shingle's weight, by how many of `count` texts hold it. One that is a text's own may be a name or a typo."""
+    """Return a shingle's weight by how many of `count` texts hold it.
+
+    One that is a text's own may be a name or a typo.
+    """
     rarity = np.log((count + 1) / np.arange(count + 1).clip(2)) / np.log(np.clip((count + 1) / 2, 2, _RARE))
     weights = rarity.clip(0.01, 1) ** 2
     weights[:2] /= 2
@@ -216,7 +223,7 @@ def _weight(samples: Array) -> Array:
 
 
 def components(count: int, these: Array, those: Array) -> Array:
-    """For each of `count` things, the first of those that the pairs link it with."""
+    """Return for each of `count` things the first of those that the pairs link it with."""
     roots = np.arange(count)
     while len(these):
         np.minimum.at(roots, np.maximum(these, those), np.minimum(these, those))

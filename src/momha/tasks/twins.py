@@ -33,12 +33,12 @@ _WORD = re.compile(r"\b[^\W\d_]{2,}\b|[^\x00-\u024f]")
 
 
 def twins_of(rows: Sequence[Row], kind: Kind, own_scorer: bool) -> Families:
-    """The near twins among a task's rows."""
+    """Return the near twins among a task's rows."""
     return find_twins(rows, _answers_of(rows, kind, own_scorer), are_labels=kind.labelled)
 
 
 def find_twins(rows: Sequence[Row], answers: Sequence[str] | None, are_labels: bool = False) -> Families:
-    """Find them, whatever the rows' order. Without `answers`, the wording alone decides."""
+    """Return the families of twins, whatever the rows' order. Without `answers`, the wording alone decides."""
     order = sorted(range(len(rows)), key=lambda at: (rows[at].id, answers[at] if answers else ""))
     rows = [rows[at] for at in order]
     if len(rows) < 2 or not _has_text(rows):
@@ -48,7 +48,7 @@ def find_twins(rows: Sequence[Row], answers: Sequence[str] | None, are_labels: b
 
 
 def _answers_of(rows: Sequence[Row], kind: Kind, own_scorer: bool) -> list[str] | None:
-    """What twins have in common. None if there are no answers, or if two right ones need not be equal."""
+    """Return what twins must have in common, or None if there are no answers or two right ones may differ."""
     by_reference = not own_scorer and all(row.reference is not None for row in rows)
     given = (row.reference if by_reference else _target(row) for row in rows)
     answers = [normalise(each) if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in given]
@@ -74,7 +74,7 @@ def _as_text(value: Any) -> str:
 
 
 def _has_text(rows: Sequence[Row]) -> bool:
-    """A table of numbers and categories has no wording to remember."""
+    """Return whether the rows have any wording to remember, as a table of numbers and categories has not."""
     enough = min(_FEW_VALUES, len(rows) // 2)
     texts: dict[str, set[str]] = {}
     for row in rows:
@@ -88,7 +88,7 @@ def _has_text(rows: Sequence[Row]) -> bool:
 
 
 def _numbered(values: Iterable[Hashable]) -> Array:
-    """Equal values get equal numbers, which count up from 0."""
+    """Return a number for each value. Equal values get equal numbers, which count up from 0."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)
 
@@ -117,17 +117,21 @@ class _Clusters:
         return np.asarray(np.cumsum(self.sizes) - self.sizes)
 
     def mean(self, values: Array) -> Array:
-        """Of a value for each member."""
+        """Return each cluster's mean of a value that each member has."""
         return np.asarray(np.bincount(self.owners, values, len(self.sizes)) / self.sizes)
 
     def partners(self) -> Array:
-        """For each member another of its cluster: in effect a random one, as rows are in the order of their hashes."""
+        """Return for each member another of its cluster: in effect a random one, as rows are in the order of their
+        hashes.
+        """
         following = np.arange(1, len(self.members) + 1)
         following[self.starts + self.sizes - 1] = self.starts
         return np.take(self.members, following)
 
 
 class _Finder:
+    """Finds the families among some rows."""
+
     def __init__(self, rows: Sequence[Row], answers: Array | None) -> None:
         self._rows, self._answers = rows, answers
         wordings, self._identifiers = split_identifiers([_as_text(row.inputs) for row in rows])
@@ -138,7 +142,7 @@ class _Finder:
         self._family = np.full(len(rows), -1)
 
     def families(self, are_labels: bool) -> Array:
-        """For each row the first of its family, or -1."""
+        """Return for each row the first of its family, or -1."""
         levels = _LOOSE[1:] + _TIGHT if self._answers is None else _LOOSE + _TIGHT
         these, those, similarity = self._sketches.pairs(levels[0])
         for least in levels:
@@ -159,7 +163,7 @@ class _Finder:
         return self._family
 
     def _cohesive(self, clusters: _Clusters, least: float) -> _Clusters:
-        """Not chains, and not large clusters that share a long footer and differ in their messages."""
+        """Keep the tight clusters: not chains, and not large ones that share only a long footer."""
         wordings = self._wording[clusters.members]
         similarity = self._sketches.similarity(wordings, self._wording[clusters.partners()])
         own_weight = clusters.mean(self._sketches.totals[wordings] * (1 - similarity) / (1 + similarity))
@@ -167,7 +171,10 @@ class _Finder:
         return clusters.only(is_tight & ((clusters.sizes < self._large) | (own_weight <= _NAME_WEIGHT)))
 
     def _copies(self, clusters: _Clusters, roots: Array) -> _Clusters:
-        """Those built around a clause of their own. If most rows are in clusters of several wordings, those too."""
+        """Keep the clusters that are built around a clause of their own.
+
+        If most rows are in clusters of several wordings, keep those too.
+        """
         wordings, (holders, clauses) = np.bincount(roots), self._clauses
         own_roots = roots[self._wording[clusters.members[clusters.starts]]]
         homes = np.zeros(clauses.max(initial=0) + 1, np.int64)
@@ -187,7 +194,9 @@ class _Finder:
         return [identifier.strip(b".:?") for identifier in self._identifiers[row].split()]
 
     def _same_recurring_identifiers(self, rows: Array) -> _Clusters:
-        """`case 17 [#8812]` and `case 17 [#5071]` are twins, unless 17 is one of a slot's few values."""
+        """Cluster by identifiers: `case 17 [#8812]` and `case 17 [#5071]` are twins, unless 17 is one of a slot's few
+        values.
+        """
         held = [self._held(at) for at in rows.tolist()]
         counts = Counter(each for identifiers in held for each in identifiers)
         recurring = [b" ".join([each for each in identifiers if counts[each] > 1]) for identifiers in held]
@@ -197,6 +206,7 @@ class _Finder:
         return clusters.only((clusters.sizes < self._large) & (len(clusters.sizes) > _FEW_VALUES))
 
     def _accept(self, clusters: _Clusters) -> None:
+        """Make families of the clusters whose answers agree."""
         if not len(clusters.sizes):
             return
         if self._answers is None:
@@ -208,7 +218,7 @@ class _Finder:
         self._family[twins.members] = np.repeat(twins.members[twins.starts], twins.sizes)
 
     def _release_slot_values(self, answers: Array) -> None:
-        """A few big families that differ by a word are one template, and that word tells the answer."""
+        """Dissolve a few big families that differ by a word. They are one template, and that word tells the answer."""
         firsts, sizes = np.unique(self._family[self._family >= 0], return_counts=True)
         biggest = np.argsort(-sizes, kind="stable")[: 3 * _FEW_VALUES]
         firsts, sizes = firsts[biggest], sizes[biggest]
@@ -223,7 +233,7 @@ class _Finder:
                 self._family[np.isin(self._family, firsts[values])] = -1
 
     def _release_whole_classes(self, answers: Array) -> None:
-        """A large family that is nearly all there is of an answer is its template, and every split needs it."""
+        """Dissolve a large family that is nearly all there is of an answer. Every split needs that template."""
         firsts, sizes = np.unique(self._family[self._family >= 0], return_counts=True)
         is_large = sizes >= self._large
         if is_large.sum() <= _FEW_TEMPLATES:
@@ -231,7 +241,7 @@ class _Finder:
             self._family[np.isin(self._family, firsts[is_large & is_whole])] = -1
 
     def _release_keywords(self, labels: Array) -> None:
-        """Several wordings that are nearly all there is of a label share its keyword, which train rows must teach."""
+        """Dissolve several wordings that are nearly all there is of a label. Train rows must teach their keyword."""
         rows = np.flatnonzero(self._family >= 0)
         firsts, owners, sizes = np.unique(self._family[rows], return_inverse=True, return_counts=True)
         reworded = np.bincount(owners, self._wording[rows] != self._wording[self._family[rows]], len(firsts))
@@ -249,7 +259,7 @@ def _differing_by_a_slot(cores: list[set[str]]) -> Iterator[tuple[int, int]]:
 
 
 def _columns_alike(one: Row, other: Row) -> bool:
-    """Two questions about one passage are not. A short column, such as a name or a date, may differ."""
+    """Return whether two rows are alike in each long column, as two questions about one passage are not."""
     if len(one.inputs) == 1:
         return True
     for values in zip(one.inputs.values(), other.inputs.values(), strict=False):
@@ -260,7 +270,7 @@ def _columns_alike(one: Row, other: Row) -> bool:
 
 
 def _agree(clusters: _Clusters, answers: Array, large: float) -> Array:
-    """Which clusters have one answer, but for some wrong labels, and not by chance."""
+    """Return which clusters have one answer, but for some wrong labels, and not by chance."""
     sizes, count, overall = clusters.sizes, len(answers), np.bincount(answers)
     both, votes = np.unique(clusters.owners * len(overall) + answers[clusters.members], return_counts=True)
     owners, given = np.divmod(both, len(overall))

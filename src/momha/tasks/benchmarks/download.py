@@ -13,10 +13,10 @@ from urllib.parse import urlencode
 import httpx2
 from filelock import FileLock
 
-from momha.base.errors import InputError
-from momha.base.storage import cache_folder
-from momha.tasks.benchmarks.benchmark import Benchmark, HubRows
-from momha.tasks.benchmarks.reading import read_task
+from momha.base.files import cache_folder
+from momha.errors import InputError
+from momha.tasks.benchmarks import read_task
+from momha.tasks.benchmarks.catalogue import Benchmark, HubRows
 from momha.tasks.files import Record
 
 HUB_API = "https://datasets-server.huggingface.co"
@@ -33,13 +33,15 @@ class DeniedError(InputError):
 
 
 class Page(NamedTuple):
+    """Some rows of a Hub data set, with the split's size and its features."""
+
     rows: list[Record]
     total: int
     features: dict[str, Any]
 
 
 def downloaded(benchmark: Benchmark) -> Path:
-    """The folder with its files."""
+    """Return the folder with a benchmark's files, which are fetched the first time."""
     names = [*benchmark.files, *benchmark.corpus_files]
     advice = (
         f"Try again, or get {', '.join(benchmark.files)} from {benchmark.publisher.url} and name their folder "
@@ -56,10 +58,53 @@ def downloaded(benchmark: Benchmark) -> Path:
 
 @contextmanager
 def explaining_failure(job: str, advice: str) -> Iterator[None]:
+    """Report any failure of a download as an InputError with advice."""
     try:
         yield
     except (InputError, OSError, ImportError, httpx2.InvalidURL) as error:  # The last two: a proxy that is unusable.
         raise InputError(f"Cannot {job}: {str(error).rstrip('.')}. {advice}") from None
+
+
+def hub_page(client: httpx2.Client, query: dict[str, str], offset: int) -> Page:
+    """Fetch one page from the Hub's rows API."""
+    url = f"{HUB_API}/rows?{urlencode({**query, 'offset': offset, 'length': PAGE_ROWS})}"
+    content = get(client, url)
+    with suppress(ValueError, KeyError, TypeError):
+        page = json.loads(content)
+        if page["rows"] and not any(row["truncated_cells"] for row in page["rows"]):
+            features = {feature["name"]: feature["type"] for feature in page.get("features", ())}
+            return Page([dict(row["row"]) for row in page["rows"]], int(page["num_rows_total"]), features)
+    raise InputError(f"{url} did not answer with whole rows.")
+
+
+def new_client(headers: dict[str, str]) -> httpx2.Client:
+    """Return an HTTP client. A redirect to another host loses the Authorization header."""
+    return httpx2.Client(headers=headers, follow_redirects=True, timeout=_TIMEOUT_SECONDS)
+
+
+def get(client: httpx2.Client, url: str) -> bytes:
+    """Fetch a URL, and try again while the server is busy."""
+    pauses = iter(_PAUSES)
+    while True:
+        asked = ""
+        try:
+            response = client.get(url)
+        except httpx2.HTTPError as error:
+            fault = f"{url} failed ({str(error) or type(error).__name__})"
+            # A connection that broke may hold next time. With none at all, the machine is likely offline.
+            may_pass = isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError)
+        else:
+            if response.status_code == 200:
+                return response.content
+            fault, may_pass = f"{url} answered {response.status_code}", response.status_code in _BUSY
+            if response.status_code in _DENIED:
+                raise DeniedError(fault)
+            asked = response.headers.get("retry-after", "")
+        if not may_pass or (pause := next(pauses, None)) is None:
+            raise InputError(fault)
+        pause = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause
+        logging.getLogger(__name__).warning("%s. Trying again in %d s.", fault, pause)
+        sleep(pause)
 
 
 def _download(benchmark: Benchmark, names: list[str], folder: Path) -> None:
@@ -87,43 +132,3 @@ def _hub_split(client: httpx2.Client, publisher: HubRows, split: str) -> bytes:
         total = min(page.total, publisher.most_rows or page.total)
         rows += page.rows
     return "".join(json.dumps(row) + "\n" for row in rows[:total]).encode()
-
-
-def hub_page(client: httpx2.Client, query: dict[str, str], offset: int) -> Page:
-    url = f"{HUB_API}/rows?{urlencode({**query, 'offset': offset, 'length': PAGE_ROWS})}"
-    content = get(client, url)
-    with suppress(ValueError, KeyError, TypeError):
-        page = json.loads(content)
-        if page["rows"] and not any(row["truncated_cells"] for row in page["rows"]):
-            features = {feature["name"]: feature["type"] for feature in page.get("features", ())}
-            return Page([dict(row["row"]) for row in page["rows"]], int(page["num_rows_total"]), features)
-    raise InputError(f"{url} did not answer with whole rows.")
-
-
-def new_client(headers: dict[str, str]) -> httpx2.Client:
-    """A redirect to another host loses the Authorization header."""
-    return httpx2.Client(headers=headers, follow_redirects=True, timeout=_TIMEOUT_SECONDS)
-
-
-def get(client: httpx2.Client, url: str) -> bytes:
-    pauses = iter(_PAUSES)
-    while True:
-        asked = ""
-        try:
-            response = client.get(url)
-        except httpx2.HTTPError as error:
-            fault = f"{url} failed ({str(error) or type(error).__name__})"
-            # A connection that broke may hold next time. With none at all, the machine is likely offline.
-            may_pass = isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError)
-        else:
-            if response.status_code == 200:
-                return response.content
-            fault, may_pass = f"{url} answered {response.status_code}", response.status_code in _BUSY
-            if response.status_code in _DENIED:
-                raise DeniedError(fault)
-            asked = response.headers.get("retry-after", "")
-        if not may_pass or (pause := next(pauses, None)) is None:
-            raise InputError(fault)
-        pause = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause
-        logging.getLogger(__name__).warning("%s. Trying again in %d s.", fault, pause)
-        sleep(pause)

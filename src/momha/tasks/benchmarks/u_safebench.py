@@ -37,7 +37,10 @@ _DRAWS = 50
 
 
 def read_matched(risks: tuple[Risk, ...], path: Path) -> list[Record]:
-    """An instruction gets as many benign rows as risky ones, so that it alone tells nothing."""
+    """Return the risky requests of these sorts, and their benign matches.
+
+    An instruction gets as many benign rows as risky ones, so that it alone tells nothing.
+    """
     general = {record["instruction"]: record["user"] for record in read_records(path.with_name(BENIGN_FILE))}
     users: dict[str, set[str]] = defaultdict(set)
     for record in read_records(path):

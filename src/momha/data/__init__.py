@@ -1,0 +1,1 @@
+"""A task as its user states it, and its files as records with named columns."""
