@@ -1,11 +1,16 @@
-"""Finding a user's own code by a reference that can be stored: `FILE.py:NAME` or `package.module:NAME`.
+"""Finding and calling a user's own code, by a reference that can be stored: `FILE.py:NAME` or `package.module:NAME`.
 
 Such code runs in this process, unconfined. A reference in a stored file must be approved first: see `permission`.
 """
 
+import asyncio
+import inspect
 import re
 import runpy
 import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -73,6 +78,29 @@ def runs_code(reference: str) -> bool:
 def permission(reference: str) -> Permission:
     """Return what a stored file asks of its user when it holds this reference."""
     return Permission(f"run {reference} unconfined")
+
+
+async def call(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+    """Call a function of the user's, sync or async.
+
+    A plain one gets a thread of its own, so a slow one holds up no other example, nor a stuck one the exit.
+    """
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments, **named)
+    done: Future[Any] = Future()
+
+    def run() -> None:
+        if done.set_running_or_notify_cancel():
+            try:
+                done.set_result(function(*arguments, **named))
+            except BaseException as error:  # noqa: BLE001 - it is raised in the caller
+                done.set_exception(
+                    error if type(error) not in (SystemExit, StopIteration) else RuntimeError(repr(error))
+                )
+
+    threading.Thread(target=run, daemon=True).start()
+    result = await asyncio.wrap_future(done)
+    return await result if inspect.isawaitable(result) else result
 
 
 def _run(file: Path) -> dict[str, Any]:

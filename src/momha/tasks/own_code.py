@@ -1,17 +1,14 @@
 """The user's own scorer and tools. A run stores a reference to each, and they run in this process."""
 
-import asyncio
 import inspect
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from momha.base import plugins
 from momha.base.files import digest
-from momha.base.plugins import absolute  # noqa  # moved
+from momha.base.plugins import absolute, call  # noqa  # moved
 from momha.errors import InputError
 from momha.tasks.task import OwnFunction, TaskInfo, ToolInfo
 
@@ -86,26 +83,3 @@ def find(reference: str) -> Callable[..., Any]:
     if not callable(function):
         raise InputError(f"{reference} is not a function.")
     return function
-
-
-async def call(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
-    """Call a function of the user's, sync or async.
-
-    A plain one gets a thread of its own, so a slow one holds up no other example, nor a stuck one the exit.
-    """
-    if inspect.iscoroutinefunction(function):
-        return await function(*arguments, **named)
-    done: Future[Any] = Future()
-
-    def run() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(function(*arguments, **named))
-            except BaseException as error:  # noqa: BLE001 - it is raised in the caller
-                done.set_exception(
-                    error if type(error) not in (SystemExit, StopIteration) else RuntimeError(repr(error))
-                )
-
-    threading.Thread(target=run, daemon=True).start()
-    result = await asyncio.wrap_future(done)
-    return await result if inspect.isawaitable(result) else result
