@@ -8,8 +8,8 @@ from pathlib import Path
 from momha.api.judges import JudgeModel, judges_gateway
 from momha.base.errors import InputError, StoppedError
 from momha.cluster.spreading import open_cluster
-from momha.evaluation.grading import Workshop
-from momha.evaluation.runner import Evaluator, origins_in
+from momha.evaluation.evaluator import Evaluator, origins_in
+from momha.evaluation.grader import GraderResources
 from momha.history.settings import Settings
 from momha.models.budget import Budget, Ledger
 from momha.models.config import Model, chat_aliases
@@ -52,11 +52,21 @@ async def open_evaluator(
             for model in gateway.models.values():
                 if dataset.info.cost == "usd" and not Price(model).known:
                     raise InputError(f"--cost usd needs the price of {model.name}. Set its input and output prices.")
-            workshop = Workshop(workers, hidden, cluster.for_scorers if cluster else open_sandbox)
+            resources = GraderResources(workers, hidden, cluster.for_scorers if cluster else open_sandbox)
             for reference in own_code.references(dataset.info):  # A missing one is reported before any call.
-                workshop.function(reference)
-            task = dataset.info, dataset.train, dataset.corpus, chat_aliases(models)
-            stage = sandbox, workshop, *task, settings.concurrency, settings.seed
-            yield Evaluator(*stage, gateway, Judge(for_judge, Sources(dataset.corpus)), origins_in(dataset))
+                resources.function(reference)
+            yield Evaluator(
+                sandbox=sandbox,
+                resources=resources,
+                info=dataset.info,
+                train=dataset.train,
+                corpus=dataset.corpus,
+                models=chat_aliases(models),
+                concurrency=settings.concurrency,
+                seed=settings.seed,
+                gateway=gateway,
+                judge=Judge(for_judge, Sources(dataset.corpus)),
+                origins=origins_in(dataset),
+            )
     except OSError as error:
         raise StoppedError(f"This machine failed: {error}.") from error
