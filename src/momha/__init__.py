@@ -1,9 +1,9 @@
 """Search for the best program around a frozen language model, and prove it on held-out data."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-# Names load on first use: `momha --help` and the confined worker need none of them.
+# These imports are the one list of public names. Each is made on first use, as `momha --help` and the confined worker
+# need none of them.
 if TYPE_CHECKING:
     from momha.api.caching import cache as cache
     from momha.api.checking import check as check
@@ -25,13 +25,7 @@ if TYPE_CHECKING:
     from momha.api.synthesising import synth as synth
     from momha.api.transferring import transfer as transfer
     from momha.api.writing import harness as harness
-    from momha.base.errors import BudgetError as BudgetError
-    from momha.base.errors import ColumnsError as ColumnsError
-    from momha.base.errors import HarnessError as HarnessError
-    from momha.base.errors import InputError as InputError
-    from momha.base.errors import MomhaError as MomhaError
-    from momha.base.errors import RejectedError as RejectedError
-    from momha.base.errors import StoppedError as StoppedError
+    from momha.config import Config as Config
     from momha.demo_task import demo as demo
     from momha.deploy.exporting import export as export
     from momha.deploy.loading import aload as aload
@@ -39,46 +33,52 @@ if TYPE_CHECKING:
     from momha.deploy.predicting import predict as predict
     from momha.deploy.refreshing import refresh as refresh
     from momha.deploy.serving import serve as serve
+    from momha.errors import BudgetError as BudgetError
+    from momha.errors import ColumnsError as ColumnsError
+    from momha.errors import HarnessError as HarnessError
+    from momha.errors import InputError as InputError
+    from momha.errors import MomhaError as MomhaError
+    from momha.errors import RejectedError as RejectedError
+    from momha.errors import StoppedError as StoppedError
     from momha.history.candidates import Proposal as Proposal
     from momha.history.result import Result as Result
     from momha.history.result import Waiting as Waiting
+    from momha.models.calls import Message as Message
+    from momha.models.calls import Provider as Provider
+    from momha.models.calls import Reply as Reply
+    from momha.models.calls import Request as Request
+    from momha.models.calls import ToolCall as ToolCall
+    from momha.models.calls import TransientError as TransientError
     from momha.models.config import Model as Model
+    from momha.proposers import Proposer as Proposer
+    from momha.tasks.kinds.kind import Kind as Kind
     from momha.tasks.task import Task as Task
 
-_NAMES = {
-    "api.caching": "cache",
-    "api.checking": "check",
-    "api.evaluating": "evaluate",
-    "api.diagnosing": "doctor",
-    "api.initialising": "init",
-    "api.judge_checking": "judge_check",
-    "api.reporting": "write_report",
-    "api.transferring": "transfer",
-    "deploy.exporting": "export",
-    "deploy.predicting": "predict",
-    "deploy.serving": "serve",
-    "api.reading": "diff list_candidates pareto show top trace",
-    "api.searching": "optimize resume",
-    "api.submitting": "finish submit",
-    "api.synthesising": "synth",
-    "api.writing": "harness",
-    "base.errors": "BudgetError ColumnsError HarnessError InputError MomhaError RejectedError StoppedError",
-    "demo_task": "demo",
-    "deploy.loading": "aload load",
-    "deploy.refreshing": "refresh",
-    "history.candidates": "Proposal",
-    "history.result": "Result Waiting",
-    "models.config": "Model",
-    "tasks.task": "Task",
-}
-_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+    __version__: str
+else:
+    from functools import cache as _cache
 
+    @_cache
+    def _homes():
+        """Return the module of each public name, as the imports above give it."""
+        import ast
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'momha' has no attribute {name!r}")
-    return getattr(import_module(f"momha.{_HOMES[name]}"), name)
+        statements = ast.parse(__spec__.loader.get_source(__name__)).body
+        listed = next(each for each in statements if isinstance(each, ast.If)).body
+        return {each.names[0].name: each.module for each in listed if isinstance(each, ast.ImportFrom)}
 
+    def __getattr__(name):
+        if name == "__version__":
+            from importlib.metadata import version
 
-def __dir__() -> list[str]:
-    return sorted(_HOMES)
+            return version(__name__)
+        if name == "__all__":
+            return sorted(_homes())
+        if name not in _homes():
+            raise AttributeError(f"module 'momha' has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(_homes()[name]), name)
+
+    def __dir__():
+        return [*_homes(), "__all__", "__version__"]

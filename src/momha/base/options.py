@@ -1,11 +1,11 @@
 """Settings that users write: unknown names and wrong values give one readable message."""
 
-from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from momha.base.errors import InputError
+from momha.base.keywords import unknown_option
+from momha.errors import InputError
 
 
 class Options(BaseModel):
@@ -27,9 +27,3 @@ def explain(error: ValidationError, owner: type[BaseModel]) -> str:
     if problem["type"] == "missing":
         return f"The setting {name!r} is missing."
     return f"Bad value for {name or owner.__name__!r}: {problem['msg'].removeprefix('Value error, ')}."
-
-
-def unknown_option(name: str, known: list[str]) -> str:
-    close = get_close_matches(name, known, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known)}."
-    return f"Unknown option {name!r}. {hint}"
