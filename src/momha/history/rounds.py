@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from momha.base.storage import read_json, write_json, write_text
 from momha.models.budget import Spend
@@ -14,7 +14,8 @@ Ending = Literal["done", "empty", "crashed", "timed out", "interrupted"]
 class Round(BaseModel):
     number: int
     proposer: str
-    workspace: str = "workspace"  # Its folder in the run. Rounds that run at once each have their own.
+    # Its folder in the run. Rounds that run at once each have their own.
+    workspace: str = Field(default="workspace", pattern=r"^workspace(-\d+)?$")
     status: Ending | Literal["running"] = "running"
     cause: str | None = None
     seconds: float = 0
