@@ -14,7 +14,7 @@ from momha.tasks.assertions import Assertion
 from momha.tasks.files import Record
 from momha.tasks.files.json_files import SUFFIXES
 from momha.tasks.files.source import listed, on_disk
-from momha.tasks.format_rows import ASSISTANT, CHAT_COLUMNS, UNANSWERABLE, Marked
+from momha.tasks.format_rows import ASSISTANT, CHAT_COLUMNS, QUOTED, UNANSWERABLE, Marked
 from momha.tasks.formats import Format, matching
 from momha.tasks.placeholders import columns_named
 from momha.tasks.structured import decoded
@@ -22,6 +22,7 @@ from momha.tasks.task import Source, Task, TaskInfo
 
 _SAMPLE_ROWS = 2000
 _CHATS = "|".join(CHAT_COLUMNS)
+_LIKE_AN_ANSWER = ".*(answer|expected|reference|truth|gold).*|label|target|output|ideal"
 _HOLDERS_OF_INPUTS = ("inputs", "input", "vars", "data", "item")
 _IF_UNANSWERABLE = 'Answer with words from the context. If it does not hold the answer, the answer is "unanswerable".'
 
@@ -52,6 +53,11 @@ class Table:
         if self.records and name in self.records[0]:
             return name
         return columns.named(columns.names(self.records), (name, normalise(name)))
+
+    def overlaps(self, name: str, others: list[str]) -> bool:
+        """Whether a column is one of these columns or paths, or lies in one, or holds one."""
+        places = (name, self.paths.get(name, name))
+        return any(paths.is_within(own, other) or paths.is_within(other, own) for own in places for other in others)
 
     def settle(self, **settings: Any) -> None:
         """Fill in those of the task's settings that have no value."""
@@ -174,50 +180,53 @@ def _open_objects(table: Table, form: Format) -> None:
 
 def _settle_columns(table: Table, form: Format) -> None:
     """Name the inputs and the answer that the format fixes, and hide its bookkeeping."""
-    task = table.task
-    known = {name: table.paths.get(name, name) for name in columns.names(table.records) if name not in table.hidden}
+    known = [name for name in columns.names(table.records) if name not in table.hidden]
 
     def those(pattern: str) -> list[str]:
-        return [name for name, path in known.items() if matching(pattern, [path])]
+        return [name for name in known if matching(pattern, [table.paths.get(name, name)])]
 
     varied = [name for name in those(form.if_varied) if len({_content(row.get(name)) for row in table.records}) > 1]
     inputs, given = [*those(form.inputs), *varied], those(form.answers)
     if not form.answers:
         given = [name for name in known if any(isinstance(record.get(name), Marked) for record in table.records)]
     undecided = [name for name in those(form.undecided) if name not in (*inputs, *given)]
-    if not task.targets and (given or form.answers):
+    if not table.task.targets and (given or form.answers):
         table.settle(target=_one_answer(table, form, given))
+    table.hidden.update(set(known) - set(_settle_inputs(table, form, inputs, undecided)))
+    table.settle(group=form.settings.get("group"))
+    if all(table.overlaps(name, table.task.targets) for name in given[:1]):
+        label = "that is given" if varied else repr(table.records[0].get("label"))
+        table.settle(description=form.settings.get("description", "").format(label=label))
+        table.settle(kind=None if table.task.rubric else form.settings.get("kind"))
 
-    def is_part_of(name: str, wholes: list[str]) -> bool:
-        places = (name, known[name])
-        return any(paths.is_within(a, b) or paths.is_within(b, a) for a in places for b in wholes)
 
-    answered = [name for name in (*inputs, *undecided) if is_part_of(name, table.task.targets)]
-    inputs = [name for name in inputs if name not in answered]
-    undecided = [name for name in undecided if not is_part_of(name, [*table.task.targets, *filter(None, [task.group])])]
-    table.hidden |= known.keys() - {*inputs, *undecided}
-    is_fixed = not (undecided or answered) or (len(inputs + undecided) == 1 and table.task.targets)
-    if (prompted := columns_named(task.placeholders, inputs)) and not undecided:
-        inputs = prompted
-    quoted = [name for record in table.records for name in record.get("__quoted", ()) if name in inputs]
-    if quoted and not (task.inputs or prompted):
-        others = " ".join(f"--input {name}" for name in inputs if name not in quoted) or "--input NAME"
+def _settle_inputs(table: Table, form: Format, inputs: list[str], undecided: list[str]) -> list[str]:
+    """Name the inputs if the format leaves no doubt of them. Returns the columns that may be inputs."""
+    task = table.task
+    own = [name for name in inputs if not table.overlaps(name, task.targets)]
+    undecided = [name for name in undecided if not table.overlaps(name, [*task.targets, task.group or ""])]
+    if task.inputs:
+        return own + undecided
+    prompted = [] if undecided else columns_named(task.placeholders, own)
+    quoted = [name for record in table.records for name in record.get(QUOTED, ()) if name in own]
+    if quoted and not prompted:
+        others = " ".join(f"--input {name}" for name in own if name not in quoted) or "--input NAME"
         raise InputError(
             f"An assertion in {table.source} quotes {quoted[0]!r}, which may give the answer away. "
             f"Name the inputs, as in: {others}"
         )
-    table.settle(inputs=inputs + undecided if is_fixed else None, group=form.settings.get("group"))
-    if all(is_part_of(name, table.task.targets) for name in given[:1]):
-        label = "that is given" if varied else repr(table.records[0].get("label"))
-        table.settle(description=form.settings.get("description", "").format(label=label))
-        table.settle(kind=None if task.rubric else form.settings.get("kind"))
+    # A test's variables may include one for the grader alone.
+    is_doubtful = undecided or own != inputs or (form.asserted and matching(_LIKE_AN_ANSWER, own))
+    if prompted or not is_doubtful or (task.targets and len(own + undecided) == 1):
+        table.settle(inputs=prompted or own + undecided)
+    return own + undecided
 
 
 def _content(cell: Any) -> str:
-    """Whatever the order of its parts."""
-    return repr(
-        sorted(map(repr, cell.items() if isinstance(cell, dict) else cell)) if isinstance(cell, dict | list) else cell
-    )
+    """The cell as text, whatever the order of its parts."""
+    if isinstance(cell, dict):
+        cell = list(cell.items())
+    return repr(sorted(map(repr, cell)) if isinstance(cell, list) else cell)
 
 
 def _one_answer(table: Table, form: Format, given: list[str]) -> str | None:

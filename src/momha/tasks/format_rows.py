@@ -18,6 +18,7 @@ from momha.tasks.task import Task
 Rows = Iterator[Record | str]
 
 ASSISTANT = "assistant"  # The column of a conversation's last reply.
+QUOTED = "__quoted"  # The column that lists the variables which a test's assertions quote.
 UNANSWERABLE = ("unanswerable", "no answer", "")
 CHAT_COLUMNS = ("messages", "conversations")
 _CHAT_BOOKKEEPING = re.compile(r"(.*_)?id|tools|tool_choice|parallel_tool_calls|functions|metadata|split|source")
@@ -41,9 +42,13 @@ class Marked(list[Any]):
 
 
 def promptfoo_table(record: Record) -> Rows:
-    _check_settings({name.removeprefix("__"): value for name, value in record.items() if name.startswith("__")})
-    cells = {name: _filled(value, record) for name, value in record.items() if normalise(name).startswith("__expected")}
-    yield {**record, **cells, "__expected": list(cells.values()), **_quoted([record[name] for name in cells], record)}
+    """`__expected` gets the assertions of all such columns."""
+    variables = {name: cell for name, cell in record.items() if not name.startswith("__")}
+    own = {normalise(name): cell for name, cell in record.items() if name not in variables}
+    _check_settings({name.removeprefix("__"): cell for name, cell in own.items()})
+    asserted = {name: cell for name, cell in own.items() if name.startswith("__expected")}
+    filled = _filled(asserted, variables)
+    yield variables | own | filled | {"__expected": [*filled.values()]} | _quoted([*asserted.values()], variables)
 
 
 def promptfoo_test(record: Record) -> Rows:
@@ -82,12 +87,12 @@ def _filled(value: Any, variables: Record) -> Any:
 
 def _quoted(asserted: list[Any], variables: Record) -> Record:
     names = [name for name in _VARIABLE.findall(str(asserted)) if name in variables]
-    return {"__quoted": names} if names else {}
+    return {QUOTED: names} if names else {}
 
 
 def label_studio_task(record: Record) -> Rows:
     """A row for each annotation, or only for those marked as ground truth. Predictions and drafts are no answers."""
-    annotations = decoded(record.get("annotations") or [])
+    annotations = decoded(columns.cell(record, "annotations") or [])
     done = [each for each in annotations if not each.get("was_cancelled")]
     if not done:
         yield "that were skipped" if annotations else "that nobody has annotated"
@@ -101,7 +106,7 @@ def label_studio_task(record: Record) -> Rows:
 
 def label_studio_line(record: Record) -> Rows:
     """Of JSON-MIN or CSV, which have a line for each annotation."""
-    if record.get("annotation_id") in (None, ""):
+    if columns.cell(record, "annotation_id") in (None, ""):
         yield "that were skipped, or that nobody has annotated"
         return
     row = dict(record)

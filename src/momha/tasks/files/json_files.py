@@ -56,7 +56,7 @@ def read_json(file: DataFile) -> Iterator[Record]:
 
 def read_yaml(file: DataFile) -> Iterator[Record]:
     """Every value is text, so that `no` and `007` stay what they are."""
-    import yaml  # type: ignore[import-untyped]
+    import yaml
 
     try:
         value = yaml.load(file.text(), yaml.BaseLoader) or []

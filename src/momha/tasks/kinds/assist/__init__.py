@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from momha.base.errors import InputError
+from momha.kit.text import is_conversation
 from momha.tasks import conversations
 from momha.tasks.columns import as_answer, cell, named, names
 from momha.tasks.conversations import MESSAGES
@@ -79,7 +80,9 @@ def with_turns(inputs: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """And the reply that the conversation already holds."""
     column = named(inputs, [MESSAGES])
     if column is None:
-        return inputs, ""
+        chats = [name for name, value in inputs.items() if is_conversation(value)]
+        turns, logged = conversations.split_reply(inputs[chats[0]]) if len(chats) == 1 else ([], "")
+        return (inputs | {chats[0]: turns}, logged) if turns else (inputs, "")
     turns, logged = conversations.split_reply(conversations.read_turns(inputs[column]))
     return {name: value for name, value in inputs.items() if name != column} | {MESSAGES: turns}, logged
 

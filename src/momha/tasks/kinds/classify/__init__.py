@@ -1,7 +1,6 @@
 """Classification: one label for each example, from a closed list."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from momha.base.errors import InputError
@@ -32,7 +31,8 @@ class Classify(Kind):
                 "the answer must be one label, not a list or an object. If any listed label is right, "
                 "say --kind classify and name the column with --target"
             )
-        return super().read(replace(cells, answers={"": as_answer(cells.answer)}), task)
+        label = as_answer(cells.answer)
+        return Example(cells.inputs, label) if label or task.scorer else None
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
         return info.model_copy(update={"labels": task.labels or sorted({row.target for row in visible})})
