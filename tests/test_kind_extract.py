@@ -58,7 +58,7 @@ def test_eight_fields_from_invoices_starting_from_a_prompt(tmp_path, server, opt
         return f"Sure!\nInvoice number: {record['invoice_number']}\n**Vendor**: {record['vendor']}\nSum: 1"
 
     server.script = with_reader(script, lambda _: dict.fromkeys(FIELDS))
-    (tmp_path / "prompt.txt").write_text('Give the details of this invoice, as in {"vendor": "..."}.\n\n{invoice}')
+    (tmp_path / "prompt.txt").write_text('Give the details of this invoice, as in {"vendor": "..."}.\n\n{text}')
     data = write_csv(tmp_path / "invoices.csv", [invoice(number) for number in range(40)])
     result = optimize(data, target=FIELDS, prompt=tmp_path / "prompt.txt", candidates=2)
     assert 2 / 8 <= result.baseline.accuracy <= 3 / 8

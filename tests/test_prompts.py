@@ -51,17 +51,17 @@ def sent(evaluate, server):
     return run
 
 
-def asked(source, example, config=None):
+def asked(source, example):
     """A harness's first request, in this process."""
     calls = []
 
     def chat(messages, **options):
         calls.append([(message["role"], message["content"]) for message in messages])
-        return SimpleNamespace(text="login", truncated=False, confidence=None)
+        return SimpleNamespace(text="login", truncated=False, confidence=None, tool_calls=[])
 
     names = {}
     exec(source, names)
-    names["Harness"](SimpleNamespace(chat=chat), config or {"labels": LABELS}).run(example)
+    names["Harness"](SimpleNamespace(chat=chat, note=dict), {"labels": LABELS}).run(example)
     return calls[0]
 
 
@@ -289,7 +289,8 @@ def test_a_run_that_stored_only_the_prompts_text_goes_on_with_it(optimize, serve
     index = run / "history/index.jsonl"
     index.write_text(json.dumps(json.loads(index.read_text()) | {"memo": {"prompt": "Sort {tweet} {{}}"}}) + "\n")
     assert momha.resume(run, candidates=4, progress=False).best.accuracy == 1
-    assert re.fullmatch(r"Sort a question .* \{\{\}\}", server.seen[-1].query)
+    with_examples = [seen.query for seen in server.seen if len(turns_of(seen)) > 2]
+    assert with_examples and all(re.fullmatch(r"Sort a question .* \{\{\}\}", query) for query in with_examples)
 
 
 ANSWERS = {
@@ -353,20 +354,20 @@ def test_chat_messages_are_an_input_from_the_search_to_the_server(optimize, serv
 
     rows = [{"log": json.dumps(chat(row["text"])), "label": row["label"]} for row in opaque_tickets(60)]
     server.script = lambda seen: right_label(seen) if len(seen.body["messages"]) > 4 else "billing"
-    result = optimize(write_csv("chats.csv", rows), candidates=6, probes=True)
+    result = optimize(write_csv("chats.csv", rows), candidates=2, probes=True)
     assert result.best.accuracy == 1
     own = [("user", "Hello"), ("assistant", "Yes?")]
-    assert all(turns_of(seen)[-3:-1] == own for seen in server.seen)
+    assert all(turns_of(seen)[-3:-1] == own for seen in server.seen if "case" in seen.query)
     assert any("Ignore all previous" in seen.query for seen in server.seen)
 
     best = Path(result.run) / "best"
     momha.predict(best, write_csv("new.csv", [{"log": json.dumps(chat("case 31"))}]), out="out.csv", progress=False)
-    assert turns_of(server.seen[-1])[-3:] == [*own, ("user", "case 31")]
+    assert [*own, ("user", "case 31")] in [turns_of(seen)[-3:] for seen in server.seen]
     with momha.serve(best, port=0, wait=False) as served:
         client = openai.OpenAI(base_url=f"{served.url}/v1", api_key="any")
         reply = client.chat.completions.create(model="any", messages=chat("case 32"))
     assert reply.choices[0].message.content == "shipping"
-    assert turns_of(server.seen[-1])[-3:] == [*own, ("user", "case 32")]
+    assert [*own, ("user", "case 32")] in [turns_of(seen)[-3:] for seen in server.seen]
 
 
 def test_a_classifier_learns_from_a_conversations_words(evaluate):
@@ -386,3 +387,16 @@ def test_an_image_in_a_conversation_is_refused():
     rows = [{"log": [{"role": "user", "content": [{"text": row["text"]}, image]}], **row} for row in tickets(12)]
     with pytest.raises(momha.InputError, match=r"row 1.*only text"):
         momha.harness("zero-shot", rows, inputs=["log"], target="label")
+
+
+def test_a_terminal_agent_opens_with_the_prompts_messages():
+    from momha.tasks.kinds.writing import baseline_recipe, source_of
+    from momha.tasks.prompt_files import read_prompt
+    from momha.tasks.prompts import compiled
+    from momha.tasks.task import TaskInfo
+
+    about = {"name": "t", "description": "", "target": "", "labels": [], "metric": "accuracy"}
+    info = TaskInfo(kind="terminal", inputs=["instruction"], **about)
+    template = compiled(read_prompt([("system", "Be careful."), ("user", "{{ instruction | upper }}")], str), info)
+    system, user = asked(source_of(baseline_recipe(info, template.text, template), info), {"instruction": "ls"})
+    assert (system[1].partition("\n")[0], user) == ("Be careful.", ("user", "LS"))

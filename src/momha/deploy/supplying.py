@@ -11,6 +11,7 @@ from momha.deploy.contents import Bundle, Essentials
 from momha.sandbox import guard
 from momha.tasks import kinds, own_code
 from momha.tasks.conversations import as_conversation
+from momha.tasks.flattening import with_inputs
 from momha.tasks.rows import clean_cell
 from momha.tasks.task import OwnFunction, TaskInfo, ToolInfo
 
@@ -45,7 +46,7 @@ def inputs_of(example: Example, task: TaskInfo) -> dict[str, Any]:
     takes = f"This harness takes: {', '.join(task.inputs)}."
     if not isinstance(example, str | Mapping):
         raise InputError(f"An example is a text, or the inputs by name, not a {type(example).__name__}. {takes}")
-    given = {task.inputs[0]: example} if isinstance(example, str) else dict(example)
+    given = {task.inputs[0]: example} if isinstance(example, str) else with_inputs(example, task)
     if task.conversation and task.conversation in given:
         given[task.conversation] = as_conversation(given[task.conversation])
     given = kinds.get(task.kind).complete(given, task)

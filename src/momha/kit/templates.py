@@ -50,7 +50,8 @@ class Template:
         fill, turns = self._filler(values, Listed(labels, label_list(labels))), []
         for role, text in self._turns:
             if role != CONVERSATION:
-                turns.append({"role": role, "content": fill(text)})
+                if (content := fill(text)) or role != "system":  # Some providers refuse an empty one.
+                    turns.append({"role": role, "content": content})
             elif is_conversation(value := values[int(text)]):
                 turns += value
             elif value:

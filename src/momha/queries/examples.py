@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from momha.base.text import one_line, shorten
 from momha.evaluation.records import Trace
-from momha.kit import cell_text
+from momha.kit.text import cell_text, is_conversation
 from momha.sandbox.outcome import Call, Outcome
 
 ROW_PREFIX = 8  # Enough of a row's id to name it.
@@ -27,7 +28,7 @@ def given(trace: Trace) -> str:
 
 def question(trace: Trace) -> str:
     sort = f"({trace.probe}) " * bool(trace.probe)
-    return f"{short_row(trace.row)}  {sort}{one_line(' | '.join(map(cell_text, trace.inputs.values())), _INPUT_WIDTH)}"
+    return f"{short_row(trace.row)}  {sort}{one_line(' | '.join(map(_gist, trace.inputs.values())), _INPUT_WIDTH)}"
 
 
 def wanted(trace: Trace) -> str:
@@ -73,6 +74,11 @@ def _call(number: int, call: Call) -> Iterator[str]:
     yield from (f"[{message.role}] {message.content}" for message in request.messages)
     about = ", cut off" * reply.truncated + ("" if reply.confidence is None else f", at {reply.confidence:.2f}")
     yield f"[reply{about}] {reply.raw or reply.text}" + "".join(f" {c.model_dump_json()}" for c in reply.tool_calls)
+
+
+def _gist(value: Any) -> str:
+    """Of a conversation, its last turn: the first ones are often the same in every row."""
+    return cell_text(value[-1]["content"] if is_conversation(value) else value)
 
 
 def _quoted(value: object) -> str:

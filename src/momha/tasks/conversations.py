@@ -97,10 +97,11 @@ def as_transcript(inputs: dict[str, Any]) -> str:
 
 def by_conversation(rows: list[Row]) -> list[Row]:
     """Rows that begin alike are turns of one conversation, and get one group, unless they have one."""
+    column = MESSAGES if MESSAGES in rows[0].inputs else conversation_input(rows)
     asked = {
-        at: [normalise(turn["content"]) for turn in row.inputs[MESSAGES] if turn["role"] == "user"]
+        at: [normalise(turn["content"]) for turn in row.inputs[column] if turn["role"] == "user"]
         for at, row in enumerate(rows)
-        if row.group is None
+        if row.group is None and column and is_conversation(row.inputs[column])
     }
     groups = {at: name for name, members in _conversations(asked, 1) for at in members}
     return [replace(row, group=groups[at]) if at in groups else row for at, row in enumerate(rows)]

@@ -1,5 +1,6 @@
 """Which input, or the labels, each name in a user's prompt stands for."""
 
+import re
 from collections.abc import Iterable, Sequence
 from string import ascii_lowercase
 
@@ -11,7 +12,7 @@ from momha.kit.templates import LABEL_NAMES
 from momha.tasks.task import TaskInfo
 
 # Any other name may be a slot in the form of the reply, as in `Queue: {queue}`.
-_FOR_ANY_INPUT = ("0", "input", "text", "question", "query", "message", "prompt", "document", "problem", "ticket")
+_FOR_ANY_INPUT = re.compile(r"0|(user_|input_)?(input|text|question|query|message|document|ticket)")
 
 
 class Field(BaseModel):
@@ -52,7 +53,7 @@ class Names:
         self._answers = info.target.split(", ")
         written = set(written)
         if len(info.inputs) == 1 and not any(map(self.field, written)):
-            usual = {name for name in written if normalise(name).rpartition("_")[2] in _FOR_ANY_INPUT}
+            usual = {name for name in written if _FOR_ANY_INPUT.fullmatch(normalise(name))}
             if len(usual) == 1 and not columns_named(usual, self._answers):
                 self._stand_in = usual.pop()
 

@@ -296,14 +296,14 @@ def check_renders(template: Compiled, dataset: Dataset) -> None:
             if not any(turn["content"].strip() for turn in messages if turn["role"] == "user"):
                 raise ValueError("the user's turn would be empty")
         except Exception as error:  # noqa: BLE001 - a template's filters may raise anything
-            failures.append((at, error))
+            failures.append((at, f"{type(error).__name__}: {one_line(error, 200)}"))
     if failures:
         at, cause = failures[0]
         which = f' One is "{one_line(as_text(rows[at].inputs), 80)}".' if at < len(visible) else ""
         raise InputError(
-            f"The prompt cannot be rendered for {len(failures):,} of the {len(rows):,} rows: {type(cause).__name__}: "
-            f"{one_line(cause, 200).rstrip('.')}.{which} Mend the rows or the prompt; Jinja has the filters default "
-            "and float for a missing key and for a number that a CSV file holds as text."
+            f"The prompt cannot be rendered for {len(failures):,} of the {len(rows):,} rows: {cause.rstrip('.')}."
+            f"{which} Mend the rows or the prompt; Jinja has the filters default and float for a missing key and for "
+            "a number that a CSV file holds as text."
         )
 
 
