@@ -72,7 +72,7 @@ def test_a_project_file_with_options_on_top(server, tmp_path):
         (["typo.toml"], "Unknown option 'candidats'. Did you mean 'candidates'?"),
         (["tickets.csv", "--concurrency", "0"], "'concurrency'"),
         (["tickets.csv", "--proposer", "oracle"], "Unknown proposer"),
-        (["tickets.csv", "--prompt", "absent.txt"], "Cannot read absent.txt"),
+        (["tickets.csv", "--prompt", "absent.txt"], "no prompt file absent.txt"),
         (["tickets.csv", "--harness", "banned.py"], "line 8: importing os"),
     ],
 )

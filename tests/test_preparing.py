@@ -54,7 +54,8 @@ def test_doctor_calls_each_model_once_and_never_from_the_cache(data, model, serv
     momha.init(data, model=model)
     for calls in (1, 2):
         diagnosis = momha.doctor(proposer_model=model, judge_model=model)
-        assert statuses(diagnosis) == dict.fromkeys(("data", "model", "key", "proposer", "confinement"), "ok")
+        checks = ("data", "request", "model", "key", "proposer", "confinement")
+        assert statuses(diagnosis) == dict.fromkeys(checks, "ok")
         assert (len(server.seen), diagnosis.spent.calls) == (calls, 1)
     assert server.seen[0].body["max_tokens"] <= 16 and "1 calls" in diagnosis.in_words()
 

@@ -47,6 +47,8 @@ def _turn(message: Any) -> dict[str, str]:
 def role_and_content(message: Any) -> tuple[str, Any]:
     """As OpenAI, Anthropic, Gemini, ShareGPT or LangChain write a message. Parts that are all text become one text."""
     fields = by_plain_name(message) if isinstance(message, dict) else {}
+    if isinstance(fields.get("data"), dict):  # As LangSmith stores it.
+        fields = fields["data"] | fields
     role = next((fields[name] for name in ("role", "from", "type") if name in fields), "")
     content = next((fields[name] for name in ("content", "value", "parts") if name in fields), None)
     if isinstance(content, list):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from momha.kit.templates import label_list
+from momha.tasks.answers import subject_of
 from momha.tasks.columns import ANSWER_NAMES
 from momha.tasks.kinds.classify.recipe import ALWAYS, NO_MODEL, Recipe
 from momha.tasks.kinds.classify.renaming import with_harness_renamed
@@ -113,7 +114,7 @@ def _wording(recipe: Recipe, info: TaskInfo, own: PromptSource) -> tuple[list[st
         constants.append(f"INSTRUCTION = {literal(own.text or 'Reply with the label only.')}")
         system.append(f"INSTRUCTION.format(labels={labels})" if own.text else 'self.task + " " + INSTRUCTION')
     else:
-        by = "" if info.target.lower() in ANSWER_NAMES else f" by {info.target}"
+        by = f" by {subject}" if (subject := _subject(info)) else ""
         task = info.description or f"Classify the text{by}."
         constants.append(f"INSTRUCTION = {literal(own.text.format() or f'{task} Reply with the label only.')}")
         system.append("INSTRUCTION")
@@ -124,6 +125,13 @@ def _wording(recipe: Recipe, info: TaskInfo, own: PromptSource) -> tuple[list[st
         heading = literal("Labels: ") if not system else json.dumps("\nLabels: ")
         system.append(f"{heading} + {labels}")
     return constants, " + ".join(system), query
+
+
+def _subject(info: TaskInfo) -> str:
+    """What the answer's name tells of the task. A plain column's is kept as it is, so cached replies are found."""
+    if info.conversation or "." in info.target or info.target.startswith("_") or info.target == "assistant":
+        return subject_of(info.target)
+    return "" if info.target.lower() in ANSWER_NAMES else info.target
 
 
 def _learn(recipe: Recipe, info: TaskInfo) -> Iterator[str]:
