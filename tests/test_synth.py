@@ -12,11 +12,11 @@ from asking import CHECKS
 from scripted import Fault, Say, ScriptedServer
 from typer.testing import CliRunner
 
-from momha.api import synthesising
-from momha.base.errors import BudgetError, InputError, StoppedError
-from momha.base.storage import read_jsonl
+import momha
+from momha.base.files import read_jsonl
 from momha.cli.synthesising import synth as command
-from momha.tasks.synthesis.cleaning import Duplicates, without_label
+from momha.commands.synthesis import Duplicates, without_label
+from momha.errors import BudgetError, InputError, StoppedError
 
 TOPICS = {"billing": "invoice", "fraud": "thief", "cards": "plastic"}
 
@@ -44,7 +44,7 @@ def synth(server, model):
 
     def run(out="rows.jsonl", description="Route a message.", **options):
         defaults = {"model": model, "labels": list(TOPICS), "count": 6, "progress": False}
-        return synthesising.synth(description, out, **defaults | options)
+        return momha.synth(description, out, **defaults | options)
 
     return run
 

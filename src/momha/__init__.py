@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING
 # These imports are the one list of public names. Each is made on first use, as `momha --help` and the confined worker
 # need none of them.
 if TYPE_CHECKING:
-    from momha.api.caching import cache as cache
     from momha.api.checking import check as check
     from momha.api.diagnosing import doctor as doctor
     from momha.api.evaluating import evaluate as evaluate
-    from momha.api.initialising import init as init
-    from momha.api.judge_checking import judge_check as judge_check
-    from momha.api.reading import diff as diff
-    from momha.api.reading import list_candidates as list_candidates
-    from momha.api.reading import pareto as pareto
-    from momha.api.reading import show as show
-    from momha.api.reading import top as top
-    from momha.api.reading import trace as trace
-    from momha.api.reporting import write_report as write_report
+    from momha.api.queries import diff as diff
+    from momha.api.queries import list_candidates as list_candidates
+    from momha.api.queries import pareto as pareto
+    from momha.api.queries import show as show
+    from momha.api.queries import top as top
+    from momha.api.queries import trace as trace
+    from momha.api.queries import write_report as write_report
     from momha.api.searching import optimize as optimize
     from momha.api.searching import resume as resume
     from momha.api.submitting import finish as finish
     from momha.api.submitting import submit as submit
-    from momha.api.synthesising import synth as synth
-    from momha.api.transferring import transfer as transfer
-    from momha.api.writing import harness as harness
+    from momha.commands.cache import cache as cache
+    from momha.commands.init import harness as harness
+    from momha.commands.init import init as init
+    from momha.commands.judge_check import judge_check as judge_check
+    from momha.commands.synth import synth as synth
+    from momha.commands.transfer import transfer as transfer
     from momha.config import Config as Config
     from momha.demo_task import demo as demo
     from momha.deploy.exporting import export as export

@@ -571,6 +571,31 @@ class JudgeCheckOptions(_LabelledColumns, PriceOptions, BudgetOptions, ProgressO
     encoding: _Encoding
 
 
+class CacheOptions(TypedDict, total=False):
+    """The options of `cache`."""
+
+    older_than: Annotated[str | timedelta | None, Option("Delete what is older, such as 30d or 12h.", "AGE")]
+    clear: Annotated[bool | None, Option("Delete every reply and vector.", default=False)]
+
+
+class TraceOptions(TypedDict, total=False):
+    """The options of `trace`."""
+
+    failure: Annotated[str | None, Option("Only wrong, not-a-label, truncated, exception...; or any.", "KIND")]
+    fixed: Annotated[str | int | None, Option("Only examples on which it beats this candidate.", "OTHER")]
+    broke: Annotated[str | int | None, Option("Only examples on which this candidate beats it.", "OTHER")]
+    text: Annotated[str | None, Option("Only traces that hold this text.", "TEXT")]
+    sort: Annotated[Literal["row", "tokens"] | None, Option("row, or tokens: the costliest first.", "BY", "row")]
+    limit: Annotated[int | None, Option("The most examples to show.", "N", 20, flag="--limit -n")]
+    full: Annotated[bool | None, Option("Every prompt and reply, as with ROW.", default=False)]
+
+
+class ReportOptions(TrustOptions, total=False):
+    """The options of `write_report`."""
+
+    out: Annotated[File | None, Option("Where to write it. Default: RUN/report.html.", "FILE")]
+
+
 class ExportOptions(RequirementOptions, TrustOptions, total=False):
     """The options of `export`."""
 

@@ -78,6 +78,13 @@ def pick(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
     return {name: value for name, value in given.items() if any(name in declared(each) for each in groups)}
 
 
+def listed(given: Any) -> list[Any]:
+    """Return the value of an option that takes one or several as a list."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def checked(given: Mapping[str, Any], options: type) -> dict[str, Any]:
     """Return the given options in their usual form, without those that are None.
 

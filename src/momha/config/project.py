@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from momha.base import plugins
-from momha.base.keywords import checked, pick
+from momha.base.files import PathLike, read_text
+from momha.base.keywords import checked, listed, pick
 from momha.base.options import Options
-from momha.base.storage import PathLike, read_text
 from momha.base.trust import Permission
 from momha.config.roles import anchored
+from momha.data.files.harbor_tasks import task_folders
 from momha.errors import InputError
 from momha.models import stored
 from momha.models.config import DEFAULT_MODEL, EMBED, Model, as_settings
 from momha.options import COMMAND, PROGRAMS, ConnectionOptions, SearchTable, TaskOptions
 from momha.tasks import benchmarks, own_code, prompt_files
-from momha.tasks.files.harbor_tasks import task_folders
 from momha.tasks.judging.rubric import names_file
 from momha.tasks.kinds.terminal import harbor
 from momha.tasks.task import Task, TaskInfo
@@ -101,7 +101,7 @@ def task_permissions(fields: Mapping[str, Any], overridden: Mapping[str, Any]) -
     Code comes first and is told from the bare fields, so that none is loaded before it is approved.
     """
     kept = {name: value for name, value in fields.items() if name not in overridden}
-    code = [kept.get("scorer"), *_listed(kept.get("tools"))]
+    code = [kept.get("scorer"), *listed(kept.get("tools"))]
     if _is_reference(kept.get("kind")):
         code.append(kept["kind"])
     yield from (plugins.permission(plugins.absolute(each)) for each in code if isinstance(each, str))
@@ -133,16 +133,16 @@ def text_permissions(named: list[object], folder: Path) -> Iterator[Permission]:
 
 def search_permissions(settings: Mapping[str, Any]) -> Iterator[Permission]:
     """Yield what the search settings in a file ask for."""
-    for name in _listed(settings.get("proposer")):
+    for name in listed(settings.get("proposer")):
         if name in PROGRAMS:
             yield Permission(f"start {name} with your login, as the proposer")
         elif name.startswith(COMMAND):
             yield Permission(f"run this line as the proposer, with the network: {name.removeprefix(COMMAND)}")
         elif _is_reference(name):
             yield plugins.permission(name)
-    for variable in _listed(settings.get("proposer_env")):
+    for variable in listed(settings.get("proposer_env")):
         yield Permission(f"give the proposer's program the variable {variable}")
-    for path in _listed(settings.get("proposer_reads")):
+    for path in listed(settings.get("proposer_reads")):
         yield Permission(f"let the proposer's program read {path}")
     if (address := settings.get("ray")) and address != "local":
         yield Permission(f"send your data to the Ray cluster {address}")
@@ -193,7 +193,7 @@ def _task_table(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         if _is_reference(task.get(name)):
             task[name] = plugins.beside(task[name], folder)
     if "tools" in task:
-        task["tools"] = [plugins.beside(str(each), folder) for each in _listed(task["tools"])]
+        task["tools"] = [plugins.beside(str(each), folder) for each in listed(task["tools"])]
     return task
 
 
@@ -221,10 +221,6 @@ def _beside(name: str, folder: Path) -> str:
 def _is_reference(name: object) -> bool:
     """Return whether this names a user's code, and not something built in."""
     return isinstance(name, str) and ":" in name
-
-
-def _listed(given: object) -> list[Any]:
-    return [each for each in (given if isinstance(given, list | tuple) else [given]) if each]
 
 
 def _terminal_permissions(environment: str | None, folders: list[Path]) -> Iterator[Permission]:

@@ -1,15 +1,19 @@
-"""The bundled task: support requests to a hotel, model-written and model-labelled."""
+"""`momha demo` and its bundled task: support requests to a hotel, model-written and model-labelled."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from momha.api.searching import optimize
+from momha.base.keywords import takes_options
 from momha.history.result import Result
+from momha.options import DemoOptions
 
 TASK = Path(__file__).with_name("momha.toml")
 
 
-def demo(**options: Any) -> Result:
-    """A whole search on the bundled task. It takes the options of `optimize`."""
-    result: Result = optimize(TASK, **options)
+@takes_options
+def demo(**options: Unpack[DemoOptions]) -> Result:
+    """Run a whole search on the bundled task. By default it needs no key."""
+    given: dict[str, Any] = dict(options)
+    result: Result = optimize(TASK, **given)
     return result

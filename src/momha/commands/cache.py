@@ -1,21 +1,20 @@
-"""`momha.cache`: look at the call cache, and delete from it."""
+"""`momha cache`: look at the call cache, and delete from it."""
 
-import re
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
+from typing import Unpack
 
-from pydantic import BaseModel
-
-from momha.base.errors import InputError
+from momha.base.display import Displayable
+from momha.base.keywords import takes_options
 from momha.base.text import counted
-from momha.models.cache import DAY, CallCache, cache_files, days_kept, shared_cache
+from momha.errors import InputError
+from momha.models.cache import CallCache, cache_files, days_kept, shared_cache
 from momha.models.replaying import how_long
+from momha.options import CacheOptions, seconds
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 
-
-class Cache(BaseModel):
+class Cache(Displayable):
     """What the call cache holds, after any deletion."""
 
     path: str
@@ -29,6 +28,7 @@ class Cache(BaseModel):
     removed: int
 
     def in_words(self) -> str:
+        """Return this as the terminal shows it."""
         lines = [f"Deleted {self.removed:,}."] if self.removed else []
         replies = "1 reply" if self.replies == 1 else f"{self.replies:,} replies"
         lines.append(f"{self.path} has {replies} and {counted(self.vectors, 'vector')} in {self.bytes / 1e6:,.1f} MB.")
@@ -40,11 +40,13 @@ class Cache(BaseModel):
         return "\n".join([*lines, f"Each is kept for {self.days_kept:g} days."])
 
 
-def cache(*, older_than: timedelta | str | None = None, clear: bool = False) -> Cache:
-    """Give the call cache's size and age. First delete for good all of it, or what is older than, say, "30d".
+@takes_options
+def cache(**options: Unpack[CacheOptions]) -> Cache:
+    """Return the call cache's size and age, after deleting for good what the options name.
 
-    Whatever is of unknown age counts as older.
+    Whatever is of unknown age counts as older than `older_than`.
     """
+    older_than, clear = options.get("older_than"), options.get("clear")
     if clear and older_than is not None:
         raise InputError("Give --clear or --older-than, not both.")
     age = None if older_than is None else _seconds(older_than)
@@ -69,8 +71,10 @@ def cache(*, older_than: timedelta | str | None = None, clear: bool = False) -> 
 
 
 def _seconds(age: timedelta | str) -> float:
+    """Return an age in seconds. A bare number is refused, as it may have been meant as days."""
     if isinstance(age, timedelta) and age >= timedelta(0):
         return age.total_seconds()
-    if isinstance(age, str) and (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", age)):
-        return float(found[1]) * _SECONDS[found[2]]
+    if isinstance(age, str) and age[-1:].isalpha():
+        with suppress(ValueError):
+            return seconds(age)
     raise InputError(f"--older-than takes a number with s, m, h, d or w, such as 30d, and not {age!r}.")

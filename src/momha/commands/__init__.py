@@ -1,15 +1,15 @@
-"""For commands that are carried on by running them again."""
+"""The commands beside the search, one module each: init, doctor, synth, transfer, judge-check and cache."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from momha.base.errors import BudgetError, StoppedError
+from momha.errors import BudgetError, StoppedError
 from momha.models.budget import Ledger
 
 
 @contextmanager
 def repeatable(ledger: Ledger) -> Iterator[None]:
-    """Says what a stop has cost, and how to go on."""
+    """Add to a stop what it has cost, and that the same command carries on."""
     try:
         yield
     except (BudgetError, StoppedError) as error:

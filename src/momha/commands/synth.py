@@ -1,32 +1,32 @@
-"""`momha.synth`: make a data set from a description."""
+"""`momha synth`: make a data set from a description, and save what there is if it stops."""
 
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from pydantic import BaseModel
-
-from momha.base.errors import BudgetError, InputError, StoppedError
-from momha.base.storage import PathLike, write_jsonl
-from momha.base.tasking import run_blocking
+from momha.base.concurrency import run_blocking
+from momha.base.display import Displayable
+from momha.base.files import PathLike, write_jsonl
+from momha.base.keywords import defaults, pick, takes_options
 from momha.base.text import counted
+from momha.commands.synthesis import CHECKER, WRITER, Asker, Batches, Order
+from momha.errors import BudgetError, InputError, StoppedError
 from momha.history.settings import Settings
 from momha.models.budget import Budget, MemoryLedger, Spend
-from momha.models.config import Model, ModelLike, as_settings
+from momha.models.config import Model, as_settings
 from momha.models.endpoints import reached_like
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
+from momha.options import ConnectionOptions, SpendOptions, SynthOptions
 from momha.report.progress import Progress
-from momha.search.allowance import whole_budget
-from momha.tasks.synthesis.asking import CHECKER, WRITER, Asker
-from momha.tasks.synthesis.batches import Batches
-from momha.tasks.synthesis.order import Order
 
 
-class Synthesised(BaseModel):
+class Synthesised(Displayable):
+    """What `synth` wrote, dropped and spent."""
+
     file: str
     rows: int
     asked: int
@@ -38,49 +38,28 @@ class Synthesised(BaseModel):
     notes: list[str]
 
     def in_words(self) -> str:
+        """Return this as the terminal shows it."""
         wrote = f"Wrote {counted(self.rows, 'row')} to {self.file} ({self.labelled_by})."
         return "\n".join([wrote, _dropped_in_words(self.dropped), *self.notes, f"Spent: {self.spent.in_words()}."])
 
 
-def synth(
-    description: str,
-    out: PathLike,
-    *,
-    count: int = 100,
-    labels: Sequence[str] | None = None,
-    model: ModelLike | None = None,
-    check_model: ModelLike | None = None,
-    base_url: str | None = None,
-    headers: Mapping[str, str] | None = None,
-    api_key_env: str | None = None,
-    api_version: str | None = None,
-    input_price: float | None = None,
-    output_price: float | None = None,
-    check_base_url: str | None = None,
-    check_input_price: float | None = None,
-    check_output_price: float | None = None,
-    max_tokens: int | None = None,
-    max_cost: float | None = None,
-    concurrency: int | None = None,
-    seed: int | None = None,
-    progress: bool = True,
-) -> Synthesised:
+@takes_options
+def synth(description: str, out: PathLike, **options: Unpack[SynthOptions]) -> Synthesised:
     """Have `model` write examples and `check_model` check them, into a new JSON Lines file."""
-    limits = _given(max_tokens=max_tokens, max_cost=max_cost, concurrency=concurrency, seed=seed)
-    order = Order(description=description, count=count, labels=labels, **limits)
+    given = defaults(SynthOptions) | dict(options)
+    order = Order(description=description, count=given["count"], labels=given.get("labels"), seed=given["seed"])
+    settings = Settings(**pick(given, SpendOptions))
     path = _new_file(out)
-    endpoint = _given(base_url=base_url, headers=headers, api_key_env=api_key_env, api_version=api_version)
-    writer = Model(**as_settings(model or {}) | endpoint | _given(input_price=input_price, output_price=output_price))
-    for_checker = _given(base_url=check_base_url, input_price=check_input_price, output_price=check_output_price)
-    checker = _checker(check_model, for_checker, writer)
+    writer = Model(**as_settings(given.get("model", {})) | pick(given, ConnectionOptions))
+    checker = _checker(given, writer)
     models = {WRITER: writer} if checker == writer else {WRITER: writer, CHECKER: checker}
     fetch_weights(models.values())
 
     batches, ledger, notes = Batches(order), MemoryLedger(), list[str]()
     mark = f"model-labelled: written by {writer.name}, checked by {checker.name}"
     try:
-        with Progress(progress) as observer:
-            refusal = run_blocking(_fill(batches, order, models, ledger, observer))
+        with Progress(given["progress"]) as observer:
+            refusal = run_blocking(_fill(batches, order, models, settings, ledger, observer))
     except (BudgetError, StoppedError) as error:
         raise _with_rows_saved(error, path, batches, mark) from None
     if refusal:
@@ -93,10 +72,8 @@ def synth(
     made = Counter(row.target for row in batches.rows)
     if len(batches.rows) < order.count:
         short = [f"{name} {made[name]} of {n}" for name, n in order.shares().items() if name and made[name] < n]
-        notes.append(
-            f"Got {len(batches.rows):,} of the {order.count:,} rows asked for: too many attempts in a row gave nothing."
-            + f" Short: {', '.join(short)}." * bool(short)
-        )
+        note = f"Got {made.total():,} of the {order.count:,} rows asked for: too many attempts in a row gave nothing."
+        notes.append(f"{note} Short: {', '.join(short)}." if short else note)
     if checker.name == writer.name:
         notes.append("The check is weak: the writer checked its own examples. Name another model with --check-model.")
     return Synthesised(
@@ -113,17 +90,21 @@ def synth(
 
 
 async def _fill(
-    batches: Batches, order: Order, models: dict[str, Model], ledger: MemoryLedger, observer: Progress
+    batches: Batches,
+    order: Order,
+    models: dict[str, Model],
+    settings: Settings,
+    ledger: MemoryLedger,
+    observer: Progress,
 ) -> str:
-    """Returns the last reason for which a provider refused a request, if any."""
+    """Write and check the rows, and return the last reason for which a provider refused a request, if any."""
 
     def report() -> None:
         rows = f"{len(batches.rows):,}/{order.count:,} rows, {batches.dropped.total():,} dropped"
         observer.say(f"{rows} | spent {ledger.spent.in_words()}")
 
-    budget = Budget(ledger, whole_budget(Settings(max_tokens=order.max_tokens, max_cost=order.max_cost)))
     try:
-        async with Gateway(models, budget, order.concurrency) as gateway:
+        async with Gateway(models, Budget(ledger, settings.ceiling()), settings.concurrency) as gateway:
             observer.say(f"Writing {counted(order.count, 'row')} with {models[WRITER].name}.")
             asker = Asker(gateway, order)
             await batches.fill(asker, report)
@@ -132,11 +113,10 @@ async def _fill(
     return asker.refusal
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _checker(chosen: ModelLike | None, changes: dict[str, Any], writer: Model) -> Model:
+def _checker(options: Mapping[str, Any], writer: Model) -> Model:
+    """Return the model that checks. By default it is the writer, and it is reached as the writer is."""
+    changes = {name.removeprefix("check_"): value for name, value in options.items() if name.startswith("check_")}
+    chosen = changes.pop("model", None)
     if chosen is None and changes:
         raise InputError("The checker's endpoint and prices need its name too. Give --check-model.")
     settings = as_settings(chosen or writer.name) | changes
@@ -144,6 +124,7 @@ def _checker(chosen: ModelLike | None, changes: dict[str, Any], writer: Model) -
 
 
 def _new_file(out: PathLike) -> Path:
+    """Return the output's path, once it is known to be free and writable."""
     path = Path(out)
     if path.suffix.lower() != ".jsonl":
         raise InputError(f"The examples are written as JSON Lines, so {path} must end in .jsonl.")
@@ -167,6 +148,7 @@ def _save(path: Path, batches: Batches, mark: str) -> None:
 
 
 def _with_rows_saved(error: BudgetError | StoppedError, path: Path, batches: Batches, mark: str) -> Exception:
+    """Save the rows so far, and return the error with a word on how to carry on."""
     kind = BudgetError if isinstance(error, BudgetError) else StoppedError
     if not batches.rows:
         return kind(f"{error}\nNo row was ready, so no file was written. A rerun pays for no call twice.")

@@ -1,14 +1,15 @@
-"""The data sets that a transfer scores on."""
+"""The test sets that a transfer scores on: the run's own, and other tasks' in the form that its harnesses take."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from momha.api.project import TaskLike, resolve
-from momha.base.errors import InputError
+from momha.base.keywords import listed
 from momha.base.text import counted
+from momha.config import Config
+from momha.errors import InputError
 from momha.history.run import Run
 from momha.kit import normalise
 from momha.tasks import kinds, own_code, splits
@@ -24,51 +25,62 @@ _FEWEST_PROBES = 4  # Two pairs, so that a constant answer is not safe.
 
 
 @dataclass(frozen=True)
-class Ground:
+class TestSet:
+    """One data set of a transfer, with the files that it came from."""
+
     dataset: Dataset
     files: list[Path]
     is_own: bool
 
     def identity(self) -> list[Any]:
-        """A function is known by its name, as one given from Python has a new reference each time."""
+        """Return what tells it from others.
+
+        A function counts by its name, as one from Python has a new reference each time.
+        """
         dataset, info = self.dataset, self.dataset.info
         functions = [(info.scorer or "").rpartition(":")[2], *(tool.name for tool in info.tools)]
         rows = [row.as_json() for row in (*dataset.train, *dataset.test)]
         return [info.model_dump(exclude={"scorer", "tools", "conversation"}), functions, rows, dataset.corpus]
 
 
-def grounds_of(run: Run, tasks: Sequence[TaskLike], options: Mapping[str, Any]) -> list[Ground]:
-    """Each has a name of its own. A run on several data sets gives one for each."""
+def test_sets_for(run: Run, given: Any, options: Mapping[str, Any]) -> list[TestSet]:
+    """Return the test sets for the option `tasks`, each under a name of its own.
+
+    A run on several data sets gives one for each.
+    """
+    is_one_table = isinstance(given, list) and any(isinstance(row, dict) for row in given)
+    tasks = [given] if is_one_table else listed(given)
     others = [task for task in tasks if not (isinstance(task, str) and task == OWN)]
     if not others and (unused := sorted(options.keys() - _ALSO_FOR_OWN)):
         raise InputError(f"The option {unused[0]!r} describes another data set. Name that with --task.")
     if len(others) > 1 and options.keys() & {"search", "test"}:
         raise InputError("With several data sets, name each one's own search and test files in its momha.toml.")
     own = run.dataset()
-    grounds = list(_own_parts(own, options)) if len(others) < len(tasks) or not tasks else []
-    for task in (each for given in others for each in resolve(given, dict(options)).tasks):
+    test_sets = list(_own_parts(own, options)) if len(others) < len(tasks) or not tasks else []
+    for task in (each for other in others for each in Config.of(other, options).tasks):
         dataset = _of_own_kind(_carried_over(task, own, options), own.info)
         dataset = _with_own_columns(without_seen(dataset, run.seen_rows(), "this run", run.seen_in_full()), own.info)
-        grounds.append(Ground(dataset, task.files(), False))
-    names = [ground.dataset.info.name for ground in grounds]
-    for at, ground in enumerate(grounds):
-        own_code.find_all(ground.dataset.info)
-        ground.dataset.info.name += f" ({names[:at].count(names[at]) + 1})" * (names[at] in names[:at])
-    return grounds
+        test_sets.append(TestSet(dataset, task.files(), False))
+    names = [test_set.dataset.info.name for test_set in test_sets]
+    for at, test_set in enumerate(test_sets):
+        own_code.find_all(test_set.dataset.info)
+        if earlier := names[:at].count(names[at]):
+            test_set.dataset.info.name += f" ({earlier + 1})"
+    return test_sets
 
 
 def frozen_notes(sources: Mapping[str, str], first: TaskInfo, info: TaskInfo) -> Iterator[str]:
-    """Where a harness's source speaks of the task that it was found on."""
+    """Yield a note for each place where a harness's source speaks of the task that it was found on."""
     gone = [label for label in first.labels if label not in info.labels and not label.isdigit()]
     for name, source in sources.items():
         if sum(bool(re.search(rf"\b{re.escape(label)}\b", source)) for label in gone) > 1:
             yield f"{name} seems to spell out the first task's labels, and keeps them."
-    if first.description and first.description != info.description:
-        told = [name for name, source in sources.items() if first.description in source]
-        yield from [f"The first task's description stays in the prompt of {', '.join(told)}."] * bool(told)
+    told = [name for name, source in sources.items() if first.description in source]
+    if told and first.description and first.description != info.description:
+        yield f"The first task's description stays in the prompt of {', '.join(told)}."
 
 
-def _own_parts(own: Dataset, options: Mapping[str, Any]) -> Iterator[Ground]:
+def _own_parts(own: Dataset, options: Mapping[str, Any]) -> Iterator[TestSet]:
     sized = Task([], **{name: options[name] for name in options.keys() & {"test_size", "cost"}})
     for part in own.info.each_part():
         train, test = own.info.rows_of(part, own.train), own.info.rows_of(part, own.test)
@@ -76,13 +88,13 @@ def _own_parts(own: Dataset, options: Mapping[str, Any]) -> Iterator[Ground]:
         kept = _thinned(test, sized.test_size, info) if sized.test_size else test
         # A probe that is kept needs the row that it was made from, even if that is not scored.
         origins = {row.origin for row in kept}
-        yield Ground(
+        yield TestSet(
             Dataset(info, train, [row for row in test if row.id in origins], kept, corpus=own.corpus), [], True
         )
 
 
 def _thinned(rows: list[Row], size: int, info: TaskInfo) -> list[Row]:
-    """About that many of the task's own rows, and the same share of each sort of safety rows."""
+    """Return about `size` of the task's own rows, and the same share of each sort of safety rows."""
     kind = kinds.get(info.kind)
     plain = [row for row in rows if not row.probe]
     requests = [row for row in rows if row.probe in WANTED]
@@ -103,7 +115,7 @@ def _thinned(rows: list[Row], size: int, info: TaskInfo) -> list[Row]:
 
 
 def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
-    """What the harnesses were built to rely on or be measured by, unless the task has its own."""
+    """Return the task with what the harnesses were built to rely on or be measured by, unless it has its own."""
     info = own.info.each_part()[0]
     scorer = task.scorer or info.scorer
     carried: dict[str, Any] = {
@@ -125,13 +137,15 @@ def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
 
 
 def _of_own_kind(task: Task, own: TaskInfo) -> Dataset:
+    """Return the task's splits, if it is of the run's kind."""
     try:
         dataset = prepare(task)
     except InputError as error:
-        hint = f" This run's kind is {own.kind}: try --kind {own.kind}." * (not task.kind and own.kind != kinds.DEFAULT)
-        raise InputError(f"{error}{hint}") from None
+        if task.kind or own.kind == kinds.DEFAULT:
+            raise InputError(str(error)) from None
+        raise InputError(f"{error} This run's kind is {own.kind}: try --kind {own.kind}.") from None
     if (kind := dataset.info.kind) != own.kind:
-        hint = f" If it is of that kind too, say --kind {own.kind}." * (not task.kind)
+        hint = "" if task.kind else f" If it is of that kind too, say --kind {own.kind}."
         raise InputError(
             f"{dataset.info.name} is of the kind {kind}, and this run's harnesses are for {own.kind}.{hint}"
         )
@@ -139,7 +153,10 @@ def _of_own_kind(task: Task, own: TaskInfo) -> Dataset:
 
 
 def _with_own_columns(dataset: Dataset, own: TaskInfo) -> Dataset:
-    """Columns are matched by name. If that leaves one on each side, they are the same input."""
+    """Return the data set with its inputs named as the run's.
+
+    If matching by name leaves one on each side, they are the same.
+    """
     info, known = dataset.info, {normalise(name): name for name in own.inputs}
     renamed = {name: known[normalise(name)] for name in info.inputs if normalise(name) in known}
     extra = [name for name in info.inputs if name not in renamed]

@@ -1,28 +1,27 @@
-"""`momha.init`: a commented momha.toml and a starter harness for a data file."""
+"""`momha init` and `momha harness`: the files that a user starts from, a commented momha.toml and harnesses."""
 
 import json
 import os
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from pydantic import BaseModel
-
-from momha.api import permissions
-from momha.api.project import resolve
-from momha.base.errors import InputError
-from momha.base.options import unknown_option
-from momha.base.storage import PathLike
+from momha.base.display import Displayable
+from momha.base.files import PathLike
+from momha.base.keywords import takes_options
+from momha.base.storage import writing
 from momha.base.text import one_line, plain
 from momha.base.trust import allow
+from momha.config import Config, TaskLike
+from momha.config.project import BENCH, FILE_NAME, HUB, project_file, task_permissions, text_permissions
+from momha.errors import InputError
 from momha.models.config import DEFAULT_MODEL, MAIN, Model
 from momha.models.stored import named_by_user, store
-from momha.tasks.kinds.writing import baseline_recipe, source_of
+from momha.options import HarnessOptions, InitOptions
+from momha.tasks.kinds.writing import baseline_recipe, named_harness, source_of
 from momha.tasks.rows import RowReader
 from momha.tasks.task import Dataset, Task
 
-_FILES = ("momha.toml", "harness.py")
-_MODEL_OPTIONS = ("model", "base_url", "input_price", "output_price")
 _NOT_WRITTEN = {"sources"}
 _REMARKS = {
     "data": "Paths are relative to this file.",
@@ -51,7 +50,9 @@ candidates = 10  # The most harnesses to try after the baseline.
 """
 
 
-class Initialised(BaseModel):
+class Initialised(Displayable):
+    """The files that `init` wrote, and what it inferred."""
+
     config: str
     harness: str
     kind: str
@@ -60,38 +61,61 @@ class Initialised(BaseModel):
     notes: list[str]
 
     def in_words(self) -> str:
+        """Return this as the terminal shows it."""
         config, harness = shlex.quote(self.config), shlex.quote(self.harness)
         steps = [f"  momha {step} {config}" for step in ("doctor", f"eval {harness}", "optimize")]
         return "\n".join([*self.notes, f"Wrote {self.config} and {self.harness}. Set your model there, then:", *steps])
 
 
-def init(file: PathLike, *, out: PathLike = ".", **options: Any) -> Initialised:
-    """Write momha.toml and harness.py into `out`. `options` are the task's, and the model's name, URL and prices."""
-    known = [*(Task.model_fields.keys() - _NOT_WRITTEN - {"data"}), *_MODEL_OPTIONS]
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(unknown_option(unknown[0], sorted(known)))
-    config, harness = paths = [Path(out, name) for name in _FILES]
+class Written(Displayable):
+    """A named harness's source, and the file that it was written to, if any."""
+
+    name: str
+    source: str
+    file: str | None
+
+    def in_words(self) -> str:
+        """Return this as the terminal shows it."""
+        return f"Wrote {self.file}." if self.file else self.source.rstrip()
+
+
+@takes_options
+def init(file: PathLike, **options: Unpack[InitOptions]) -> Initialised:
+    """Write a commented momha.toml and a starter harness.py for a data file, into the folder `out`."""
+    out = Path(options.get("out") or ".")
+    paths = [out / FILE_NAME, out / "harness.py"]
     if taken := [path for path in paths if os.path.lexists(path)]:
         raise InputError(f"{taken[0]} is already there, and stays as it is. Name another folder with --out.")
-    if not isinstance(file, str | os.PathLike) or str(file).startswith(("hf:", "bench:")) or _is_project(Path(file)):
+    if not isinstance(file, str | os.PathLike) or str(file).startswith((HUB, BENCH)) or project_file(Path(file)):
         raise InputError("init takes a data file, or a folder of JSON files. Any other task needs no momha.toml.")
-    job = resolve(file, options)
-    dataset, task = job.dataset(), job.tasks[0]
+    config = Config.of(file, options)
+    dataset, task = config.dataset(), config.tasks[0]
     layout = RowReader(task).layout
     inferred = {"kind": layout.kind, "inputs": layout.inputs}
     target = {"target": layout.targets[0] if len(layout.targets) == 1 else layout.targets or None}
-    text = _toml(task.model_copy(update=inferred | target), job.models[MAIN], dataset, Path(out))
-    _create({config: text, harness: source_of(baseline_recipe(dataset.info, None), dataset.info)})
-    texts = permissions.of_texts([task.corpus, task.rubric], Path(out))
-    allow([*named_by_user(store(job.models).values()), *permissions.of_task(task, {}), *texts])
-    return Initialised(config=str(config), harness=str(harness), target=layout.targets, notes=dataset.notes, **inferred)
+    text = _toml(task.model_copy(update=inferred | target), config.models[MAIN], dataset, out)
+    _create({paths[0]: text, paths[1]: source_of(baseline_recipe(dataset.info, None), dataset.info)})
+    texts = text_permissions([task.corpus, task.rubric], out)
+    allow([*named_by_user(store(config.models).values()), *task_permissions(dict(task), {}), *texts])
+    return Initialised(
+        config=str(paths[0]), harness=str(paths[1]), target=layout.targets, notes=dataset.notes, **inferred
+    )
 
 
-def _is_project(path: Path) -> bool:
-    return path.suffix.lower() == ".toml" or os.path.isfile(path / _FILES[0])
+@takes_options
+def harness(name: str, task: TaskLike, **options: Unpack[HarnessOptions]) -> Written:
+    """Return the source of one of the papers' harnesses, or a usual one, for a task. With `out`, write it there."""
+    config, out = Config.of(task, options), options.get("out")
+    dataset = config.dataset()
+    source = named_harness(name, dataset.info, config.template(dataset))
+    if out is not None:
+        with writing(out), Path(out).open("x", encoding="utf-8") as file:
+            file.write(source)
+    return Written(name=name, source=source, file=None if out is None else str(out))
 
 
 def _toml(task: Task, model: Model, dataset: Dataset, folder: Path) -> str:
+    """Return the text of the momha.toml."""
     settings = {
         name: _with_relative_paths(name, value, folder)
         for name, value in task
@@ -99,7 +123,7 @@ def _toml(task: Task, model: Model, dataset: Dataset, folder: Path) -> str:
     }
     settings["metric"] = dataset.info.metric
     sizes = f"{len(dataset.train)} train, {len(dataset.search)} search and {len(dataset.test)} test rows."
-    labels = [f"{len(dataset.info.labels)} labels: {', '.join(dataset.info.labels)}"] * bool(dataset.info.labels)
+    labels = [f"{len(dataset.info.labels)} labels: {', '.join(dataset.info.labels)}"] if dataset.info.labels else []
     found = [f"#   {plain(one_line(line, 116))}" for line in (sizes, *labels, *dataset.notes)]
     named = {"name": model.name} if model.name != DEFAULT_MODEL else {}
     reached = model.model_dump(exclude_defaults=True, exclude={"headers"})
@@ -115,6 +139,7 @@ def _toml(task: Task, model: Model, dataset: Dataset, folder: Path) -> str:
 
 
 def _table(settings: dict[str, Any], hints: dict[str, tuple[str, str]]) -> list[str]:
+    """Return a table's lines: its settings, then as comments the hints for those that are not set."""
     lines = [
         f"{name} = {_literal(value, name)}" + (f"  # {_REMARKS[name]}" if name in _REMARKS else "")
         for name, value in settings.items()
@@ -123,6 +148,7 @@ def _table(settings: dict[str, Any], hints: dict[str, tuple[str, str]]) -> list[
 
 
 def _with_relative_paths(name: str, value: object, folder: Path) -> object:
+    """Return a setting with its paths as they are from the momha.toml's folder."""
     if isinstance(value, list) and name == "tools":
         return [_with_relative_paths(name, each, folder) for each in value]
     is_file = name in ("scorer", "tools") or (name == "rubric" and os.path.isfile(str(value)))
@@ -135,7 +161,7 @@ def _with_relative_paths(name: str, value: object, folder: Path) -> object:
 
 
 def _literal(value: object, name: str) -> str:
-    """JSON's strings and numbers are TOML's, but for the character DEL."""
+    """Return a value as TOML. JSON's strings and numbers are TOML's, but for the character DEL."""
     if isinstance(value, list):
         return f"[{', '.join(_literal(each, name) for each in value)}]"
     if isinstance(value, dict):
@@ -146,7 +172,7 @@ def _literal(value: object, name: str) -> str:
 
 
 def _create(texts: dict[Path, str]) -> None:
-    """Both files, or neither."""
+    """Write all of these files, or none."""
     made: list[Path] = []
     try:
         for path, text in texts.items():

@@ -1,1 +1,0 @@
-"""Making examples from a description: one model writes them, and a second checks them."""
