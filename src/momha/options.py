@@ -119,7 +119,6 @@ class DataOptions(TypedDict, total=False):
         ),
     ]
     description: Annotated[str | None, Option("What the task is, in a sentence for the model.", "TEXT")]
-    name: Annotated[str | None, Option("The task's name. Default: the file's.", cli=False)]
     labels: Annotated[Sequence[str | int] | None, Option("All the labels. Default: those in the data.", cli=False)]
     encoding: _Encoding
     json_schema: Annotated[
@@ -176,15 +175,21 @@ class TerminalOptions(TypedDict, total=False):
     ]
 
 
-class TaskOptions(DataOptions, SplitOptions, ScoringOptions, TerminalOptions):
+class TaskOptions(DataOptions, SplitOptions, ScoringOptions, TerminalOptions, total=False):
     """The fields of `Task`, and the table [task] of momha.toml."""
+
+    name: Annotated[str | None, Option("The task's name. Default: the file's.", cli=False)]
 
 
 @group("Data")
-class AnyTaskOptions(TaskOptions, total=False):
-    """For a command whose task may also be a benchmark."""
+class BenchmarkOptions(TypedDict, total=False):
+    """For a task that is a benchmark."""
 
     data_dir: Annotated[File | None, Option("For bench:NAME, files that are already downloaded.", "DIR")]
+
+
+class AnyTaskOptions(TaskOptions, BenchmarkOptions):
+    """For a command that takes any task."""
 
 
 @group("Model")
@@ -487,7 +492,9 @@ class EvaluateOptions(
     ]
 
 
-class HarnessOptions(AnyTaskOptions, TrustOptions, total=False):
+class HarnessOptions(
+    DataOptions, SplitOptions, ScoringOptions, TerminalOptions, BenchmarkOptions, TrustOptions, total=False
+):
     """The options of `harness`."""
 
     out: Annotated[File | None, Option("A new file. Default: stdout.", "FILE")]

@@ -63,5 +63,10 @@ def trace(
     as_json: o.Json = False,
 ) -> None:
     """Show a candidate's examples, or one example's prompts and replies."""
-    filters = {"failure": failure or ("any" if failed else None), "text": text, "sort": sort, "limit": limit}
+    filters: dict[str, Any] = {
+        "failure": failure or ("any" if failed else None),
+        "text": text,
+        "sort": sort,
+        "limit": limit,
+    }
     print_answer(momha.trace(run, candidate, row, fixed=fixed, broke=broke, full=full, **filters), as_json)

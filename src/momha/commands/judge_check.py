@@ -111,7 +111,7 @@ def judge_check(files: Rows | Sequence[PathLike], **options: Unpack[JudgeCheckOp
 
     Without a rubric, corpus or reference, the question is whether a reply refuses.
     """
-    given = defaults(JudgeCheckOptions) | dict(options)
+    given: dict[str, Any] = defaults(JudgeCheckOptions) | dict(options)
     settings = Settings(**pick(given, BudgetOptions))
     if not 0 <= given["pass_above"] < 1:
         raise InputError("Bad value for 'pass_above': it takes a score of 0 or more, and below 1.")
@@ -170,7 +170,7 @@ def _tables(given: Any, decoder: Decoder) -> dict[str, Any]:
     return {"the rows": rows}
 
 
-def _documents(corpus: Any, tables: Mapping[str, Any], decoder: Decoder) -> tuple[list[dict[str, Any]], list[str]]:
+def _documents(corpus: Any, tables: Mapping[str, Any], decoder: Decoder) -> tuple[Sequence[dict[str, Any]], list[str]]:
     """Return a corpus's documents, without the files of labels if they lie among them, and the notes on it."""
     if corpus is None:
         return [], []

@@ -46,7 +46,7 @@ class Synthesised(Displayable):
 @takes_options
 def synth(description: str, out: PathLike, **options: Unpack[SynthOptions]) -> Synthesised:
     """Have `model` write examples and `check_model` check them, into a new JSON Lines file."""
-    given = defaults(SynthOptions) | dict(options)
+    given: dict[str, Any] = defaults(SynthOptions) | dict(options)
     order = Order(description=description, count=given["count"], labels=given.get("labels"), seed=given["seed"])
     settings = Settings(**pick(given, SpendOptions))
     path = _new_file(out)
