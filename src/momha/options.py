@@ -570,6 +570,7 @@ class JudgeCheckOptions(_LabelledColumns, PriceOptions, BudgetOptions, ProgressO
     judge_model: Annotated[ModelLike | None, Option("The judge to check: a model, or embedded. Required.", "NAME")]
     judge_base_url: Annotated[str | None, Option("The judge's endpoint.", "URL", flag="--judge-base-url --base-url")]
     headers: _Headers
+    base_url: Annotated[str | None, Option("As judge_base_url.", cli=False, alias_of="judge_base_url")]
     against: Annotated[ModelLike | None, Option("A second judge, in place of the labels.", "NAME")]
     against_base_url: Annotated[str | None, Option("The second judge's endpoint.", "URL")]
     rubric: _Rubric
