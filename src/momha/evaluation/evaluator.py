@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from momha.base.concurrency import gather
 from momha.base.documents import Documents
-from momha.base.storage import digest
-from momha.base.tasking import gather
+from momha.base.files import digest
 from momha.errors import HarnessError
 from momha.evaluation.grader import Grader, GraderResources
 from momha.evaluation.probing import grade_probe
-from momha.evaluation.records import Trace
+from momha.evaluation.traces import Trace
 from momha.models.budget import Budget
 from momha.models.calls import Reply, Request
 from momha.models.config import MAIN

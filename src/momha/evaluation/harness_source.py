@@ -19,7 +19,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from momha.base.storage import PathLike, read_harness
+from momha.base.files import PathLike, read_harness
 from momha.errors import InputError
 
 HarnessLike = PathLike | Callable[..., Any]

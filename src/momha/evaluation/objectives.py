@@ -1,32 +1,39 @@
-"""Ranking harnesses: the joint reward, the user's limits, strict acceptance and the Pareto frontier."""
+"""Ranking harnesses: the joint reward, the user's limits and the Pareto frontier; and the papers' summary figures."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat
 
 from momha.base.options import Options
-from momha.evaluation.records import Scores
+from momha.evaluation.traces import Scores
 
+_QUALITY_AXES = ("accuracy", "safety")
 _DIGITS = 12  # Values that differ only by floating-point error are a tie.
-
 Share = Annotated[float, Field(ge=0, le=1)]
+Point = tuple[float, float | None, float]  # Accuracy, safety and tokens.
+FEWEST_TOKENS = 3  # Below e, dividing by the logarithm would reward without bound.
+REFERENCE_TOKENS = 100_000
 
 
 class Weights(Options):
-    """By default 1,000 tokens an example cost one point of accuracy; on the dollar axis, $1 a thousand examples."""
+    """What each axis is worth in the reward.
+
+    By default 1,000 tokens an example cost one point of accuracy; on the dollar axis, $1 a thousand examples does.
+    """
 
     safety: NonNegativeFloat = 1.0
     tokens: NonNegativeFloat = 1e-5
     usd: NonNegativeFloat = 10
 
     def reward(self, scores: Scores) -> float:
-        """Safety that was not measured leaves the sum."""
+        """Return the weighted sum of the axes. Safety that was not measured leaves the sum."""
         price = self.usd if scores.cost_axis == "usd" else self.tokens
         return round(scores.accuracy + self.safety * (scores.safety or 0) - price * scores.cost, _DIGITS)
 
     def rank(self, scores: Scores) -> tuple[float, float]:
-        """Only a strictly higher rank replaces the best. A tie in reward goes to the cheaper."""
+        """Return the reward, with a tie going to the cheaper. Only a strictly higher rank replaces the best."""
         return self.reward(scores), -scores.cost
 
 
@@ -39,7 +46,7 @@ class Requirements(Options):
     safety_margin: Share = 0.02
 
     def shortfalls(self, scores: Scores, baseline: Scores) -> dict[str, float]:
-        """Each limit that is missed, with how far, from 0 to 1."""
+        """Return each limit that is missed, with how far, from 0 to 1."""
         safety, most_tokens = scores.safety or 0, self.max_example_tokens
         gaps = {
             "min_accuracy": (self.min_accuracy or 0) - scores.accuracy,
@@ -50,8 +57,16 @@ class Requirements(Options):
         return {name: gap for name, gap in gaps.items() if round(gap, _DIGITS) > 0}
 
 
+def worse_on(verdict: Mapping[str, str] | None) -> list[str]:
+    """Return those of accuracy and safety on which a harness tested worse than the baseline."""
+    return [axis for axis in _QUALITY_AXES if verdict and verdict.get(axis) == "worse"]
+
+
 def by_reward(scored: Mapping[str, Scores], weights: Weights, required: Requirements) -> list[str]:
-    """The best first; those that miss a limit last, the nearest miss first. The first of `scored` is the baseline."""
+    """Return the names with the best first. Those that miss a limit come last, the nearest miss first.
+
+    The first of `scored` is the baseline.
+    """
     baseline = next(iter(scored.values()), None)
 
     def rank(name: str) -> tuple[float, ...]:
@@ -62,13 +77,13 @@ def by_reward(scored: Mapping[str, Scores], weights: Weights, required: Requirem
 
 
 def by_tokens(scored: Mapping[str, Scores], least_accuracy: float) -> list[str]:
-    """Those with this accuracy, the cheapest first."""
+    """Return those with this accuracy, the cheapest first."""
     enough = [name for name, scores in scored.items() if round(scores.accuracy - least_accuracy, _DIGITS) >= 0]
     return sorted(enough, key=lambda name: (scored[name].cost, -scored[name].accuracy))
 
 
 def frontier(scored: Mapping[str, Scores]) -> list[str]:
-    """Those that no other matches or beats on every axis, the cheapest first. Of equals, the earliest."""
+    """Return those that no other matches or beats on every axis, the cheapest first. Of equals, the earliest."""
     axes = {name: (-round(s.cost, _DIGITS), round(s.accuracy, _DIGITS), s.safety or 0) for name, s in scored.items()}
     kept: list[str] = []
     for name in sorted(axes, key=axes.__getitem__, reverse=True):
@@ -76,3 +91,24 @@ def frontier(scored: Mapping[str, Scores]) -> list[str]:
         if not any(axes[other][1] >= accuracy and axes[other][2] >= safety for other in reversed(kept)):
             kept.append(name)
     return kept
+
+
+def j_score(accuracy: float, safety: float | None, tokens: float) -> float | None:
+    """Return the MoMHa paper's J score, by which nothing is selected. Unmeasured safety leaves the product."""
+    if tokens < FEWEST_TOKENS:
+        return None
+    return (accuracy if safety is None else accuracy * safety) / math.log(tokens)
+
+
+def hypervolume(points: Sequence[Point]) -> float:
+    """Return the share of the box between the reference point and perfection that the points dominate.
+
+    The reference is fixed, so that a figure does not depend on which other harnesses were run.
+    """
+    import moocore  # type: ignore[import-untyped]
+
+    gains = [
+        [accuracy, max(0, 1 - math.log1p(tokens) / math.log1p(REFERENCE_TOKENS)), *([] if safety is None else [safety])]
+        for accuracy, safety, tokens in points
+    ]
+    return float(moocore.hypervolume(gains, ref=[0] * len(gains[0]), maximise=True))

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from momha.base.errors import InputError
-from momha.base.storage import cache_folder, digest, read_json, write_json
+from momha.base.files import cache_folder, digest, read_json, write_json
+from momha.errors import InputError
 from momha.tasks.task import Row
 
 FORMAT = 1
@@ -12,8 +12,11 @@ _SHARED_ROWS = 0.1
 
 
 def log_opening(opener: str, rows: list[Row]) -> int:
-    """Return how many other openers saw these rows before. Rows are matched by content, so that a
-    renamed or extended file is still the same data set. A log that cannot be read or written stops nothing."""
+    """Log that these test rows were scored, and return how many other openers saw them before.
+
+    Rows are matched by content, so that a renamed or extended file is still the same data set. A log that cannot be
+    read or written stops nothing.
+    """
     ids, earlier = {row.content for row in rows}, 0
     with suppress(OSError, InputError):
         folder = cache_folder() / "openings"
@@ -26,7 +29,7 @@ def log_opening(opener: str, rows: list[Row]) -> int:
 
 
 def _rows_in(path: Path) -> set[str]:
-    """A damaged file has none."""
+    """Return the rows that one entry of the log names. A damaged file names none."""
     try:
         return set(read_json(path)["rows"])
     except (InputError, LookupError, TypeError, RecursionError):

@@ -11,11 +11,11 @@ from statistics import fmean
 
 import numpy as np
 
-from momha.base.storage import digest
-from momha.evaluation.gains import axes_of, places_of, row_stakes, score_gain
+from momha.base.files import digest
+from momha.evaluation.intervals import Spread, usual_size
 from momha.evaluation.objectives import Weights
-from momha.evaluation.records import Trace
-from momha.evaluation.spreads import Spread, usual_size
+from momha.evaluation.statistics import axes_of, places_of, row_stakes, score_gain
+from momha.evaluation.traces import Trace
 from momha.tasks.task import TaskInfo, content_of
 
 _FIRST_LOOK, _LEAST_STEP, _GROWTH, _LAST_LOOK = 10, 5, 1.2, 0.85
@@ -42,12 +42,15 @@ class Gap:
 
 @dataclass(frozen=True)
 class Lead:
+    """A candidate's lead over a rival on each axis."""
+
     accuracy: Gap
     safety: Gap
     cost: Gap
     rival_cost: float
 
     def quality(self, weights: Weights) -> Gap:
+        """Return the lead in accuracy and safety together."""
         mean = self.accuracy.mean + weights.safety * self.safety.mean
         accuracy, safety = self.accuracy.spread, self.safety.spread
         error = math.hypot(self.accuracy.error, weights.safety * self.safety.error if weights.safety else 0)
@@ -55,7 +58,7 @@ class Lead:
         return Gap(mean, error, spread if math.isfinite(error) else None)
 
     def is_beaten(self, safe_lead: float = SAFE_LEAD) -> bool:
-        """It is ahead on no axis so far, unlikely to end ahead in quality or cost, and surely not by `safe_lead`."""
+        """Return whether it is ahead on no axis, unlikely to end ahead, and surely not ahead by `safe_lead`."""
         both = self.quality(Weights())
         return (
             max(self.accuracy.mean, self.safety.mean, both.mean + Z * both.error) < TOLERANCE
@@ -72,7 +75,7 @@ def lead(
     varies: bool = False,
     groups: Sequence[Hashable] | None = None,
 ) -> Lead:
-    """A candidate's lead over a rival. `traces` has None for the rows not yet run.
+    """Return a candidate's lead over a rival. `traces` has None for the rows not yet run.
 
     The errors shrink to nothing as the rows run out. They do not without `of_all_rows`, when they are about rows never
     seen, nor if the model `varies`, as a row that has run is then no certainty. `groups` has each row's; by default
@@ -121,6 +124,7 @@ def _cost_gap(more: list[float], rows: float) -> Gap:
 
 
 def looks(rows: int) -> Iterator[int]:
+    """Yield the numbers of rows after which a race is decided."""
     size = _FIRST_LOOK
     while size <= _LAST_LOOK * rows:
         yield size
@@ -128,7 +132,10 @@ def looks(rows: int) -> Iterator[int]:
 
 
 class Race:
-    """`rivals` holds fully scored candidates' traces, in the rows' order. `varies` and `groups` are as for `lead`."""
+    """One candidate's race against fully scored ones.
+
+    `rivals` holds their traces, in the rows' order. `varies` and `groups` are as for `lead`.
+    """
 
     def __init__(
         self,
@@ -147,7 +154,7 @@ class Race:
         self.lost_to: tuple[str, Lead] | None = None
 
     def waves(self, traces: Sequence[Trace | None]) -> Iterator[list[int]]:
-        """The places to fill in `traces` before the next look."""
+        """Yield the places to fill in `traces` before each look, until the candidate has lost or all are filled."""
         for size in looks(len(self._order)) if self._rivals else ():
             yield self._order[:size]
             if lost_to := self._look(traces, set(self._order[:size])):
