@@ -29,7 +29,6 @@ from momha.models.calls import Reply
 from momha.models.replaying import how_long
 from momha.tasks import columns
 from momha.tasks.files import Record, on_disk, read_as_written
-from momha.tasks.flattening import with_inputs
 from momha.tasks.format_rows import questions
 from momha.tasks.paths import column_at
 from momha.tasks.task import TaskInfo
@@ -179,7 +178,7 @@ def _inputs(records: list[Record], task: TaskInfo, named: Mapping[str, str], sou
         if own and not any(map(columns.as_answer, own.values())):
             return InputError("The row has no input.")
         try:
-            return inputs_of(with_inputs({**dict.fromkeys(known), **record, **own}, task), task)
+            return inputs_of({**dict.fromkeys(known), **record, **own}, task)
         except InputError as error:
             return error
 

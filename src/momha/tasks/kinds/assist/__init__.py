@@ -54,7 +54,7 @@ class Assist(Kind):
         return Example(inputs, reference, own or None, as_answer(cells.record.get(conversation or "")) or None)
 
     def regroup(self, rows: list[Row]) -> list[Row]:
-        return conversations.by_conversation(rows) if MESSAGES in rows[0].inputs else rows
+        return conversations.by_conversation(rows)
 
     def describe(self, info: TaskInfo, task: Task, visible: list[Row]) -> TaskInfo:
         return info.model_copy(update={"details": {"rubric": read_rubric(task.rubric, task.decoder)}})
