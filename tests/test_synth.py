@@ -7,14 +7,13 @@ import re
 from pathlib import Path
 
 import pytest
-import typer
 from asking import CHECKS
 from scripted import Fault, Say, ScriptedServer
 from typer.testing import CliRunner
 
 import momha
 from momha.base.files import read_jsonl
-from momha.cli.synthesising import synth as command
+from momha.cli.commands import make_app
 from momha.commands.synthesis import Duplicates, without_label
 from momha.errors import BudgetError, InputError, StoppedError
 
@@ -188,8 +187,7 @@ def test_near_duplicates():
 
 
 def test_the_command(server):
-    server.script, app = honest(), typer.Typer()
-    app.command()(command)
+    server.script = honest()
     line = f"Route --out a.jsonl --count 2 --label billing --label fraud --model openai/x --base-url {server.url}"
-    done = CliRunner().invoke(app, [*line.split(), "--json"])
+    done = CliRunner().invoke(make_app(), ["synth", *line.split(), "--json"])
     assert json.loads(done.stdout)["by_label"] == {"billing": 1, "fraud": 1}

@@ -586,6 +586,36 @@ class CacheOptions(TypedDict, total=False):
     clear: Annotated[bool | None, Option("Delete every reply and vector.", default=False)]
 
 
+class TopOptions(TypedDict, total=False):
+    """The options of `top`. It also takes them by position, so its signature repeats them."""
+
+    count: Annotated[int | None, Option("How many.", "N", 10, flag="--count -n")]
+    by: Annotated[str | None, Option("reward, accuracy, safety or tokens.", "AXIS", "reward")]
+
+
+class CheckOptions(TypedDict, total=False):
+    """The options of `check`. It also takes `run` by position, so its signature repeats them."""
+
+    run: Annotated[File | None, Option("Check against this run. Default: the workspace you are in.", "RUN")]
+    kind: Annotated[str | None, Option("With no run: whose guard applies.", "KIND", "classify")]
+
+
+class SubmitOptions(TrustOptions, ProgressOptions, total=False):
+    """The options of `submit`."""
+
+    name: Annotated[str | None, Option("The candidate's name. Default: the file's.", "NAME")]
+    hypothesis: Annotated[str | None, Option("What it tries. Default: from the file's first comments.", "TEXT")]
+    parents: Annotated[
+        str | Sequence[str | int] | None,
+        Option("A candidate that it builds on. Default: as for --hypothesis.", "ID", flag="--parent", many=True),
+    ]
+    race: Annotated[bool | None, Option("Stop once it is beaten.", default=True, flag="--race/--no-race")]
+
+
+class FinishOptions(TrustOptions, ProgressOptions):
+    """The options of `finish`."""
+
+
 class TraceOptions(TypedDict, total=False):
     """The options of `trace`."""
 

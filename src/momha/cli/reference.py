@@ -2,12 +2,15 @@
 
 from typer.testing import CliRunner
 
-from momha.cli import app
+from momha.cli.commands import make_app
 
 _WIDTH = 118
 
 
 def reference() -> str:
+    """Return the page: the help of the program, and of each command."""
+    app = make_app()
+
     def section(*command: str) -> str:
         shown = CliRunner().invoke(app, [*command, "--help"], prog_name="momha", terminal_width=_WIDTH)
         return f"## {' '.join(['momha', *command])}\n\n```text\n{shown.output.strip()}\n```\n"
