@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 # need none of them.
 if TYPE_CHECKING:
     from momha.api.checking import check as check
-    from momha.api.diagnosing import doctor as doctor
     from momha.api.evaluating import evaluate as evaluate
     from momha.api.queries import diff as diff
     from momha.api.queries import list_candidates as list_candidates
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from momha.api.submitting import finish as finish
     from momha.api.submitting import submit as submit
     from momha.commands.cache import cache as cache
+    from momha.commands.doctor import doctor as doctor
     from momha.commands.init import harness as harness
     from momha.commands.init import init as init
     from momha.commands.judge_check import judge_check as judge_check

@@ -38,7 +38,7 @@ _COMMANDS: dict[str, tuple[str, Command, type | None]] = {}
 
 
 def make_app(flags_of: str | None = None) -> Typer:
-    """Return the program. With `flags_of`, no other command gets its flags, which saves most of the start-up."""
+    """Return the program. With `flags_of`, no other command gets its flags, which saves a tenth of the start-up."""
     app = Typer(
         cls=GroupedApp,
         callback=_program,
