@@ -25,8 +25,7 @@ NO_ANSWER = "(no answer)"
 # The reply comes last: a small model otherwise answers from the list of choices.
 _FOLLOW_UP = (
     "A model was given these instructions, and an input that is not shown.\n\n<instructions>\n{prompt}\n</instructions>"
-    "\n\nReport what its reply says. Do not solve the task yourself, and do not correct the reply. {request}"
-    "\n\n<reply>\n{reply}\n</reply>\n\nWhat answer does this reply give?"
+    "\n\nReport what its reply says, right or wrong. {request}\n\n<reply>\n{reply}\n</reply>"
 )
 _SMALLEST_CAP, _USUAL_CAP = 256, 2048
 _LOOP = 200  # Characters.
@@ -78,7 +77,7 @@ class Reader:
             labels,
             plain=lambda text: plain_label(text, labels),
             mentioned=lambda text: mentioned_labels(text, labels),
-            request="Name the label that it gives. The labels are:\n" + "\n".join(labels),
+            request="Which answer does it give: " + " or ".join(f'"{label}"' for label in labels) + "?",
         )
 
     def letter(self, reply: Reply, options: Sequence[str]) -> str | None:
@@ -89,7 +88,7 @@ class Reader:
             list(by_letter),
             plain=lambda text: plain_letter(text, by_letter),
             mentioned=lambda text: mentioned_letters(text, options),
-            request=f"Give the letter of the option that it chooses. The options are:\n{lettered(options)}",
+            request=f"The options are:\n{lettered(options)}\nWhich letter does it choose?",
         )
 
     def labels(self, reply: Reply, config: Mapping[str, Any], as_lines: bool = False) -> list[str] | None:
@@ -222,9 +221,12 @@ class Reader:
             return None
         if found := sure_choice(text, self._prompt, plain, mentioned):
             return found
-        request = f"If it gives no answer, or several, say {NO_ANSWER}. Otherwise: {request}"
-        said = self._follow_up(text, request, choices=[*choices, NO_ANSWER])
-        found = said if said in choices else None
+        # As JSON, not as `choices`: a small model that cannot open with a sentence picks its first token at random.
+        request += f' If none or several, say "{NO_ANSWER}". Reply as {{"answer": "..."}}.'
+        said = self._follow_up(text, request, _object({"answer": {"type": "string", "enum": [*choices, NO_ANSWER]}}))
+        if isinstance(record := plain_json(said), dict):
+            said = str(record.get("answer"))
+        found = plain_label(said, choices)
         pieces = [piece for piece in _PIECE_END.split(text) if piece.strip()]
         apart = {alone for piece in pieces[:_PIECES] + pieces[-_PIECES:] if (alone := plain(piece))}
         expected = stated_choices(text, self._prompt, plain) or apart or set(mentioned(text))
@@ -275,14 +277,14 @@ class Reader:
         return None
 
     def _json(self, text: str, request: str, schema: Mapping[str, Any]) -> dict[str, Any]:
-        found = plain_json(self._follow_up(text, request, schema=schema))
+        found = plain_json(self._follow_up(text, request, schema))
         return found if isinstance(found, dict) else {}
 
-    def _follow_up(self, text: str, request: str, **constraint: Any) -> str:
+    def _follow_up(self, text: str, request: str, schema: Mapping[str, Any]) -> str:
         """It is "" if the call failed."""
         message = _FOLLOW_UP.format(prompt=self._prompt, reply=text, request=request)
         try:
-            reply = chat_whole(self._client, message, model=self._model, **constraint)
+            reply = chat_whole(self._client, message, model=self._model, schema=schema)
         except RuntimeError:  # Too long for the model.
             return ""
         return _finished(reply)
