@@ -24,6 +24,7 @@ CASES = [
     ("0.5", "1/2 or 0.5", None),
     ("1000", "x = 1,000", None),
     ("1.5", "1 1/2", None),
+    ("58", '{"steps": "29 * 2", "answer": 58}', None),
     ("2", "2 xy", "wrong"),
     ("(1,2)", "(2,1)", "wrong"),
     (r"\text{east}", "seat", "wrong"),

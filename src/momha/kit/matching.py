@@ -9,13 +9,11 @@ from rapidfuzz.distance import OSA
 from momha.kit.label_sets import plain_labels
 from momha.kit.labels import mentioned_labels, normalise
 from momha.kit.options import letters, mentioned_letters
-from momha.kit.parsing import ANSWER_IS, strip_reasoning
+from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, strip_reasoning
 from momha.kit.plain import layers, named_parts, plain_label, plain_letter
 
 Plain = Callable[[str], str | None]
 
-# Stands for the prompt, which these functions are not given.
-_USUAL_NAMES = "<answer> final answer: label: labels: category: class: tags:"
 _OPENING_END = re.compile(r"\n|(?<=[^\W\d]{2})[.!] ")
 
 
@@ -45,7 +43,7 @@ def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> s
     def plain(part: str) -> str | None:
         return plain_label(part, labels)
 
-    if not truncated and (found := sure_choice(text, _USUAL_NAMES, plain, lambda _: mentioned_labels(text, labels))):
+    if not truncated and (found := sure_choice(text, USUAL_NAMES, plain, lambda _: mentioned_labels(text, labels))):
         return found
     opening, *rest = _OPENING_END.split(text, maxsplit=1)
     found = plain(opening) if rest else None
@@ -69,7 +67,7 @@ def read_letter(reply: str, options: Sequence[str], truncated: bool = False) -> 
     by_letter = dict(zip(letters(options), options, strict=True))
     return sure_choice(
         _text(reply),
-        _USUAL_NAMES,
+        USUAL_NAMES,
         lambda part: plain_letter(part, by_letter),
         lambda text: mentioned_letters(text, options),
     )
@@ -80,12 +78,15 @@ def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) 
     if truncated:
         return None
     text = strip_reasoning(reply).strip()
-    found, parts = plain_labels(text, config, as_lines=True), named_parts(text, _USUAL_NAMES)
+    found, parts = plain_labels(text, config, as_lines=True), named_parts(text, USUAL_NAMES)
     return plain_labels(parts[0], config, as_lines=True) if found is None and len(parts) == 1 else found
 
 
 def _text(reply: str) -> str:
-    return re.sub(ANSWER_IS, "\nanswer: ", strip_reasoning(reply)).strip()
+    """With a sentence such as "The answer is B." as a line of its own, `answer: B`."""
+    return re.sub(
+        rf"{ANSWER_IS}([^\n]*?)(?:\. |$)", r"\nanswer: \1\n", strip_reasoning(reply), flags=re.MULTILINE
+    ).strip()
 
 
 def _is_slip(text: str, label: str) -> bool:

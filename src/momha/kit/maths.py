@@ -9,7 +9,8 @@ from importlib import import_module
 from typing import Any
 
 from momha.kit.chunking import chunk
-from momha.kit.parsing import ANSWER_IS, strip_reasoning
+from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, strip_reasoning
+from momha.kit.plain import named_parts
 from momha.kit.text import Example, as_text, cell_text, words
 from momha.kit.units import known_unit, split_unit, units_agree
 
@@ -36,8 +37,10 @@ def final_answer(reply: str, guess: bool = False) -> str:
     With `guess`, a last line that is only a value counts too. A number among words does not: they may deny it.
     """
     reply = strip_reasoning(reply).strip()
-    last = reply.rpartition("\n")[2]
-    return _marked(reply, with_units=True) or (_unwrapped(last) if guess and _is_bare(last) else "")
+    parts = named_parts(reply, USUAL_NAMES)
+    if len(parts) != 1:
+        parts = reply.splitlines()[-1:] if guess else []
+    return _marked(reply, with_units=True) or _joined(filter(_is_bare, parts))
 
 
 def solution_answer(solution: str) -> str:

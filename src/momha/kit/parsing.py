@@ -6,6 +6,8 @@ from typing import Any
 
 import json_repair
 
+# What a reply may call its answer, where the prompt is not known.
+USUAL_NAMES = "<answer> final answer: label: labels: category: class: tags:"
 # Only where a clause starts with it: words before it may deny it, as in "I doubt that the answer is".
 ANSWER_IS = (
     r"(?i:(?:^|(?<=[\n.,:;!]))[ *#]{0,6}(?:(?:so|thus|hence|therefore|and) )?(?:the |my )?(?:final |correct |best )?"
