@@ -6,8 +6,7 @@ from contextlib import AsyncExitStack
 from hypothesis import given
 from hypothesis import strategies as st
 
-from momha.models.embedded.shelf import Shelf, shared_length
-from momha.models.embedded.slots import MOST_SLOTS, Layout, Slots
+from momha.models.embedded.slots import MOST_SLOTS, Layout, SavedStates, Slots, shared_length
 
 
 def serve(requests, cancelled=()):
@@ -22,8 +21,8 @@ def serve(requests, cancelled=()):
             try:
                 await asyncio.sleep(0)
                 if turn.saves:
-                    files[name := slots.shelf.new_name()] = prompt
-                    slots.shelf.add(name, prompt, 1)
+                    files[name := slots.states.new_name()] = prompt
+                    slots.states.add(name, prompt, 1)
                     slots.saved(turn)
                 for _ in range(20):
                     await asyncio.sleep(0)
@@ -58,12 +57,12 @@ def test_requests_that_go_alone_share_prefixes_too():
     assert all(len(running) == 1 for _, running in begun)
 
 
-def test_the_shelf_drops_what_was_unused_for_longest():
-    shelf, third = Shelf(), 200 * 2**20
-    assert shelf.add("a", (1, 1), third) == shelf.add("b", (2, 2), third) == []
-    shelf.lend("a")
-    assert shelf.add("c", (3, 3), third) == ["b"]
-    assert shelf.add("huge", (4, 4), 9 * third) == ["a", "c"] and shelf.closest((4, 5)) == ("huge", 1)
+def test_the_state_unused_for_longest_is_dropped():
+    states, third = SavedStates(), 200 * 2**20
+    assert states.add("a", (1, 1), third) == states.add("b", (2, 2), third) == []
+    states.use("a")
+    assert states.add("c", (3, 3), third) == ["b"]
+    assert states.add("huge", (4, 4), 9 * third) == ["a", "c"] and states.closest((4, 5)) == ("huge", 1)
 
 
 @given(

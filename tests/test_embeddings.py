@@ -10,8 +10,8 @@ import time
 import pytest
 from scripted import Fault
 
-from momha.base.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.base.storage import cache_folder
+from momha.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.calls import Message, Request
 from momha.models.config import EMBED, MAIN, Model

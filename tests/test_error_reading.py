@@ -164,8 +164,8 @@ WORDS = "my the prompt is too long credit balance low context length content fil
 
 @given(st.lists(st.sampled_from(WORDS.split(" ")), max_size=30).map(" ".join), st.sampled_from([str, repr, json.dumps]))
 def test_an_error_means_the_same_with_any_input_quoted(text, spell):
-    from momha.models.providers.faults import Complaint
+    from momha.models.providers.faults import ErrorResponse
 
     body = json.dumps({"error": {"message": f"Invalid input: {spell(text)} (see the manual)"}})
-    said = Complaint(Response(400, {}, body), {"messages": [{"role": "user", "content": text}]})
+    said = ErrorResponse(Response(400, {}, body), {"messages": [{"role": "user", "content": text}]})
     assert (said.is_too_long, said.is_out_of_credit, said.is_filtered, said.blames_request) == (False,) * 3 + (True,)

@@ -9,7 +9,7 @@ from scripted import Say, ScriptedServer
 from support import ASK, Listed, harness, right_label, tickets
 
 import momha
-from momha.models.checking import CHECKS
+from momha.models.replay import CHECKS
 from momha.search.variation import REPEATS
 
 

@@ -13,7 +13,7 @@ import momha
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.calls import Message, Request
 from momha.models.gateway import Caller, Gateway
-from momha.models.providers.prefixes import Prefixes, marked
+from momha.models.providers.prompt_cache import Prefixes, marked
 
 RULES = "".join(f"Rule {n}: send each ticket to the queue that fits it best.\n" for n in range(100))
 MARKS = {"cache_control", "prompt_cache_breakpoint"}

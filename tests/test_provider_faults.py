@@ -29,7 +29,7 @@ def model(request, server, monkeypatch):
 @pytest.fixture
 def short_waits(monkeypatch):
     monkeypatch.setattr("momha.models.dispatch._FIRST_WAIT", 0.01)
-    monkeypatch.setattr("momha.models.throttle._FIRST_PAUSE", 0.01)
+    monkeypatch.setattr("momha.models.dispatch._FIRST_PAUSE", 0.01)
 
 
 def number(seen):

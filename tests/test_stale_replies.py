@@ -220,7 +220,7 @@ def test_a_local_model_follows_its_weights_without_a_call(tmp_path, monkeypatch)
         weights.write_text("GGUF" + content)
         os.utime(weights, (1, 1))  # As in an image or an archive.
 
-    monkeypatch.setattr("momha.models.embedded.process.ServerProcess.post", post)
+    monkeypatch.setattr("momha.models.embedded.chat.ServerProcess.post", post)
     weights = tmp_path / "tuned.gguf"
     local = momha.Model(f"local/{weights}")
     write("old")

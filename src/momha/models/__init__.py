@@ -1,1 +1,1 @@
-"""One gateway, with cache, retries, ledger and budget, before every model."""
+"""Calling models: the gateway with its cache, retries and budget, and the providers behind it."""

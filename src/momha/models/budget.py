@@ -10,13 +10,13 @@ from typing import Protocol
 
 from pydantic import BaseModel, Field
 
-from momha.base.errors import BudgetError
+from momha.errors import BudgetError
 
 BUDGET_OPTIONS = ("max_tokens", "max_cost", "max_time")
 
 
 class Spend(BaseModel):
-    """Paid calls. `usd` is None once any of them had no known price."""
+    """The totals of some paid calls. `usd` is None once any of them had no known price."""
 
     calls: int = 0
     tokens: int = 0
@@ -24,6 +24,7 @@ class Spend(BaseModel):
     priced_usd: float = Field(default=0.0, exclude=True, repr=False)  # The known part, which a budget counts.
 
     def add(self, charge: "Charge") -> None:
+        """Count one more charge."""
         priced = self.priced_usd + (charge.usd or 0)
         vars(self).update(  # Three totals a call, and pydantic is slow to assign.
             calls=self.calls + charge.calls,
@@ -33,6 +34,7 @@ class Spend(BaseModel):
         )
 
     def in_words(self) -> str:
+        """Return the totals as a person reads them."""
         dollars = "price unknown" if self.usd is None else f"${self.usd:.{4 if 0 < self.usd < 1 else 2}f}"
         return f"{self.calls:,} calls, {self.tokens:,} tokens, {dollars}"
 
@@ -51,25 +53,32 @@ class Charge(BaseModel):
 
 
 class Ledger(Protocol):
+    """The record of every charge, with its totals."""
+
     spent: Spend
     by_role: dict[str, Spend]
     by_purpose: dict[str, Spend]
 
-    def make_room(self, charges: int) -> None: ...
+    def make_room(self, charges: int) -> None:
+        """Raise an OSError if this many more charges might not be kept."""
 
-    def record(self, charge: Charge) -> None: ...
+    def record(self, charge: Charge) -> None:
+        """Keep a charge, and add it to the totals."""
 
 
 class MemoryLedger:
+    """A ledger that keeps only the totals."""
+
     def __init__(self) -> None:
         self.spent = Spend()
         self.by_role: dict[str, Spend] = {}
         self.by_purpose: dict[str, Spend] = {}
 
     def make_room(self, charges: int) -> None:
-        """Raises OSError if this many more might not be kept."""
+        """Do nothing, as totals take no room."""
 
     def record(self, charge: Charge) -> None:
+        """Add a charge to the totals."""
         self.spent.add(charge)
         for totals, key in ((self.by_role, charge.role), (self.by_purpose, charge.purpose)):
             if key not in totals:

@@ -11,10 +11,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from filelock import FileLock
 
-from momha.base.errors import InputError, StoppedError
 from momha.base.storage import cache_folder, check_format
-from momha.models.calls import Reply
-from momha.models.vectors import Vector, is_intact
+from momha.errors import InputError, StoppedError
+from momha.models.calls import Reply, Vector, is_intact
 
 T = TypeVar("T")
 
@@ -42,12 +41,16 @@ _FORMAT_2 = """
 
 
 class Stored(NamedTuple, Generic[T]):
+    """A cached value, with the batch that stored it and when."""
+
     value: T
     batch: str | None
     time: int
 
 
 class Contents(NamedTuple):
+    """How much a cache holds, and its oldest and newest times."""
+
     replies: int
     vectors: int
     undated: int
@@ -60,7 +63,7 @@ class UnwritableError(StoppedError):
 
 
 def shared_cache() -> Path:
-    """The file that all of a user's runs share."""
+    """Return the file that all of a user's runs share."""
     try:
         return cache_folder() / "calls.sqlite"
     except InputError as error:
@@ -68,6 +71,7 @@ def shared_cache() -> Path:
 
 
 def days_kept() -> float:
+    """Return the days after which a cached answer expires."""
     given = os.environ.get("MOMHA_CACHE_DAYS") or _DAYS_KEPT
     with suppress(ValueError):
         if 0 < (days := float(given)) < math.inf:
@@ -76,7 +80,7 @@ def days_kept() -> float:
 
 
 def cache_files(path: Path) -> list[Path]:
-    """The database, with those that SQLite keeps beside it."""
+    """Return the database's file, with those that SQLite keeps beside it."""
     return [path.with_name(path.name + ending) for ending in ("-wal", "-shm", "-journal", "")]
 
 
@@ -111,6 +115,7 @@ class CallCache:
             raise
 
     def get(self, key: str) -> Stored[Reply] | None:
+        """Return the reply under a key, unless it has expired."""
         query = "SELECT CAST(reply AS BLOB), batch, stored + 0 FROM replies WHERE key = ? AND stored > ?"
         if row := self._first(query, key, self._expired):
             with suppress(ValueError):
@@ -118,20 +123,24 @@ class CallCache:
         return None
 
     def put(self, key: str, reply: Reply, batch: str) -> None:
+        """Store a reply."""
         text = reply.model_dump_json(exclude_defaults=True)
         self._first("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", key, text, batch, int(time.time()))
 
     def get_vectors(self, keys: Iterable[str]) -> dict[str, Stored[Vector]]:
+        """Return those of the keys' vectors that are stored."""
         query = "SELECT CAST(packed AS BLOB), tokens, batch, stored + 0 FROM vectors WHERE key = ? AND stored > ?"
         rows = ((key, self._first(query, key, self._expired)) for key in keys)
         found = {key: Stored(Vector(*row[:2]), *row[2:]) for key, row in rows if row}
         return {key: stored for key, stored in found.items() if is_intact(stored.value)}
 
     def put_vectors(self, vectors: Mapping[str, Vector], batch: str) -> None:
+        """Store vectors by their keys."""
         insert = "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)"
         self._change([(insert, (key, *vector, batch, int(time.time()))) for key, vector in vectors.items()])
 
     def lineage(self, batch: str) -> str:
+        """Return the lineage that a batch belongs to."""
         row = self._first("SELECT lineage FROM lineages WHERE batch = ?", batch)
         return str(row[0]) if row else batch
 
@@ -161,6 +170,7 @@ class CallCache:
         self._empty_log()
 
     def contents(self) -> Contents:
+        """Count what is stored."""
         rows = " UNION ALL ".join(f"SELECT {at} AS is_vector, batch, stored FROM {t}" for at, t in enumerate(_TABLES))
         dated = "CASE WHEN batch IS NOT NULL THEN stored END"
         counts = "COUNT(*) - TOTAL(is_vector), TOTAL(is_vector), COUNT(*) - COUNT(batch)"
@@ -168,6 +178,7 @@ class CallCache:
         return Contents(int(found[0]), int(found[1]), *found[2:])
 
     def close(self) -> None:
+        """Close the file."""
         self._db.close()
 
     def _open(self) -> None:
@@ -200,7 +211,7 @@ class CallCache:
         self._change([*steps, (f"WITH used AS ({in_use}) {unused}", ())])
 
     def _empty_log(self) -> None:
-        """The write-ahead log still holds what was deleted."""
+        """Empty the write-ahead log, which still holds what was deleted."""
         self._first("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _first(self, statement: str, *values: object) -> Any:

@@ -1,12 +1,11 @@
-"""A request and its reply, in the same form for every provider."""
+"""What is asked of a model and what comes back, in the same form for every provider: replies, vectors, errors."""
 
 import json
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
-from momha.base.errors import StoppedError
-from momha.models.config import Model
+from momha.errors import StoppedError
 
 _Text = Annotated[str, Field(min_length=1)]
 # Covers the chat template, and the text that providers add for a schema or tools.
@@ -15,6 +14,9 @@ _MESSAGE_TOKENS = 8
 _STRUCTURE_TOKENS = 600
 ASKED_AGAIN = "\n[asked again]\n"  # In `Reply.raw`, between a reply that broke its constraint and the next.
 SPECIAL_TOKENS = 8  # More than an embedding model adds to a text.
+PLAINEST_TEXT = "OK"
+_STORED = "<f2"  # Half precision moves a cosine by less than 0.001.
+_ROUNDING = 0.002  # The most that it moves a squared length, and some more.
 
 
 class _Strict(BaseModel):
@@ -22,18 +24,24 @@ class _Strict(BaseModel):
 
 
 class ToolCall(_Strict):
+    """A model's request to use a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any]
 
 
 class Tool(_Strict):
+    """A tool that a model may ask for. `parameters` is a JSON schema."""
+
     name: str = Field(pattern=r"^[a-zA-Z0-9_-]{1,64}$")
     description: str = ""
     parameters: dict[str, Any] = {"type": "object", "properties": {}}
 
 
 class Message(_Strict):
+    """One turn of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
     tool_calls: list[ToolCall] = Field(default_factory=list)
@@ -41,6 +49,8 @@ class Message(_Strict):
 
 
 class Request(_Strict):
+    """One call to a chat model. At most one of `choices`, `json_schema` and `tools` constrains the reply."""
+
     messages: list[Message] = Field(min_length=1)
     model: str | None = None
     max_tokens: PositiveInt | None = None
@@ -59,23 +69,22 @@ class Request(_Strict):
         return self
 
     def as_json(self) -> dict[str, Any]:
+        """Return the fields that differ from their defaults, so that a new field changes no cache key."""
         return self.model_dump(exclude_defaults=True)
 
     def prompt_bytes(self) -> int:
+        """Return the size of the request as JSON."""
         return len(json.dumps(self.as_json(), ensure_ascii=False).encode())
 
     def most_input_tokens(self) -> int:
-        """An upper bound: no tokenizer makes more tokens than there are bytes."""
+        """Return an upper bound on the prompt's tokens. No tokenizer makes more than there are bytes."""
         hidden = _STRUCTURE_TOKENS if self.choices or self.json_schema or self.tools else 0
         return self.prompt_bytes() + _TEMPLATE_TOKENS + _MESSAGE_TOKENS * len(self.messages) + hidden
 
 
-# What shows whether a model answers at all.
-PLAINEST_REQUEST = Request(messages=[Message(role="user", content="Say OK.")], max_tokens=16)
-PLAINEST_TEXT = "OK"
-
-
 class Reply(BaseModel):
+    """A model's answer to a request. Only `text` is required, and token counts that are left at 0 are estimated."""
+
     text: str
     truncated: bool = False
     confidence: float | None = None
@@ -94,10 +103,17 @@ class Reply(BaseModel):
 
     @property
     def tokens(self) -> int:
+        """The tokens read and written."""
         return self.input_tokens + self.output_tokens
 
+    def cut_at(self, stops: list[str] | None) -> None:
+        """End the text at the first of these, which a server may have run past, and replace lone surrogates."""
+        for stop in stops or ():
+            self.text = self.text.partition(stop)[0]
+        self.text = self.text.encode(errors="replace").decode()
+
     def with_usage(self, request: Request, reasoning: str = "") -> Self:
-        """With each count that the server left out estimated, at about four bytes a token."""
+        """Return the reply with each count that the server left out estimated, at about four bytes a token."""
         estimate = {}
         if self.input_tokens <= 0:
             estimate["input_tokens"] = request.prompt_bytes() // 4 + 1
@@ -118,6 +134,8 @@ class Embedding(BaseModel):
 
 
 class RawVectors(NamedTuple):
+    """A batch of vectors as a provider gives them."""
+
     values: list[list[float]]
     tokens: list[int]  # Of each text, whatever was sent with it.
     billed_tokens: int  # 0 if the provider does not say.
@@ -163,40 +181,48 @@ class ServerFailedError(StoppedError):
     """The server keeps failing on a call. It may be down, or fail only on this request."""
 
 
-class Provider(Protocol):
-    """One way to reach a model. Building it checks the set-up and makes no paid call."""
+class Vector(NamedTuple):
+    """A vector as it is stored. Fresh ones take the same form, so that the cache changes no result."""
 
-    model: Model  # With defaults and the environment's settings filled in.
-    identity: object  # All that decides the replies, for cache keys.
-
-    async def complete(self, request: Request, seed: int) -> Reply: ...
-
-    async def close(self) -> None: ...
+    packed: bytes
+    tokens: int
 
 
-class Embedder(Protocol):
-    """As a Provider, for an embedding model."""
+def pack(values: list[float]) -> bytes:
+    """Return a vector's direction in half precision."""
+    import numpy as np
 
-    model: Model
-    identity: object
-
-    def most_tokens(self, text: str) -> int: ...
-
-    async def embed(self, texts: list[str]) -> RawVectors: ...
-
-    async def close(self) -> None: ...
+    vector = np.array(values, dtype=np.float64)
+    length = np.linalg.norm(vector)
+    if not 0 < length < np.inf:
+        raise ValueError("a vector is empty, zero or not finite")
+    return (vector / length).astype(_STORED).tobytes()
 
 
-@runtime_checkable
-class Local(Protocol):
-    """A provider or embedder that runs here, so that no call is needed to see whether its model has changed."""
+def is_intact(vector: Vector) -> bool:
+    """Return whether a stored vector still has unit length and a count."""
+    import numpy as np
 
-    weights: str  # A hash of their contents.
+    if len(vector.packed) % 2 or not isinstance(vector.tokens, int):
+        return False
+    with np.errstate(invalid="ignore"):
+        values = np.frombuffer(vector.packed, dtype=_STORED).astype(np.float32)
+        return bool(abs(values @ values - 1) < _ROUNDING)
 
 
-class Elsewhere(Protocol):
-    """Other machines that can run an embedded model. Each method gives a stand-in for the one that is here."""
+def unpack(packed: bytes) -> list[float]:
+    """Return the unit vector that `pack` stored."""
+    import numpy as np
 
-    def provider(self, here: Provider) -> Provider: ...
+    vector = np.frombuffer(packed, dtype=_STORED).astype(np.float64)
+    unit: list[float] = (vector / np.linalg.norm(vector)).tolist()  # Rounding changed the length.
+    return unit
 
-    def embedder(self, here: Embedder) -> Embedder: ...
+
+def not_blank(text: str) -> str:
+    """Return the text, or a placeholder for a blank one, which the APIs refuse."""
+    return text if text.strip() else "(empty)"
+
+
+# What shows whether a model answers at all.
+PLAINEST_REQUEST = Request(messages=[Message(role="user", content="Say OK.")], max_tokens=16)

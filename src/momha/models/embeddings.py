@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from momha.base.errors import BudgetError, HarnessError, StoppedError
 from momha.base.storage import digest
-from momha.models import vectors
+from momha.errors import BudgetError, HarnessError, StoppedError
 from momha.models.budget import Budget
-from momha.models.calls import PLAINEST_TEXT, Embedder, Embedding, RefusedError, TransientError
-from momha.models.dispatch import Dispatcher
-from momha.models.paid_calls import Caller, PaidCall
+from momha.models.calls import PLAINEST_TEXT, Embedding, RefusedError, TransientError, Vector, pack, unpack
+from momha.models.dispatch import Caller, Dispatcher, PaidCall
 from momha.models.prices import Price
-from momha.models.replaying import ModelReplays
-from momha.models.vectors import Vector
+from momha.models.providers import EmbeddingModel
+from momha.models.replay import ModelReplays
 
 # Far below OpenAI's limits: self-hosted servers take less, and the budget holds a batch's worst case.
 _BATCH_TEXTS = 32
@@ -32,7 +30,9 @@ class _Batch:
 
 
 class Embeddings:
-    def __init__(self, embedder: Embedder, price: Price, dispatcher: Dispatcher, replays: ModelReplays) -> None:
+    """One embedding model behind the cache and the dispatcher."""
+
+    def __init__(self, embedder: EmbeddingModel, price: Price, dispatcher: Dispatcher, replays: ModelReplays) -> None:
         self._embedder = embedder
         self._price = price
         self._dispatcher = dispatcher
@@ -40,6 +40,7 @@ class Embeddings:
         self._in_flight: dict[str, asyncio.Task[_Batch]] = {}
 
     async def embed(self, texts: list[str], caller: Caller, budget: Budget) -> Embedding:
+        """Return the texts' vectors, paying only for those that are neither stored nor on their way."""
         texts = [text.encode(errors="replace").decode() for text in texts]  # Nothing takes a lone surrogate.
         keys = [digest([self._replays.identity, text]) for text in texts]
         found = await self._fetch(dict(zip(keys, texts, strict=True)), replace(caller, role="embedding"), budget)
@@ -49,10 +50,11 @@ class Embeddings:
                 "If another model now has that name, run `momha cache --clear`."
             )
         tokens = sum(found[key].tokens for key in keys)
-        unpacked = [vectors.unpack(found[key].packed) for key in keys]
+        unpacked = [unpack(found[key].packed) for key in keys]
         return Embedding(vectors=unpacked, tokens=tokens, usd=self._price.usd(tokens, 0))
 
     async def close(self) -> None:
+        """Close the model."""
         await self._embedder.close()
 
     async def _fetch(self, texts: dict[str, str], caller: Caller, budget: Budget) -> dict[str, Vector]:
@@ -100,7 +102,7 @@ class Embeddings:
                 if len(answer.values) != len(texts):
                     raise ValueError(f"{len(answer.values)} vectors came back for {len(texts)} texts")
                 for key, values, tokens in zip(texts, answer.values, answer.tokens, strict=True):
-                    batch.found[key] = Vector(vectors.pack(values), tokens)
+                    batch.found[key] = Vector(pack(values), tokens)
                 if len({len(vector.packed) for vector in batch.found.values()}) > 1:
                     raise ValueError("the vectors differ in size")
             except ValueError as error:

@@ -10,21 +10,17 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from momha.base.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.base.storage import digest
+from momha.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.models import constraints
 from momha.models.budget import Budget
-from momha.models.calls import ASKED_AGAIN, PLAINEST_REQUEST, Elsewhere, Embedder, Embedding, Reply, Request
-from momha.models.checking import CHECKS, MOST_CHECKS
-from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, MAIN, Model, with_tasks
-from momha.models.dispatch import Dispatcher
+from momha.models.calls import ASKED_AGAIN, PLAINEST_REQUEST, Embedding, Reply, Request
+from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, MAIN, Model, chat_aliases, with_tasks
+from momha.models.dispatch import Caller, Dispatcher, PaidCall
 from momha.models.embeddings import Embeddings
-from momha.models.paid_calls import Caller, PaidCall
 from momha.models.prices import Price
-from momha.models.providers import connect, connect_embedder
-from momha.models.replaying import Question, Replay, Replays, Say
-
-__all__ = ["Caller", "Gateway"]
+from momha.models.providers import ChatModel, EmbeddingModel, Remote, connect
+from momha.models.replay import CHECKS, MOST_CHECKS, Question, Replay, Replays, Say
 
 _COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens")
 # Their calls are long and build on one another, and no score is made of their replies. So one is checked.
@@ -45,7 +41,7 @@ class Gateway:
         concurrency: int,
         cached: bool | Path = True,
         shipped: bool = False,
-        elsewhere: Elsewhere | None = None,
+        elsewhere: Remote | None = None,
         *,
         replay: Replay = "checked",
         say: Say | None = None,
@@ -53,8 +49,8 @@ class Gateway:
     ) -> None:
         self.budget, self._elsewhere = budget, elsewhere
         models = with_tasks(models)
-        embedder = connect_embedder(models[EMBED]) if EMBED in models else None
-        self._providers = {alias: connect(model) for alias, model in models.items() if alias != EMBED}
+        embedder: EmbeddingModel | None = connect(models[EMBED]) if EMBED in models else None
+        self._providers: dict[str, ChatModel] = {alias: connect(models[alias]) for alias in chat_aliases(models)}
         self._for_harnesses = {
             alias: elsewhere.provider(provider) if elsewhere and provider.model.provider == "local" else provider
             for alias, provider in self._providers.items()
@@ -78,7 +74,10 @@ class Gateway:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        """Calls already sent are paid for, so store their replies, unless the user interrupted."""
+        """Close the models.
+
+        Calls already sent are paid for, so their replies are stored, unless the user interrupted.
+        """
         await self._dispatcher.close(cancel=isinstance(error, asyncio.CancelledError))
         for provider in self._providers.values():
             await provider.close()
@@ -98,7 +97,7 @@ class Gateway:
         return view
 
     def beside(self, models: Mapping[str, Model], concurrency: int) -> "Gateway":
-        """A gateway to other models, with this one's budget, cache, checks and notes. Close it first."""
+        """Return a gateway to other models, with this one's budget, cache, checks and notes. Close it first."""
         return Gateway(models, self.budget, concurrency, _command=self._command)
 
     @property
@@ -108,6 +107,7 @@ class Gateway:
 
     @property
     def say(self) -> Say:
+        """The function that gets lines of progress."""
         return self._command.say
 
     @say.setter
@@ -116,23 +116,25 @@ class Gateway:
 
     async def settle(self) -> None:
         """Wait until the ledger holds every call that has been started."""
-        await self._dispatcher.settle()
+        await self._dispatcher.drain()
 
     def usd(self, request: Request, reply: Reply) -> float | None:
+        """Return what a reply costs, cached or not."""
         return self._prices[self._alias(request)].of(reply)
 
     def identify(self, request: Request) -> str:
-        """The same for requests that differ only in how they name the model or spell out a default."""
+        """Return a hash that is the same for requests that differ only in naming the model or spelling out a default."""
         alias, sent = self._as_sent(request)
         return digest([self._replays[alias].identity, sent.as_json()])
 
     def worst_case(self, request: Request) -> tuple[int, float]:
-        """The tokens and dollars that the budget must have room for, before this request is sent."""
+        """Return the tokens and dollars that the budget must have room for, before this request is sent."""
         alias, sent = self._as_sent(request)
         most = sent.most_input_tokens(), self.models[alias].most_output_tokens(sent.max_tokens or 0)
         return sum(most), self._prices[alias].most_usd(*most)
 
     async def chat(self, request: Request, caller: Caller) -> Reply:
+        """Return the reply to a request, tidied to its constraint. If it broke that, the model is asked once more."""
         reply, met = constraints.tidy(request, await self._fetch(request, caller))
         if met or reply.truncated or reply.filtered:
             return reply
@@ -160,6 +162,7 @@ class Gateway:
         return any([await self._replays[alias].has_changed(list(some.values())) for alias, some in old.items() if some])
 
     async def embed(self, texts: list[str], caller: Caller) -> Embedding:
+        """Return a unit vector for each text."""
         if not texts:
             return Embedding(vectors=[], tokens=0, usd=0.0)
         async with self._finding_default:
@@ -173,14 +176,14 @@ class Gateway:
                 raise InputError(f"A dollar budget needs the price of {name}. Set its input and output prices.")
 
     async def _default_embeddings(self) -> Embeddings:
-        """Most runs never embed, so only one that does downloads this model."""
+        """Load the default embedding model. Most runs never embed, so only one that does downloads it."""
         try:
-            embedder = await asyncio.to_thread(connect_embedder, Model(DEFAULT_EMBEDDING_MODEL, task="embed"))
+            embedder = await asyncio.to_thread(connect, Model(DEFAULT_EMBEDDING_MODEL, task="embed"))
         except InputError as error:  # The run is under way, and can resume once this is mended.
             raise StoppedError(f"A harness asked for embeddings. {error}") from None
         return self._embeddings_by(embedder)
 
-    def _embeddings_by(self, embedder: Embedder) -> Embeddings:
+    def _embeddings_by(self, embedder: EmbeddingModel) -> Embeddings:
         replays = self._command.of(embedder)
         if self._elsewhere and embedder.model.provider == "local":
             embedder = self._elsewhere.embedder(embedder)
@@ -237,7 +240,7 @@ class Gateway:
 
 
 def _as_received(reply: Reply) -> Reply:
-    """The first reply that the model gave, from what `chat` made of it."""
+    """Return the first reply that the model gave, from what `chat` made of it."""
     text, asked_again, _ = (reply.raw or reply.text).partition(ASKED_AGAIN)
     unknown = {"confidence": None, "input_tokens": 0} if asked_again else {}
     return reply.model_copy(update={"text": text, **unknown})

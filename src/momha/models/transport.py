@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib import request as urllib_request
 from urllib.parse import urlsplit
 
-from momha.base.errors import InputError
+from momha.errors import InputError
 from momha.models.calls import TransientError
 
 if TYPE_CHECKING:
@@ -22,17 +22,23 @@ _USUAL_HEADERS = {"content-type": "application/json", "accept": "application/jso
 
 
 class Response(NamedTuple):
+    """An HTTP response, read whole."""
+
     status: int
     headers: Mapping[str, str]
     text: str
 
     @property
     def ok(self) -> bool:
+        """Whether its status is a success."""
         return 200 <= self.status < 300
 
 
 class Transport:
-    """`timeout` covers a whole exchange, so a body that trickles ends too. With `socket`, the host is only a name."""
+    """A pool of connections to one server.
+
+    `timeout` covers a whole exchange, so a body that trickles ends too. With `socket`, the host is only a name.
+    """
 
     def __init__(self, root: str, headers: Mapping[str, str], timeout: float | None, socket: str = "") -> None:
         require("aiohttp")
@@ -44,7 +50,7 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
 
     async def post(self, path: str, body: object) -> Response:
-        """The response whatever its status, or a TransientError if there is none."""
+        """Return the response whatever its status, or raise a TransientError if there is none."""
         import aiohttp
 
         self._session = self._session or self._open()
@@ -67,6 +73,7 @@ class Transport:
             raise TransientError(said, maybe_billed=not unsent) from None
 
     async def close(self) -> None:
+        """Close the connections."""
         if self._session:
             await self._session.close()
 
@@ -83,12 +90,13 @@ class Transport:
 
 
 def require(package: str) -> None:
-    """Finds a missing package before any call is paid for, without the time that importing it takes."""
+    """Raise an InputError for a missing package before any call is paid for, without importing it."""
     if not find_spec(package):
         raise InputError(f"The package {package} is missing. Run: pip install {package}")
 
 
 def check_header_value(name: str, value: str) -> None:
+    """Raise an InputError, without showing the value, if it cannot go into a header."""
     if not (value.isascii() and value.isprintable()):
         raise InputError(f"{name} holds a character that cannot go into an HTTP header.")
 
@@ -104,7 +112,10 @@ def _own_authorities() -> ssl.SSLContext | None:
 
 
 def _proxy_for(url: str) -> str | None:
-    """Worked out once: aiohttp would do it on a thread for each call, and knows no ALL_PROXY."""
+    """Return the environment's proxy for a URL.
+
+    aiohttp would look on a thread for each call, and knows no ALL_PROXY.
+    """
     parts, proxies = urlsplit(url), urllib_request.getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     exempt = (entry.strip().lower().rpartition("://")[2] for entry in proxies.get("no", "").split(","))

@@ -10,8 +10,8 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-from momha.base.errors import InputError
 from momha.base.storage import read_json
+from momha.errors import InputError
 
 Weights = NDArray[np.float32]
 _USE_GGUF = "Point local/ at a GGUF file of this model instead."
@@ -19,6 +19,7 @@ _Q8 = gguf.GGMLQuantizationType.Q8_0
 
 
 def convert(folder: Path, destination: Path) -> None:
+    """Write the model in a folder as a GGUF file."""
     config = read_json(folder / "config.json")
     if config.get("model_type") not in ("llama", "mistral"):
         raise InputError(f"Only Llama-family safetensors convert, not {config.get('model_type')!r}. {_USE_GGUF}")
@@ -41,7 +42,7 @@ def _head_size(config: dict[str, Any]) -> int:
 
 
 def _rope(config: dict[str, Any]) -> dict[str, Any]:
-    """Newer transformers releases moved these settings under `rope_parameters`."""
+    """Return the rotary settings. Newer transformers releases moved them under `rope_parameters`."""
     older = {"rope_theta": config.get("rope_theta", 10000.0), **(config.get("rope_scaling") or {})}
     return {**older, **(config.get("rope_parameters") or {})}
 
@@ -80,7 +81,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
 
 
 def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
-    """llama.cpp knows splitting rules by name, and a wrong name degrades the model silently."""
+    """Return llama.cpp's name for the tokenizer's splitting rules. A wrong name degrades the model silently."""
     first = tokenizer.get("pre_tokenizer") or {}
     steps = first.get("pretokenizers", [first])
     kinds = [step.get("type") for step in steps]
@@ -124,14 +125,14 @@ def _as_float32(tensor: dict[str, Any]) -> Weights:
 
 
 def _pair_rotary_rows(weights: Weights, head_size: int) -> Weights:
-    """transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    """Reorder each head's rows: transformers rotates row i with row i + half, and llama.cpp rotates neighbours."""
     within_head = np.arange(head_size).reshape(2, -1).T.ravel()
     starts = np.arange(0, len(weights), head_size)
     return np.asarray(weights[(starts[:, None] + within_head).ravel()])
 
 
 def _rope_factors(config: dict[str, Any]) -> Iterator[tuple[str, Weights]]:
-    """Llama 3.1 and later slow their low rotary frequencies; llama.cpp takes the divisors as a tensor."""
+    """Yield the divisors by which Llama 3.1 and later slow their low rotary frequencies, as a tensor."""
     rope = _rope(config)
     kind = rope.get("rope_type", rope.get("type", "default"))
     if kind == "default":

@@ -17,6 +17,7 @@ def _exit_with_parent(folder: str) -> None:
 
 
 def serve(weights: str, folder: str, slots: str, tokens_each: str) -> None:
+    """Serve a GGUF file on a socket in `folder`, until stdin ends."""
     watcher = threading.Thread(target=_exit_with_parent, args=(folder,), daemon=True)
     watcher.start()
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else (os.cpu_count() or 2) // 2
@@ -27,7 +28,9 @@ def serve(weights: str, folder: str, slots: str, tokens_each: str) -> None:
     params.n_parallel = int(slots)
     params.kv_unified = False
     params.slot_save_path = f"{folder}/"
-    params.cache_ram_mib = 0  # Prefixes are reused from the slots and the shelf; this second cache grows to gigabytes.
+    params.cache_ram_mib = (
+        0  # Prefixes are reused from the slots and the saved states; this second cache grows to gigabytes.
+    )
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = max(1, min(cores, _MOST_THREADS))
     params.ui = False
     params.verbosity = 1

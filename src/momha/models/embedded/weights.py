@@ -1,27 +1,34 @@
-"""From a hub id or a path to one GGUF file on this machine."""
+"""From a hub id or a path to a model's files on this machine, and for a chat model to one GGUF file."""
 
 import atexit
+import hashlib
 import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
 
-from momha.base.errors import InputError
 from momha.base.storage import cache_folder, digest, replacing
-from momha.models.embedded.sources import find, identify, sample
+from momha.base.text import one_line
+from momha.errors import InputError
 
 _CONVERSION = 1  # Raise it when converted files change, so that old ones are not reused.
 _SAFETENSORS = ["model*.safetensors", "*.json", "chat_template.jinja", "merges.txt"]
 _PREFERRED_GGUF = ("q8_0", "q6_k", "q5_k_m", "q4_k_m", "")
+_MARKERS = {"chat": ".source", "embed": "onnx.source"}  # Each task downloads other files of one repository.
+_SAMPLES, _SAMPLE_BYTES = 256, 4096
 
 
 @dataclass(frozen=True)
 class Weights:
+    """A GGUF file, and the hashes that tell it from others."""
+
     name: str  # Finds the same weights from any working folder.
     file: Path
     fingerprint: str  # Of the files' names, sizes and times.
@@ -29,6 +36,7 @@ class Weights:
 
 
 def locate(name: str) -> Weights:
+    """Return a chat model's weights, downloaded and converted if need be."""
     name, source = find(name, "chat", _download)
     if source.is_dir() and not any(source.glob("model*.safetensors")):
         source /= _pick_gguf([path.name for path in source.glob("*.gguf")], name)
@@ -41,6 +49,67 @@ def locate(name: str) -> Weights:
         if file.read(4) != b"GGUF":
             raise InputError(f"{source} is not a GGUF file. For safetensors, name their folder.")
     return Weights(name, source, fingerprint, contents)
+
+
+def find_downloaded(name: str, task: str) -> tuple[str, Path] | None:
+    """Return what `find` does, or None if the files have yet to be downloaded."""
+    source = Path(name).expanduser()
+    if source.exists():
+        return str(source.absolute()), source.absolute()
+    if name.startswith(("/", ".", "~")) or name.count("/") == 0:
+        raise InputError(f"There is no model at the path {name}, and a hub id looks like owner/name.")
+    with suppress(OSError, InputError, ValueError):
+        known = _marker(name, task).read_text()  # A kill or a full disk can leave it empty.
+        if known and Path(known).exists():
+            return name, Path(known)
+    return None
+
+
+def find(name: str, task: str, download: Callable[[str], str]) -> tuple[str, Path]:
+    """Return a name that finds the files from any working folder, and their place.
+
+    Only the first call needs the network.
+    """
+    if known := find_downloaded(name, task):
+        return known
+    import httpx2  # Slow to import, and only a download needs it.
+
+    try:
+        found = download(name)
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        reason = one_line(error, 300)
+        raise InputError(f"Cannot download {name} from Hugging Face, and it is not a path: {reason}") from None
+    with suppress(OSError, InputError):  # Without it, the next start asks the hub again.
+        marker = _marker(name, task)
+        marker.parent.mkdir(exist_ok=True)
+        marker.write_text(found)
+    return name, Path(found)
+
+
+def identify(file: Path) -> object:
+    """Return what tells a file from others without reading its gigabytes.
+
+    The hub's cache names its files by their hash.
+    """
+    real = file.resolve()
+    return real.name if real.parent.name == "blobs" else [str(real), real.stat().st_size, real.stat().st_mtime_ns]
+
+
+def sample(files: Iterable[Path]) -> list[str]:
+    """Hash pieces from all through each file that is not named by its hash.
+
+    Retrained weights have the same size, and images and archives keep or fix a file's time.
+    """
+    hashes = []
+    for file in files:
+        if file.resolve().parent.name != "blobs":
+            size, found = file.stat().st_size, hashlib.sha256()
+            with file.open("rb", buffering=0) as opened:
+                for start in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
+                    opened.seek(start)
+                    found.update(opened.read(_SAMPLE_BYTES))
+            hashes.append(found.hexdigest())
+    return hashes
 
 
 def _pick_gguf(files: list[str], name: str) -> str:
@@ -92,7 +161,11 @@ def _convert_once(folder: Path, target: Path) -> Path:
 
 @cache
 def _temporary_folder() -> Path:
-    """Stands in for a cache folder that cannot be written, until the process ends."""
+    """Return a stand-in for a cache folder that cannot be written. It lasts until the process ends."""
     folder = tempfile.mkdtemp(prefix="momha-weights-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
+
+
+def _marker(name: str, task: str) -> Path:
+    return cache_folder() / "models" / f"{digest(name)[:24]}{_MARKERS[task]}"

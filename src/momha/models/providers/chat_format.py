@@ -5,14 +5,25 @@ import math
 import re
 from typing import Any
 
+from momha.base.storage import digest
 from momha.kit import parse_json
 from momha.models.calls import Message, Reply, Request, ToolCall, TransientError
 from momha.models.constraints import ANSWER_FIELD, native_schema
+from momha.models.providers.prompt_cache import Cut, Turn, marked
 
+# Each parameter that a call can do without, and the words by which servers name it in an error.
+OPTIONAL = {
+    "response_format": r"response.format|json.schema|structured output",
+    "logprobs": r"logprob",
+    "temperature": r"temperature",
+    "stop": r"\bstop\b",
+}
+CONSTRAINT_PARAMETER = "response_format"
 _ANSWER_VALUE = re.compile(rf'"{ANSWER_FIELD}"\s*:\s*"(.*)"', re.DOTALL)
 
 
 def to_body(request: Request) -> dict[str, Any]:
+    """Return a request's body, without its `model`."""
     body: dict[str, Any] = {
         "messages": [_message(message) for message in request.messages],
         "max_tokens": request.max_tokens,
@@ -31,6 +42,7 @@ def to_body(request: Request) -> dict[str, Any]:
 
 
 def from_answer(request: Request, answer: dict[str, Any]) -> Reply:
+    """Return the reply in a response's body."""
     choice, usage = answer["choices"][0], answer.get("usage") or {}
     message = choice["message"]
     content = message.get("content") or message.get("refusal") or ""
@@ -54,12 +66,29 @@ def from_answer(request: Request, answer: dict[str, Any]) -> Reply:
     return reply
 
 
+def turns(body: dict[str, Any]) -> list[Turn]:
+    """Return the prompt in the order in which the provider reads it."""
+    messages: list[Turn] = body["messages"]
+    return messages
+
+
+def with_marks(body: dict[str, Any], marks: list[Cut]) -> dict[str, Any]:
+    """Return the body that asks for these prefixes to be cached, and no others.
+
+    Left to themselves, the models that take marks write each whole prompt to the cache, and bill for it.
+    """
+    messages = marked(body["messages"], marks, {"prompt_cache_breakpoint": {"mode": "explicit"}})
+    route = {"prompt_cache_key": digest(str(body["messages"][0]["content"])[:512])[:32]} if marks else {}
+    return {**route, **body, "messages": messages, "prompt_cache_options": {"mode": "explicit"}}
+
+
 def _counts(usage: dict[str, Any]) -> tuple[int, int]:
-    """Tokens read and written; 0 where the server does not say."""
+    """Return the tokens read and written; 0 where the server does not say."""
     read, written, total = (usage.get(f"{part}_tokens") or 0 for part in ("prompt", "completion", "total"))
     reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
     # OpenAI counts reasoning within the completion. Other servers count it beside that, or only in the total.
-    written += reasoning if reasoning > written else 0
+    if reasoning > written:
+        written += reasoning
     if read > 0:
         return read, max(written, total - read)
     return max(0, total - written) if written else 0, written
@@ -91,7 +120,7 @@ def _tool_call(call: dict[str, Any]) -> ToolCall:
 
 
 def _is_closed(schema: object) -> bool:
-    """OpenAI enforces a schema only if every object in it requires all its fields and allows no others."""
+    """Return whether OpenAI can enforce a schema: every object in it requires all its fields and allows no others."""
     if isinstance(schema, list):
         return all(map(_is_closed, schema))
     if not isinstance(schema, dict):
@@ -104,7 +133,7 @@ def _is_closed(schema: object) -> bool:
 
 
 def _confidence(request: Request, tokens: list[dict[str, Any]] | None) -> float | None:
-    """The probability of the reply; for a choice, of its value without the JSON around it."""
+    """Return the probability of the reply; for a choice, of its value without the JSON around it."""
     if not tokens:
         return None
     text = "".join(token["token"] for token in tokens)

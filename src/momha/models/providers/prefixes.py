@@ -1,104 +1,16 @@
-"""Marking the start of a prompt for a provider's cache. A write costs extra, so only what has recurred is marked."""
-
-import json
-import re
-import time
-from collections import OrderedDict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, NamedTuple
-
-Turn = dict[str, Any]
-
-LEAST_BYTES = 3072  # Providers cache from 1,024 tokens up, and ignore a mark on less.
-_LEAST_GAIN = 1024  # Bytes that a further mark must add.
-_SIGHTINGS = 2
-_MOST_MARKS = 4
-_LIFETIME = 300  # Seconds for which providers keep an unused prefix.
-_REMEMBERED = 50_000
-# Whole lines, a few at a time. Providers refuse a blank block.
-_LINES = re.compile(r"\s*\S.{128}[^\n]*\n(?=\s*\S)", re.DOTALL)
-
-
-class Cut(NamedTuple):
-    turn: int
-    end: int  # In the turn's text, or after that many of its blocks.
-    size: int  # Bytes from the start of the prompt.
-    key: int
-
-
-@dataclass
-class _Prefix:
-    seen: int = 0
-    last_seen: float = 0.0
-    writing: bool = False
-    stored: bool = False
-
-
-class Plan(NamedTuple):
-    cuts: list[Cut]
-    marks: list[Cut]
-    new: _Prefix | None
-
-
-class Prefixes:
-    def __init__(self) -> None:
-        self._known: OrderedDict[int, _Prefix] = OrderedDict()
-
-    def plan(self, head: object, turns: list[Turn]) -> Plan:
-        """`head` is what the provider reads before the turns. Give each plan to `finish`."""
-        self._forget()
-        cuts = [cut for cut in _cuts(json.dumps(head), turns) if cut.size >= LEAST_BYTES]
-        known = [(cut, prefix) for cut in cuts if (prefix := self._known.get(cut.key))]
-        marks = [cut for cut, prefix in known if prefix.stored][1 - _MOST_MARKS :]
-        least = marks[-1].size + _LEAST_GAIN if marks else 0
-        recurring = [(cut, prefix) for cut, prefix in known if prefix.seen >= _SIGHTINGS and cut.size >= least]
-        # An entry can be read only once its writer has an answer. Until then, others would pay to write it too.
-        if not recurring or any(prefix.writing for _, prefix in known):
-            return Plan(cuts, marks, None)
-        cut, new = recurring[-1]
-        new.writing = True
-        return Plan(cuts, [*marks, cut], new)
-
-    def finish(self, plan: Plan, answered: bool) -> None:
-        """Only answers count as sightings, so retries and samples sent side by side do not."""
-        if plan.new:
-            plan.new.writing, plan.new.stored = False, answered
-        for cut in plan.cuts if answered else ():
-            prefix = self._known.setdefault(cut.key, _Prefix())
-            prefix.seen, prefix.last_seen = prefix.seen + 1, time.monotonic()
-            self._known.move_to_end(cut.key)
-
-    def _forget(self) -> None:
-        known, stale = self._known, time.monotonic() - _LIFETIME
-        while known and (len(known) > _REMEMBERED or next(iter(known.values())).last_seen < stale):
-            known.popitem(last=False)
-
-
-def marked(turns: list[Turn], marks: list[Cut], mark: dict[str, Any]) -> list[Turn]:
-    """The same text, in blocks that end at the marks."""
-    turns = list(turns)
-    for at in {cut.turn for cut in marks}:
-        content, ends = turns[at]["content"], [cut.end for cut in marks if cut.turn == at]
-        if isinstance(content, str):
-            blocks = [{"type": "text", "text": content[start:end], **mark} for start, end in pairwise([0, *ends])]
-            blocks += [{"type": "text", "text": rest}] if (rest := content[ends[-1] :]) else []
-        else:
-            blocks = [*content[:-1], content[-1] | mark]
-        turns[at] = turns[at] | {"content": blocks}
-    return turns
-
-
-def _cuts(head: str, turns: list[Turn]) -> Iterator[Cut]:
-    key, size = hash(head), len(head)
-    for at, turn in enumerate(turns):
-        content, start = turn["content"], 0
-        text = content if isinstance(content, str) else json.dumps(content)
-        key = hash((key, repr(turn | {"content": None})))
-        while isinstance(content, str) and (lines := _LINES.match(text, start)):
-            key, size, start = hash((key, lines[0])), size + len(lines[0].encode()), lines.end()
-            yield Cut(at, start, size, key)
-        key, size = hash((key, text[start:], None)), size + len(text[start:].encode())
-        if text.strip():
-            yield Cut(at, len(content), size, key)
+# ruff: noqa
+# fmt: off
+from momha.models.providers.prompt_cache import Turn  # moved
+from momha.models.providers.prompt_cache import LEAST_BYTES  # moved
+from momha.models.providers.prompt_cache import _LEAST_GAIN  # moved
+from momha.models.providers.prompt_cache import _SIGHTINGS  # moved
+from momha.models.providers.prompt_cache import _MOST_MARKS  # moved
+from momha.models.providers.prompt_cache import _LIFETIME  # moved
+from momha.models.providers.prompt_cache import _REMEMBERED  # moved
+from momha.models.providers.prompt_cache import _LINES  # moved
+from momha.models.providers.prompt_cache import Cut  # moved
+from momha.models.providers.prompt_cache import _Prefix  # moved
+from momha.models.providers.prompt_cache import Plan  # moved
+from momha.models.providers.prompt_cache import Prefixes  # moved
+from momha.models.providers.prompt_cache import marked  # moved
+from momha.models.providers.prompt_cache import _cuts  # moved
