@@ -34,9 +34,8 @@ from support import (
 )
 
 import momha
-from momha.cluster.spreading import open_cluster
-from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Host, Program
+from momha.sandbox.protocol import Host, Limits, Program
+from momha.sandbox.ray.cluster import open_cluster
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(ray_nodes.INSIDE not in os.environ, reason="see test_ray.py")]
 
@@ -357,11 +356,12 @@ def unfit(add_node):
         ("import sys; sys.modules['momha'] = None", "has no momha"),
         ("import sys; sys.path.insert(0, {older!r})", "has momha with the source .* Install the same"),
         (
-            "import momha.cluster.packages as p; p.installed = lambda real=p.installed: real() | dict(numpy='1.0')",
+            "import momha.sandbox.ray.actor as a; a.installed_packages = lambda real=a.installed_packages:"
+            " real() | dict(numpy='1.0')",
             r"lacks the driver's numpy \S+ \(it has 1.0\)\. Install",
         ),
         (
-            "import momha.sandbox.selftest as t; t._PROBE = t._PROBE.replace('continue', 'pass')",
+            "import momha.sandbox.host as t; t._PROBE = t._PROBE.replace('continue', 'pass')",
             "is refused. The confinement self-test failed",
         ),
     ],

@@ -9,7 +9,7 @@ def test_an_outside_proposer_is_refused_beside_a_cluster_without_a_token(optimiz
     def join(address):
         raise momha.InputError("would join")
 
-    monkeypatch.setattr("momha.cluster.connection._join", join)
+    monkeypatch.setattr("momha.sandbox.ray.connection._join", join)
     monkeypatch.delenv("RAY_AUTH_MODE", raising=False)
     with pytest.raises(momha.InputError, match="RAY_AUTH_MODE=token"):
         optimize(proposer="command:true", ray="auto")

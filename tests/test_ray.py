@@ -14,14 +14,12 @@ import ray_nodes
 from support import ASK, harness, wait_until
 
 import momha
-from momha.cluster import connection, packages
-from momha.cluster.actor import Actor
-from momha.cluster.messages import pack, unpack, unwrapped
-from momha.cluster.nodes import Node, Nodes
-from momha.cluster.spreading import Cluster
 from momha.models.calls import TransientError
-from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Host, Program, WorkerLostError
+from momha.sandbox.protocol import Host, Limits, Program, WorkerLostError
+from momha.sandbox.ray import connection
+from momha.sandbox.ray.actor import Actor, installed_packages, pack, require_same, unpack, unwrapped
+from momha.sandbox.ray.cluster import Cluster
+from momha.sandbox.ray.nodes import Node, Nodes
 
 
 @pytest.mark.slow
@@ -158,9 +156,9 @@ def test_a_node_whose_model_fails_twice_in_a_row_is_left_out(caplog):
 
 
 def test_a_node_needs_the_drivers_packages_but_not_its_installer():
-    own = packages.installed()
+    own = installed_packages()
     theirs = own | {"pip": "0", "another": "1"}
-    packages.require_same(own, theirs, "there")
+    require_same(own, theirs, "there")
     del theirs["math-verify"]
     with pytest.raises(momha.InputError, match=r"driver's math-verify \S+ \(it has none\), numpy \S+ \(it has 1.0\)\."):
-        packages.require_same(own, theirs | {"numpy": "1.0"}, "there")
+        require_same(own, theirs | {"numpy": "1.0"}, "there")

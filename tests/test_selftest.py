@@ -51,7 +51,7 @@ def test_the_macos_worker_pays_for_learn_once(evaluate, server, macos_without_a_
     async def no_leak(*_):
         return None
 
-    monkeypatch.setattr(host, "find_leak", no_leak)
+    monkeypatch.setattr(host, "_find_leak", no_leak)
     learn = "self.client.chat('case 7', temperature=1)"
     scored = evaluate(harness('return {"prediction": self.client.chat(example["text"]).text}', learn=learn))
     assert (scored.accuracy, len(server.seen)) == (1, 1 + 3)

@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from filelock import FileLock
 
-from momha.base.storage import cache_folder, check_format
+from momha.base.files import cache_folder, check_format
 from momha.errors import InputError, StoppedError
 from momha.models.calls import Reply, Vector, is_intact
 

@@ -23,13 +23,15 @@ from momha.errors import InputError
 
 if TYPE_CHECKING:
     from momha.models.providers import Provider
+
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_EMBEDDING_MODEL = "local/Xenova/all-MiniLM-L6-v2"
 MAIN = "main"
 EMBED = "embed"
-_references: dict[int, str] = {}
-ProviderLike: TypeAlias = "Provider | type[Provider] | Callable[..., Any] | str"
 ENDPOINT = {"provider", "base_url", "headers", "api_key_env", "api_version", "environment_url"}
+ProviderLike: TypeAlias = "Provider | type[Provider] | Callable[..., Any] | str"
+
+_references: dict[int, str] = {}  # Of the providers that were given as objects, by their `id`.
 
 
 class Model(Options):

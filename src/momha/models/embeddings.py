@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.errors import BudgetError, HarnessError, StoppedError
 from momha.models.budget import Budget
 from momha.models.calls import PLAINEST_TEXT, Embedding, RefusedError, TransientError, Vector, pack, unpack

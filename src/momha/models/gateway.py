@@ -10,7 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.models import constraints
 from momha.models.budget import Budget
@@ -123,7 +123,7 @@ class Gateway:
         return self._prices[self._alias(request)].of(reply)
 
     def identify(self, request: Request) -> str:
-        """Return a hash that is the same for requests that differ only in naming the model or spelling out a default."""
+        """Return a hash that is alike for requests that differ only in naming the model or spelling out a default."""
         alias, sent = self._as_sent(request)
         return digest([self._replays[alias].identity, sent.as_json()])
 

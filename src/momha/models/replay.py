@@ -14,8 +14,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from momha.base.storage import digest
-from momha.base.tasking import gather
+from momha.base.concurrency import gather
+from momha.base.files import digest
 from momha.base.text import counted
 from momha.errors import HarnessError, StoppedError
 from momha.models.cache import DAY, DROPPED, CallCache, Stored, UnwritableError, shared_cache

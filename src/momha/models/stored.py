@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from momha.base import plugins
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.base.trust import Permission, is_allowed, require
 from momha.errors import InputError
 from momha.models.config import ENDPOINT, MAIN, Model, variables_in, with_tasks
@@ -81,7 +81,7 @@ def permissions(model: Model, overridden: Mapping[str, Any] | None = None) -> It
 
 
 def named_by_user(stored: Iterable[Stored]) -> Iterator[Permission]:
-    """Yield all that these models could ask for in a later command, and a record of the keys that they go with today."""
+    """Yield all that these models could ask for in a later command, and a record of today's keys."""
     for model in (Model(**settings) for settings in stored):
         if info := _remote_info(model):
             yield from (*_code(model), *_variables(model, info, {}), *_detours(model, info, {}))

@@ -1,1 +1,1 @@
-"""The guard, the confined worker, and the host's side of their conversation."""
+"""Confining code that nobody has read: harnesses on Linux, macOS or Ray's nodes, and outside programs."""

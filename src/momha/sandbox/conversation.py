@@ -7,15 +7,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from momha.base.errors import HarnessError
+from momha.base.concurrency import gather
+from momha.base.files import digest
 from momha.base.options import explain
-from momha.base.storage import digest
-from momha.base.tasking import gather
+from momha.errors import HarnessError
 from momha.models.calls import Request
 from momha.sandbox import wire
-from momha.sandbox.limits import Limits
-from momha.sandbox.line import Line
-from momha.sandbox.outcome import Call, Failure, Host, Outcome, ToolUse, kept_vector
+from momha.sandbox.protocol import Call, Failure, Host, Limits, Outcome, ToolUse, kept_vector
+from momha.sandbox.wire import Line
 
 Watch = Callable[[], None]  # Raises HarnessError if the process uses too much of something.
 
@@ -27,7 +26,7 @@ _MOST_BYTES_A_TOKEN = 8
 
 
 def seconds_queued(pid: int | None) -> float:
-    """How long a process or thread has waited for a core. 0 where the system does not tell."""
+    """Return how long a process or thread has waited for a core; 0 where the system does not tell."""
     try:
         return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
     except OSError:
@@ -35,7 +34,10 @@ def seconds_queued(pid: int | None) -> float:
 
 
 class Conversation:
-    """`queued` tells how many seconds the process has waited for a core; they are not its own time."""
+    """The exchange with a worker during `learn` or one example.
+
+    `queued` tells how many seconds the process has waited for a core; they are not its own time.
+    """
 
     def __init__(
         self, line: Line, limits: Limits, host: Host, watch: Watch, queued: Callable[[], float] = lambda: 0
@@ -48,7 +50,7 @@ class Conversation:
         self._asked = self._tokens = self._output_bytes = 0
 
     async def hold(self) -> Outcome:
-        """Until the job that was sent has ended."""
+        """Answer the worker until the job that was sent has ended."""
         try:
             self._outcome.result = await self._until_done()
         except HarnessError as error:

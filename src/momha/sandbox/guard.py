@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from momha.base.errors import RejectedError
+from momha.errors import RejectedError
 
 Tier = Literal["light", "math", "strict"]
 
@@ -74,12 +74,16 @@ _TIERS: dict[Tier, _Bans] = {
 
 
 def banned(tier: Tier) -> tuple[list[str], list[str]]:
-    """The modules and names that a harness is most likely to reach for in vain."""
-    groups = [*_MODULE_ADVICE, *[_STRICT_MODULES] * (tier == "strict")]
-    return [name for names in groups for name in names.split()[:4]], [n for n in _TIERS[tier].names if "_" not in n]
+    """Return the modules and names that a harness is most likely to try in vain."""
+    groups = list(_MODULE_ADVICE)
+    if tier == "strict":
+        groups.append(_STRICT_MODULES)
+    modules = [name for names in groups for name in names.split()[:4]]
+    return modules, [name for name in _TIERS[tier].names if "_" not in name]
 
 
 def parse(source: str) -> ast.Module:
+    """Return a harness's syntax tree, or reject it."""
     if len(source) > LONGEST_SOURCE:
         raise RejectedError("guard", f"the file is over {LONGEST_SOURCE:,} characters; pass data through learn()")
     try:
@@ -91,6 +95,7 @@ def parse(source: str) -> ast.Module:
 
 
 def check(source: str, tier: Tier) -> None:
+    """Reject a harness that uses what its tier bans, with advice for each line."""
     found = sorted(set(_violations(parse(source), _TIERS[tier])))[:_MOST_REPORTED]
     if found:
         lines = (f"line {line}: {what} is not allowed. Instead, {advice}." for line, what, advice in found)

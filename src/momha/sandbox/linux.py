@@ -1,4 +1,4 @@
-"""The host's side of the Linux worker."""
+"""The Linux back end: the host's side of the forking worker."""
 
 import asyncio
 import errno
@@ -7,31 +7,28 @@ import os
 import signal
 import socket
 from asyncio.subprocess import DEVNULL, PIPE
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from momha.base.errors import HarnessError, StoppedError
+from momha.errors import HarnessError, StoppedError
 from momha.sandbox import setup
 from momha.sandbox.conversation import Conversation, seconds_queued
-from momha.sandbox.folders import Folders
-from momha.sandbox.limits import Limits
-from momha.sandbox.line import Line
-from momha.sandbox.outcome import Failure, Host, Learned, Outcome, Program, WorkerLostError
-from momha.sandbox.worker import landlock
+from momha.sandbox.protocol import Failure, Host, Learned, Limits, Outcome, Program, WorkerLostError
+from momha.sandbox.wire import Line
+from momha.sandbox.worker import landlock, scratch
 from momha.sandbox.worker.scratch import scratch_in
 
 _DYING_SECONDS = 0.2  # If the whole harness was killed, its examples may be seen to end before it does.
-
-
-def _order_pair() -> tuple[socket.socket, socket.socket]:
-    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+_NEVER = (0, 0)  # Times of access and change. An example cannot set them, and any use of the folder moves one.
 
 
 @asynccontextmanager
 async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator["WarmWorker"]:
+    """Start the warm process, which ends with the block."""
     roots = setup.library_roots()
     settings = {
         "root": str(root),
@@ -57,11 +54,14 @@ async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator
 
 
 class WarmWorker:
+    """A sandbox that forks each harness from one warm process."""
+
     def __init__(self, control: socket.socket, root: Path, limits: Limits, libraries: list[str]) -> None:
         self._control, self._root, self._limits, self._libraries = control, root, limits, libraries
 
     @asynccontextmanager
     async def learn(self, program: Program, host: Host) -> AsyncIterator[Learned]:
+        """Fork a confined process for a harness, and run its `learn`."""
         (talk, their_talk), (orders, their_orders) = socket.socketpair(), _order_pair()
         with scratch_in(self._root) as folder, talk, orders:
             Path(folder, "learn").mkdir()
@@ -84,11 +84,17 @@ class WarmWorker:
             raise StoppedError("The worker process was killed. Is the machine short of memory?") from None
 
 
+def _order_pair() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
 class _HarnessProcess:
+    """The process that has learned, and forks one for each example."""
+
     def __init__(self, leader: int, orders: socket.socket, folder: str, limits: Limits, libraries: list[str]) -> None:
         self._leader, self._orders, self._folder, self._limits = leader, orders, folder, limits
         self._orders.setblocking(False)
-        self._libraries, self._folders = libraries, Folders(folder, self._is_member)
+        self._libraries, self._folders = libraries, _Folders(folder, self._is_member)
         self._rules: landlock.Rules | None = None
         self.learning = Outcome()
 
@@ -158,7 +164,7 @@ class _HarnessProcess:
             return not isinstance(error, BlockingIOError)
 
     def _checked(self, pid: int) -> int:
-        """The id came from the worker. A quick example may have ended already."""
+        """Return an id that the worker gave, if it is one of its examples. A quick one may have ended already."""
         with suppress(OSError):
             if pid == self._leader or os.getpgid(pid) != self._leader:
                 raise WorkerLostError
@@ -171,7 +177,49 @@ class _HarnessProcess:
             return False
 
     def _watch_learning(self) -> None:
-        """The filter must let this process fork its examples, so copies made by `learn` are caught here."""
+        """Check the scratch folder, and catch copies made by `learn`.
+
+        The filter must let this process fork its examples.
+        """
         setup.check_scratch(self._folder)
         if sum(self._is_member(int(name)) for name in os.listdir("/proc") if name.isdigit()) > 1:
             raise HarnessError("processes", "the harness started another process")
+
+
+class _Folders:
+    """Scratch folders for a harness's examples. What is left goes with `parent`.
+
+    Removing a folder can wait for the disk, and every call waits with it. Few examples use theirs, so one that is
+    untouched goes to a later example.
+    """
+
+    def __init__(self, parent: str, is_running: Callable[[int], bool]) -> None:
+        self._parent, self._is_running = parent, is_running
+        self._returned: deque[tuple[int, str]] = deque()
+
+    def take(self) -> str:
+        """Return an empty folder."""
+        for _ in range(len(self._returned)):
+            pid, folder = self._returned.popleft()
+            if self._is_running(pid):  # A killed process still finishes the system call that it is in.
+                self._returned.append((pid, folder))
+            elif _is_untouched(folder):
+                return folder
+            else:
+                scratch.remove(folder)
+        os.utime(folder := scratch.make_in(self._parent), ns=_NEVER)
+        return folder
+
+    def give_back(self, folder: str, pid: int | None) -> None:
+        """Keep a folder for later, or remove it. `pid` is the process that had it, if that is known."""
+        if pid and _is_untouched(folder):
+            self._returned.append((pid, folder))
+        else:
+            scratch.remove(folder)
+
+
+def _is_untouched(folder: str) -> bool:
+    with suppress(OSError):
+        status = os.lstat(folder)
+        return (status.st_atime_ns, status.st_mtime_ns) == _NEVER
+    return False

@@ -1,4 +1,4 @@
-"""The host's side of the macOS worker. It has never been run on macOS; the self-test decides."""
+"""The macOS back end. It has never been run on macOS; the self-test decides."""
 
 import math
 import socket
@@ -9,12 +9,11 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from momha.base.errors import HarnessError
+from momha.errors import HarnessError
 from momha.sandbox import setup
 from momha.sandbox.conversation import Conversation, Watch
-from momha.sandbox.limits import Limits
-from momha.sandbox.line import Line
-from momha.sandbox.outcome import Host, Learned, Outcome, Program, replaying
+from momha.sandbox.protocol import Host, Learned, Limits, Outcome, Program, replaying
+from momha.sandbox.wire import Line
 from momha.sandbox.worker.scratch import scratch_in
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
@@ -24,10 +23,13 @@ _HOMEBREW = ("/opt/homebrew/Cellar", "/opt/homebrew/opt", "/usr/local/Cellar", "
 
 @asynccontextmanager
 async def start(root: Path, limits: Limits, hidden: list[Path]) -> AsyncIterator["FreshWorkers"]:
+    """Yield the sandbox, which keeps no process between examples."""
     yield FreshWorkers(root, limits, hidden)
 
 
 class FreshWorkers:
+    """A sandbox that starts a process under `sandbox-exec` for each step."""
+
     def __init__(self, root: Path, limits: Limits, hidden: list[Path]) -> None:
         self._root, self._limits, self._hidden = root, limits, hidden
         python = [Path(sys.executable).resolve(), Path(sys.base_prefix).resolve() / "Resources"]
@@ -37,13 +39,14 @@ class FreshWorkers:
 
     @asynccontextmanager
     async def learn(self, program: Program, host: Host) -> AsyncIterator[Learned]:
+        """Run a harness's `learn` once, to record its calls."""
         async with self.process(program, host) as (learning, _, _):
             pass
         yield _Relearning(self, program, learning, self._limits)
 
     @asynccontextmanager
     async def process(self, program: Program, host: Host) -> AsyncIterator[tuple[Outcome, Line, Watch]]:
-        """A new process that has run `learn`."""
+        """Start a new process, and run `learn` in it."""
         limits = self._limits
         talk, theirs = socket.socketpair()
         with scratch_in(self._root) as scratch, talk:
@@ -65,7 +68,10 @@ class FreshWorkers:
                 await child.wait()
 
     def _profile(self, scratch: Path) -> list[str]:
-        """Paths go in as parameters, so that no name is read as profile text. The last matching rule wins."""
+        """Return the options of `sandbox-exec`, in whose profile the last matching rule wins.
+
+        Paths go in as parameters, so that no name is read as profile text.
+        """
         paths: list[Path] = []
 
         def beneath(*folders: Path) -> str:
@@ -89,7 +95,7 @@ class FreshWorkers:
 
 
 class _Relearning:
-    """Each example's process learns again, from the recorded replies."""
+    """A harness that learns again in each example's process, from the recorded replies."""
 
     def __init__(self, workers: FreshWorkers, program: Program, learning: Outcome, limits: Limits) -> None:
         self._workers, self._program, self._limits = workers, program, limits

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import momha.kit
-from momha.base.errors import HarnessError
+from momha.errors import HarnessError
 from momha.sandbox.worker.scratch import SCRATCH_BYTES
 
 # One thread each, as threads are not allowed; and one order for sets in every run.
@@ -36,7 +36,7 @@ _BOOT = (
 async def start_worker(
     worker: str, end: socket.socket, settings: dict[str, Any], wrapper: Sequence[str] = (), **options: Any
 ) -> asyncio.subprocess.Process:
-    """It takes over `end`, and reads its settings from stdin. `options` are those of a subprocess."""
+    """Start a worker, which takes over `end` and reads its settings from stdin. `options` are a subprocess's."""
     with end:
         arguments = json.dumps(import_path()), f"momha.sandbox.worker.{worker}", str(end.fileno())
         process = await asyncio.create_subprocess_exec(
@@ -58,7 +58,7 @@ def _kit_needs() -> list[Path]:
 
 
 def _libraries() -> list[Path]:
-    """Installed code. Other entries of sys.path may be the user's own projects."""
+    """Return the folders of installed code. Other entries of sys.path may be the user's own projects."""
     stdlib = [sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED") or ""]
     installed = {*site.getsitepackages(), site.getusersitepackages()}
     on_path = [entry for entry in sys.path if entry in installed or entry.endswith("lib-dynload")]
@@ -66,22 +66,24 @@ def _libraries() -> list[Path]:
 
 
 def import_path() -> list[str]:
+    """Return a worker's `sys.path`."""
     return list(dict.fromkeys(map(str, (*_libraries(), *(p.parent for p in _kit_needs()), PACKAGE.parent))))
 
 
 def library_roots() -> list[Path]:
-    """Python, installed packages and shared libraries, without paths that lie inside one another."""
+    """Return the paths of Python, installed packages and shared libraries, with none inside another."""
     candidates = [*_libraries(), *_kit_needs(), Path(sys.base_prefix, "lib"), *map(Path, _SYSTEM), PACKAGE / "kit"]
     roots = {path.resolve() for path in candidates if path.exists()}
     return sorted(root for root in roots if roots.isdisjoint(root.parents))
 
 
 def holds_hidden(root: Path, hidden: list[Path]) -> bool:
+    """Return whether a hidden path lies inside a folder."""
     return any(root in path.parents for path in hidden)
 
 
 def without(roots: Iterable[Path], hidden: list[Path]) -> Iterator[Path]:
-    """The roots, split into their parts wherever one holds a hidden path."""
+    """Yield the roots, split into their parts wherever one holds a hidden path."""
     for root in roots:
         if root in hidden:
             continue
@@ -92,13 +94,14 @@ def without(roots: Iterable[Path], hidden: list[Path]) -> Iterator[Path]:
 
 
 def kit_names(source: str) -> list[str]:
-    """What the source may take from the kit."""
+    """Return the names that the source may take from the kit."""
     if "momha" not in source:
         return []
     return sorted(set(momha.kit.__all__).intersection(re.findall(r"\w+", source)))
 
 
 def check_scratch(folder: str) -> None:
+    """Raise a HarnessError if a scratch folder holds too much."""
     used, entries, folders = 0, 0, [folder]
     for parent in folders:
         with suppress(OSError), os.scandir(parent) as listing:

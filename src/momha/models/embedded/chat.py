@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.errors import HarnessError, InputError, StoppedError
 from momha.models.calls import Reply, Request, TransientError
 from momha.models.config import Model

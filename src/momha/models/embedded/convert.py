@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-from momha.base.storage import read_json
+from momha.base.files import read_json
 from momha.errors import InputError
 
 Weights = NDArray[np.float32]

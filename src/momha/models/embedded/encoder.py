@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
-from momha.base.storage import digest, read_json
+from momha.base.files import digest, read_json
 from momha.errors import InputError, StoppedError
 from momha.models.calls import SPECIAL_TOKENS, RawVectors
 from momha.models.config import Model

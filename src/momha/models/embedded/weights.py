@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from momha.base.storage import cache_folder, digest, replacing
+from momha.base.files import cache_folder, digest, replacing
 from momha.base.text import one_line
 from momha.errors import InputError
 

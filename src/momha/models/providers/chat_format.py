@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.kit import parse_json
 from momha.models.calls import Message, Reply, Request, ToolCall, TransientError
 from momha.models.constraints import ANSWER_FIELD, native_schema

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Protocol
 from urllib.parse import quote, urlencode
 
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.errors import InputError
 from momha.models import constraints
 from momha.models.calls import SPECIAL_TOKENS, RawVectors, Reply, Request, TransientError, not_blank
@@ -65,7 +65,7 @@ class Hosted(ABC):
         self._info = info = PROVIDERS[model.provider]
         if not (url := model.base_url or info.url_today or info.url):
             raise InputError(f"{model.name} needs an endpoint. Set {info.url_variable} or give a base URL.")
-        filled = {"base_url": url, "reply_tokens": model.reply_tokens or REPLY_TOKENS}
+        filled: dict[str, Any] = {"base_url": url, "reply_tokens": model.reply_tokens or REPLY_TOKENS}
         self.model = Model(**model.model_dump() | filled)
         self.identity: object = [model.name, self.model.base_url, model.extra_body]
         self.key_variable = model.api_key_env or info.key_variable

@@ -1,13 +1,22 @@
-"""The `client` that a harness is given."""
+"""The `client` that a harness is given, and the channel by which it asks the host.
 
+The docstrings of `Client`'s methods and of `Reply` are part of the proposers' prompt.
+"""
+
+import io
+import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from momha.sandbox.worker.channel import Channel
+from momha.base.json_lines import all_decoded
 
 Prompt = str | list[dict[str, Any]]
 _EMBED_BATCH = 512
+_CHUNK = 2**16
+_decode = json.JSONDecoder().raw_decode
 
 
 @dataclass(frozen=True)
@@ -21,15 +30,44 @@ class Reply:
     output_tokens: int = 0
 
 
-class CallError(RuntimeError):
-    """The call failed: it was malformed, too long for the model, or refused."""
+class Channel:
+    """The worker's end of the wire: one JSON object a line, over an inherited socket."""
 
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def send(self, kind: str, **fields: Any) -> None:
+        """Send a message."""
+        self.write((_encode({"kind": kind, **fields}) + "\n").encode("utf-8", "replace"))
+
+    def write(self, unsent: bytes) -> None:
+        """Send all of these bytes."""
+        while unsent:
+            unsent = unsent[os.write(self.descriptor, unsent) :]
+
+    def receive(self) -> Any:
+        """Return the host's next message. It says one thing, and then waits for us."""
+        chunks = []
+        while chunk := os.read(self.descriptor, _CHUNK):
+            chunks.append(chunk)
+            if chunk.endswith(b"\n"):
+                return _decode(b"".join(chunks).decode())[0]
+        os._exit(0)  # The host has gone, or is done with us.
+
+    def receive_job(self) -> Any:
+        """Return what to learn. It comes as one line, and then one for each document of its corpus."""
+        with open(self.descriptor, "rb", _CHUNK, closefd=False) as lines:
+            if not (line := lines.readline()):
+                os._exit(0)
+            job = json.loads(line)
+            if job["documents"]:
+                job["config"]["corpus"] = list(all_decoded(islice(lines, job["documents"])))
+        return job
 
 
 class Client:
+    """A harness's only way to models, tools and its trace."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._train_row: int | None = None  # The one being answered, in online learning.
@@ -98,9 +136,37 @@ class Client:
         self._channel.send("note", facts=facts)
 
 
+class CallError(RuntimeError):
+    """The call failed: it was malformed, too long for the model, or refused."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Printed(io.TextIOBase):
+    """Stands in for stdout and stderr, so that prints reach the trace and count against the limit."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def write(self, text: str) -> int:
+        self._channel.send("print", text=text)
+        return len(text)
+
+
 def _messages(prompt: Prompt) -> list[dict[str, Any]]:
     return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
 
 
 def _distinct(choices: Iterable[str]) -> list[str]:
     return sorted(choices) if isinstance(choices, set | frozenset) else list(dict.fromkeys(choices))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's scalars and arrays
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} is not JSON; use str, numbers, lists and dicts")
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=_plain).encode

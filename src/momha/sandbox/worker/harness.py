@@ -13,8 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from momha.kit.sharing import sharing_fits
-from momha.sandbox.worker.channel import Channel, Printed
-from momha.sandbox.worker.client import CallError, Client
+from momha.sandbox.worker.client import CallError, Channel, Client, Printed
 
 _FILE = "harness.py"
 _LONGEST_MESSAGE = 2000
@@ -25,17 +24,18 @@ _seed = super(random.Random, random.seed.__self__).seed  # type: ignore[attr-def
 
 
 class InterfaceError(Exception):
-    pass
+    """The file lacks the class or methods of a harness, or `run` returned something else than a result."""
 
 
 class LoadedHarness:
-    """In an example's process, the same channel has that example's descriptor."""
+    """A harness in the worker. In an example's process, the same channel has that example's descriptor."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel, self._client = channel, Client(channel)
         self._harness: Any = None
 
     def learn(self) -> bool:
+        """Receive the job, load the harness and run its `learn`. Return whether that went well."""
         sys.stdout = sys.stderr = Printed(self.channel)
         job = self.channel.receive_job()
         if "numpy" in job["source"]:  # Only then, as it slows every fork.
@@ -45,6 +45,7 @@ class LoadedHarness:
         return learned
 
     def run(self) -> bool:
+        """Receive an example and run it. Return whether that went well."""
         return self._do(self._run, self.channel.receive())
 
     def _do(self, step: Callable[[dict[str, Any]], object], job: dict[str, Any]) -> bool:
@@ -105,7 +106,7 @@ def _brief_json(value: object) -> str:
 
 
 def _state(harness: object) -> dict[str, str]:
-    """Each attribute in brief: a container by its size and its latest member."""
+    """Return each attribute in brief: a container by its size and its latest member."""
     brief = {}
     for name, value in getattr(harness, "__dict__", {}).items():
         if isinstance(value, list | dict) and value:
@@ -128,6 +129,7 @@ def _require(function: Any, wanted: str, arguments: int) -> None:
 
 
 def report_failure(channel: Channel, error: BaseException) -> None:
+    """Tell the host why a step failed."""
     channel.send("failed", cause=_cause(error), message=_describe(error))
 
 

@@ -45,7 +45,7 @@ class Rules:
         self._held = dict(self._opened(rules))
 
     def ruleset(self, more: Iterable[tuple[str, int]]) -> int:
-        """A descriptor for `enforce`, in this process or another."""
+        """Return a descriptor for `enforce`, in this process or another."""
         ruleset = self._create()
         try:
             for rule in self._held.values():
@@ -59,6 +59,7 @@ class Rules:
         return ruleset
 
     def close(self) -> None:
+        """Close the paths."""
         while self._held:
             os.close(self._held.popitem()[0])
 
@@ -75,6 +76,7 @@ class Rules:
 
 
 def usable(readable: Iterable[str], writable: Iterable[str]) -> list[tuple[str, int]]:
+    """Return the rules that let a process read and write these paths."""
     return [(path, READ) for path in readable] + [(path, WRITE) for path in writable]
 
 

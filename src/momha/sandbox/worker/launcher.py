@@ -18,7 +18,7 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
 
 class _Opened:
-    """The kernel's record, so that it holds for any program."""
+    """The files that were opened in some folders. It is the kernel's record, so it holds for any program."""
 
     def __init__(self, folders: list[str]) -> None:
         self.files: set[str] = set()
@@ -42,6 +42,7 @@ class _Opened:
 
 
 def main(descriptor: int, settings: dict[str, Any]) -> None:
+    """Run the program until it ends or the host says stop, end all that it started, and report."""
     host = socket.socket(fileno=descriptor)
     libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
     complaint, their_complaint = os.pipe()
@@ -106,7 +107,7 @@ def _prove(paths: list[str], mode: int, verb: str) -> None:
 
 
 def _end_descendants() -> None:
-    """Orphans come to this process, whatever session they moved to."""
+    """Kill every descendant. Orphans come to this process, whatever session they moved to."""
     while True:
         for stat in Path("/proc").glob("[0-9]*/stat"):
             with suppress(OSError):

@@ -22,7 +22,7 @@ fork: Callable[[], int] = _libc.fork
 
 
 def prepare(function: str, *arguments: Argument) -> Callable[..., int]:
-    """The call with its first arguments converted once."""
+    """Return a function of the C library, with its first arguments converted once."""
     target = getattr(_libc, function)
     wide = tuple(ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments)
 
@@ -36,10 +36,12 @@ def prepare(function: str, *arguments: Argument) -> Callable[..., int]:
 
 
 def call(function: str, *arguments: Argument) -> int:
+    """Call a function of the C library, and raise an OSError if it fails."""
     return prepare(function, *arguments)()
 
 
 def prctl(option: int, value: int, pointer: bytes | None = None) -> None:
+    """Set an option of this process."""
     call("prctl", option, value, pointer, 0, 0)
 
 
@@ -47,7 +49,7 @@ die_with_parent = prepare("prctl", PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def drop_capabilities() -> None:
-    """Root keeps only the right to read a Python that another user owns; Landlock still bounds that."""
+    """Drop root's rights, but that to read a Python which another user owns. Landlock still bounds that one."""
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
     sets = ctypes.create_string_buffer(24)
     call("capget", header, sets)

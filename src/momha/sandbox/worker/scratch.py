@@ -8,12 +8,14 @@ SCRATCH_BYTES = 64 * 2**20
 
 
 def make_in(parent: str | os.PathLike[str]) -> str:
+    """Make a private folder, and return its path."""
     os.mkdir(folder := _new_name(os.fspath(parent)), 0o700)
     return folder
 
 
 @contextmanager
 def scratch_in(parent: str | os.PathLike[str]) -> Iterator[str]:
+    """Yield a private folder, which is removed afterwards."""
     folder = make_in(parent)
     try:
         yield folder
@@ -22,7 +24,7 @@ def scratch_in(parent: str | os.PathLike[str]) -> Iterator[str]:
 
 
 def remove(top: str) -> None:
-    """Each inner folder moves to the top before it is emptied, so that no path grows long."""
+    """Remove a folder. Each inner one moves to the top before it is emptied, so that no path grows long."""
     folders = [top]
     for folder in folders:
         with suppress(OSError):

@@ -10,11 +10,12 @@ import tempfile
 from typing import Any
 
 from momha.sandbox.worker import resources
-from momha.sandbox.worker.channel import Channel
+from momha.sandbox.worker.client import Channel
 from momha.sandbox.worker.harness import LoadedHarness
 
 
 def main(descriptor: int, settings: dict[str, Any]) -> None:
+    """Learn, run one example and exit."""
     resources.cap_files()
     resources.cap(resource.RLIMIT_CPU, settings["cpu_seconds"])
     tempfile.tempdir = os.getcwd()

@@ -7,14 +7,12 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import count
 from typing import Any
 
-from momha.base.errors import InputError, StoppedError
-from momha.base.tasking import gather
-from momha.cluster import packages
-from momha.cluster.actor import Actor
-from momha.cluster.messages import pack, unpack, unwrapped
-from momha.sandbox.outcome import NodeLostError
+from momha.base.concurrency import gather
+from momha.errors import InputError, StoppedError
+from momha.sandbox.protocol import NodeLostError
+from momha.sandbox.ray.actor import Actor, installed_packages, pack, require_same, unpack, unwrapped
 
-log = logging.getLogger("momha.cluster")
+log = logging.getLogger("momha.ray")
 new_number = count().__next__
 
 _ORDERS_AT_ONCE = 10_000  # More than --concurrency can cause: a step that waited here would block its partner.
@@ -24,15 +22,19 @@ _RUNTIME = {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}}
 
 
 class Node:
+    """One machine of the cluster, and our actor on it."""
+
     def __init__(self, address: str, cores: float, actor: Any) -> None:
         self.address, self.cores, self.actor = address, cores, actor
         self.busy = 0
         self.lost: str | None = None
 
     def tell(self, order: str, *arguments: Any) -> Any:
+        """Send an order, without waiting."""
         return self.actor.obey.remote(pack((order, arguments)))
 
     async def order(self, order: str, *arguments: Any) -> Any:
+        """Send an order, and return its result."""
         from ray.exceptions import RayError
 
         if self.lost:
@@ -44,7 +46,7 @@ class Node:
         return unwrapped(unpack(answer))
 
     async def clean_up(self, order: str, *arguments: Any) -> None:
-        """A node that hangs must not keep the driver from ending."""
+        """Send an order, and wait only briefly. A node that hangs must not keep the driver from ending."""
         from ray.exceptions import RayError
 
         if not self.lost:
@@ -52,6 +54,7 @@ class Node:
                 await asyncio.wait_for(self.tell(order, *arguments), _END_SECONDS)
 
     def give_up(self, reason: str) -> NodeLostError:
+        """Count the node as lost, and return the error to raise."""
         if not self.lost:
             self.lost = reason
             log.warning("The node %s is lost, and its work moves to the others: %s", self.address, reason)
@@ -60,11 +63,15 @@ class Node:
 
 
 class Nodes(list[Node]):
+    """The cluster's nodes, lost ones too."""
+
     def left(self, without: Collection[Node] = ()) -> list[Node]:
+        """Return those that are not lost."""
         return [node for node in self if not node.lost and node not in without]
 
     @contextmanager
     def least_busy(self, without: Collection[Node] = ()) -> Iterator[Node]:
+        """Yield the node with the least work for its cores, and count this work on it."""
         if not (left := self.left(without)):
             lost = next((f" {node.address} was lost: {node.lost}" for node in self if node.lost), "")
             raise StoppedError(f"No node of the cluster is left.{lost}")
@@ -78,7 +85,7 @@ class Nodes(list[Node]):
 
 @asynccontextmanager
 async def open_nodes() -> AsyncIterator[Nodes]:
-    """The actors belong to the driver's process, so Ray ends them if it is killed."""
+    """Start an actor on each node that has the driver's software. Ray ends them if the driver is killed."""
     import ray
 
     offered = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
@@ -86,7 +93,7 @@ async def open_nodes() -> AsyncIterator[Nodes]:
         raise StoppedError("No node of the cluster has a CPU. Add one with: ray start --address HOST:PORT")
     nodes, installed = Nodes(), _installation()
     inspect, actor, own = ray.remote(installed), ray.remote(Actor), installed()
-    own_packages = packages.installed()
+    own_packages = installed_packages()
 
     async def enlist(about: dict[str, Any]) -> None:
         address = about["NodeManagerAddress"]
@@ -102,7 +109,7 @@ async def open_nodes() -> AsyncIterator[Nodes]:
         handle = actor.options(**placed, max_concurrency=_ORDERS_AT_ONCE).remote()
         nodes.append(node := Node(address, about["Resources"]["CPU"], handle))
         with suppress(NodeLostError):
-            packages.require_same(own_packages, await node.order("packages"), address)
+            require_same(own_packages, await node.order("packages"), address)
 
     try:
         await gather(map(enlist, offered))
@@ -117,7 +124,7 @@ async def open_nodes() -> AsyncIterator[Nodes]:
 
 
 def _installation() -> Callable[[], str]:
-    """An inner function travels whole, so it also runs on a node that cannot import this module."""
+    """Return a function that describes a node's momha. An inner one travels whole, so it needs no momha there."""
 
     def installed() -> str:
         import hashlib
@@ -133,5 +140,5 @@ def _installation() -> Callable[[], str]:
 
 
 def _gist(error: Exception) -> str:
-    """Ray's messages are long, and end with the cause."""
+    """Return the last line of one of Ray's long messages, which has the cause."""
     return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()[:300]
