@@ -56,6 +56,7 @@ def test_a_prompt_past_the_context_costs_that_example(reply_to):
     assert reply_to('"word " * 9000').kind == "context"
 
 
+@pytest.mark.slow
 def test_a_longer_prompt_gets_a_larger_slot_while_others_are_answered(evaluate):
     run = 'return {"prediction": self.client.chat("word " * int(example["text"]), max_tokens=2).text}'
     rows = [{"text": str(words), "label": "ab"[at % 2]} for at, words in enumerate((5, 6, 1100, 7))]
@@ -80,6 +81,7 @@ def test_a_shared_prefix_is_read_once_and_free_text_is_batched(evaluate):
     assert sorted(trace.calls[0].reply.cached_input_tokens > 80 for trace in again.traces) == [False, True, True]
 
 
+@pytest.mark.slow
 def test_a_model_by_path(reply_to, evaluate, shared_cache, tmp_path):
     reply_to('"Hello", max_tokens=1')
     (converted,) = (shared_cache / "momha/models").glob("*.gguf")
@@ -93,6 +95,7 @@ def test_a_model_by_path(reply_to, evaluate, shared_cache, tmp_path):
             evaluate(ASK, model=f"local/{name}")
 
 
+@pytest.mark.slow
 def test_a_gguf_repository_gives_its_best_file(reply_to, shared_cache, monkeypatch):
     reply_to('"Hello", max_tokens=1')
     (converted,) = (shared_cache / "momha/models").glob("*.gguf")

@@ -58,13 +58,14 @@ def test_an_object_is_searched_resumed_and_loaded():
     assert result.best.accuracy == 1 and result.spent.calls == len(toy.seen) > 0
     assert momha.resume(result.run, progress=False).best.accuracy == 1
     with momha.load(Path(result.run, "best")) as best:
-        assert best.run(rows[0]["text"]) == opaque_label(rows[0]["text"])
+        assert best.run(rows[0]["text"])["prediction"] == opaque_label(rows[0]["text"])
     with momha.load(Path(result.run, "best"), provider=lambda request, model: rows[1]["label"]) as best:
-        assert best.run(rows[0]["text"]) == rows[1]["label"]
+        assert best.run(rows[0]["text"])["prediction"] == rows[1]["label"]
     elsewhere = cli("predict", Path(result.run, "best"), write_csv(Path("new.csv"), rows[:2]), "--out", "out.csv")
     assert elsewhere.returncode == 2 and "Toy was given from Python. Pass it again" in elsewhere.stderr
 
 
+@pytest.mark.slow
 def test_a_file_is_found_again_and_runs_for_another_user_only_once_approved(data, tmp_path, monkeypatch):
     Path("toy.py").write_text(TOY)
     Path("momha.toml").write_text(f'[task]\ndata = "{data}"\n[model]\nname = "acme/big"\nprovider = "toy.py:toy"\n')
@@ -87,7 +88,7 @@ def test_a_file_is_found_again_and_runs_for_another_user_only_once_approved(data
             start()
     assert not Path("../toy.ran").exists()
     with momha.load("../run/best", trust=True) as best:
-        assert best.run("anything") == "billing"
+        assert best.run("anything")["prediction"] == "billing"
 
 
 def test_an_approved_provider_is_not_sent_to_a_files_server_unasked(data, server):
