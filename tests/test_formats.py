@@ -585,3 +585,6 @@ def test_answers_that_differ_only_in_case_must_match_exactly(read):
 def test_spellings_with_one_answer_are_repeats():
     found = momha.init(saved(TICKETS + [{**row, "text": row["text"].upper()} for row in TICKETS]))
     assert "that repeat another row (18)" in " ".join(found.notes)
+    names = [*TOWNS, *map(str.lower, TOWNS[:4]), "Riga", "Bern", "Oslo", "Lima"]
+    rows = [{"text": f"off to {name}", "entities": [{"text": name, "type": "LOC"}]} for name in names]
+    assert "Letter case" not in " ".join(momha.init(saved(rows), out="entities").notes)

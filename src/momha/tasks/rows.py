@@ -131,7 +131,7 @@ class RowReader:
 
     def _told_apart(self, splits: list[list[Row]]) -> list[list[Row]]:
         """Where letter case or spacing is what the task is about, it counts in inputs, and perhaps in answers."""
-        rows, count = variants.told_apart([row for split in splits for row in split], self.kind.labelled)
+        rows, count = variants.told_apart([row for split in splits for row in split], self.layout.kind == "text")
         if not count:
             return splits
         self.notes.append(f"Letter case or spacing changes the answer, so {count:,} rows that look alike are kept.")

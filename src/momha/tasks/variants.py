@@ -11,7 +11,7 @@ _FEWEST_SETS, _TELLING_SHARE = 3, 1 / 3
 _FEWEST_GROUPS = 12
 
 
-def told_apart(rows: list[Row], are_labels: bool) -> tuple[list[Row], int]:
+def told_apart(rows: list[Row], is_free_text: bool) -> tuple[list[Row], int]:
     """If spelling changes the answer, give each spelling an id of its own. Returns the rows, and how many those are.
 
     The spellings of one input are one group. The first keeps the id of them all, by which other files' rows are known.
@@ -22,9 +22,12 @@ def told_apart(rows: list[Row], are_labels: bool) -> tuple[list[Row], int]:
     for row in rows:
         spellings[row.id].setdefault(_spelling(row), row)
     sets = [list(each.values()) for each in spellings.values() if len(each) > 1]
-    disagreeing = [each for each in sets if len({repr(row.target) for row in each}) > 1]
-    # Among labelled sentences, one or two such sets are mistakes.
-    are_mistakes = are_labels and len(disagreeing) < _FEWEST_SETS and any(_has_words(each[0]) for each in disagreeing)
+    as_answer = repr if is_free_text else normalise  # An entity or a field is copied in the input's spelling.
+    disagreeing = [each for each in sets if len({as_answer(row.target) for row in each}) > 1]
+    # Among annotated sentences, one or two such sets are mistakes.
+    are_mistakes = (
+        not is_free_text and len(disagreeing) < _FEWEST_SETS and any(_has_words(each[0]) for each in disagreeing)
+    )
     if not disagreeing or len(disagreeing) < _TELLING_SHARE * len(sets) or are_mistakes:
         return rows, 0
     firsts = {name: min(each) for name, each in spellings.items() if len(each) > 1}
