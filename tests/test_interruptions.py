@@ -15,7 +15,7 @@ from asking import CHECKS
 from support import ASK, cli, command, opaque_label, opaque_tickets, processes_in, stored_text, wait_until, write_csv
 
 import momha
-from momha.search.variation import REPEATS
+from momha.search.study import REPEATS
 
 KEY, AT_ONCE = "sk-a-key-that-no-file-may-hold", 2
 

@@ -9,7 +9,7 @@ from asking import CHECKS
 from support import ASK, SOLVER, Listed, constant, harness, opaque_tickets
 
 import momha
-from momha.search.variation import REPEATS
+from momha.search.study import REPEATS
 
 TESTS = Path(__file__).parent
 

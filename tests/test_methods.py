@@ -14,7 +14,7 @@ import momha
 import momha.kit
 from momha.evaluation.objectives import Requirements, Weights, by_reward, frontier
 from momha.evaluation.records import Scores
-from momha.search.variation import REPEATS
+from momha.search.study import REPEATS
 
 pytestmark = pytest.mark.usefixtures("home")
 DUMP = "command:find -L . -type f -exec cat {} +; momha list . --json; momha show . 0; echo > proposals/a.py"

@@ -25,7 +25,7 @@ from support import (
 )
 
 import momha
-from momha.search.variation import REPEATS
+from momha.search.study import REPEATS
 
 
 @pytest.fixture

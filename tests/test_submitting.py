@@ -11,7 +11,7 @@ from scripted import Fault, Say
 from support import ASK, SOLVER, Listed, cli, constant, harness, json_lines, needs_examples
 
 import momha
-from momha.search.variation import REPEATS
+from momha.search.study import REPEATS
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A harness file says in its first comments what it tests and what it came from."""
+"""The first comments of a harness file, which say what it tests and what it came from."""
 
 import ast
 import re
@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from momha.base.errors import InputError, RejectedError
 from momha.base.text import one_line, with_newlines
+from momha.errors import InputError, RejectedError
 from momha.history.candidates import History, Proposal
 from momha.sandbox import guard
 
@@ -20,13 +20,17 @@ _candidates_lines: WeakKeyDictionary[History, dict[str, set[str]]] = WeakKeyDict
 
 
 def with_header(source: str, hypothesis: str, parents: str) -> str:
+    """Return the source with these two comments in place of any that it had."""
     fields = {"hypothesis": hypothesis, "parents": parents}
     header = "".join(f"# {name}: {one_line(value, _LONGEST_HYPOTHESIS)}\n" for name, value in fields.items() if value)
     return header + _COMMENTED_FIELD.sub("", source) if header else source
 
 
 def read_proposal(file_name: str, source: str, history: History) -> Proposal:
-    """Without a header, the docstring is the hypothesis, and the parent is the candidate it was copied from."""
+    """Return a file as a proposal.
+
+    Without a header, the docstring is the hypothesis, and the parent is the candidate that it was copied from.
+    """
     hypothesis, named = _declared(source)
     origin = _origin(source, history)
     if origin and (hypothesis, named) == _declared(history.source(origin)):  # It came along with the copy.
@@ -44,6 +48,7 @@ def read_proposal(file_name: str, source: str, history: History) -> Proposal:
 
 
 def _declared(source: str) -> tuple[str, list[str]]:
+    """Return the hypothesis and the parents that a file states."""
     head = _CODE_BEGINS.split(with_newlines(source), maxsplit=1)[0][:20_000]
     fields = {name.lower()[0]: value.replace("\n#", " ") for name, value in reversed(_FIELD.findall(head))}
     hypothesis = fields.get("h", "").strip().removesuffix('"""')
@@ -54,7 +59,7 @@ def _declared(source: str) -> tuple[str, list[str]]:
 
 
 def _origin(source: str, history: History) -> str | None:
-    """The candidate that shares the most lines with it, if that is half of all their lines."""
+    """Return the candidate that shares the most lines with a file, if that is half of all their lines."""
     own, known, shares = _lines(source), _candidates_lines.setdefault(history, {}), {}
     for candidate in reversed(history.candidates):
         if candidate.id not in known:
@@ -66,5 +71,5 @@ def _origin(source: str, history: History) -> str | None:
 
 
 def _lines(source: str) -> set[str]:
-    """Interned, as candidates share most of theirs."""
+    """Return a file's distinct lines. They are interned, as candidates share most of theirs."""
     return {sys.intern(line.strip()) for line in source.splitlines()} - {""}

@@ -1,144 +1,173 @@
-"""One round in the workspace, alike for the built-in agent and for any outside program."""
+"""Rounds in a workspace, alike for the built-in agent and for any outside program."""
 
 import asyncio
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
-from momha.base.errors import BudgetError
-from momha.base.storage import read_text, write_text
+from momha.base.files import read_text, write_text
+from momha.errors import BudgetError
 from momha.history.candidates import History, Proposal
+from momha.history.folder import WORKSPACE
 from momha.history.rounds import Round
 from momha.history.run import Run
-from momha.history.workspace import PROMPT, PROPOSALS, read_proposals
-from momha.models.gateway import Gateway
-from momha.proposers.brief import Brief
+from momha.history.workspace import NOTES, PROMPT, PROPOSALS, Workspace, read_proposals
+from momha.models.budget import Budget
 from momha.proposers.headers import read_proposal
+from momha.proposers.prompt import Prompt
 
-_OUT_OF_TIME = "The time budget is used up."
+LEFT_OVER = "left-over"  # In a round's folder: files that it found in the workspace, and that do not count.
+_NOTES_BEFORE = "notes-before.md"
 
 
 class RoundError(Exception):
-    """A round that left no candidate. It is recorded, and the search goes on."""
+    """A round left no proposal. It is recorded, and the search goes on."""
 
     def __init__(self, round: Round) -> None:
-        super().__init__(
-            f"round {round.number} {'was empty' if round.status == 'empty' else round.status}: {round.cause}"
-        )
+        ending = "was empty" if round.status == "empty" else round.status
+        super().__init__(f"round {round.number} {ending}: {round.cause}")
         self.round = round
 
 
-@dataclass(frozen=True)
-class Desk:
-    """What the search lends to a worker. `check` raises RejectedError as the free gates would."""
+@dataclass
+class OpenRound:
+    """A round under way. Its proposer leaves files in the workspace, and reports in `record` and `files_read`."""
 
     run: Run
-    gateway: Gateway  # Its main model is the agent's. Its budget is the run's.
-    check: Callable[[Proposal], Awaitable[None]]
-
-
-@dataclass
-class Turn:
-    """One round, as a worker sees it. The worker reports in `round` and `files_read`."""
-
-    desk: Desk
-    round: Round
-    history: History
-    brief: Brief
-    taken_up_again: bool
+    record: Round
+    workspace: Workspace
+    prompt: Prompt
+    resumed: bool  # An earlier command began it.
     files_read: list[str] = field(default_factory=list)
 
     @property
+    def history(self) -> History:
+        """The history as the proposer may see it."""
+        return self.prompt.history
+
+    @property
     def folder(self) -> Path:
-        return self.desk.run.rounds.folder(self.round)
+        """Where the round's prompt, transcript and proposals are kept."""
+        return self.run.rounds.folder(self.record)
 
     @property
     def transcript(self) -> Path:
-        return self.desk.run.rounds.transcript(self.round)
+        """The file for all that the proposer says and does."""
+        return self.run.rounds.transcript(self.record)
 
 
-class Worker(ABC):
-    name: str
+class Workspaces:
+    """Gives each round a workspace to itself: `RUN/workspace`, or while that is in use, `RUN/workspace-2` and so on."""
 
-    async def check_affordable(self, desk: Desk) -> None:  # noqa: B027
-        """Raise BudgetError rather than begin a round."""
+    def __init__(self, run: Run, say: Callable[[str], None]) -> None:
+        self.run, self._say = run, say
+        self._in_use: set[str] = set()
 
-    @abstractmethod
-    async def work(self, turn: Turn) -> None:
-        """Leave harness files in the workspace's `proposals/`. It may be cancelled at any time."""
+    async def hold_round(
+        self, proposer: str, wanted: int, budget: Budget, work: Callable[[OpenRound], Awaitable[None]]
+    ) -> list[Proposal]:
+        """Have `work` write files, and return them as proposals. Raise a RoundError if it leaves none.
 
-
-class InWorkspace:
-    """A worker as a proposer."""
-
-    def __init__(self, worker: Worker, desk: Desk) -> None:
-        self.name = worker.name
-        self._worker, self._desk = worker, desk
-
-    async def propose(self, history: History) -> list[Proposal]:
-        if time.monotonic() >= self._desk.gateway.budget.ceiling.deadline:
-            raise BudgetError(_OUT_OF_TIME)
-        await self._worker.check_affordable(self._desk)
-        run, turn = self._desk.run, self._begin(history)
-        round, began = turn.round, time.monotonic()
-        allowed, left = run.record.settings.proposer_timeout, self._desk.gateway.budget.ceiling.deadline - began
+        `work` is cancelled at `--proposer-timeout`, or at the budget's deadline.
+        """
+        if time.monotonic() >= budget.deadline:
+            raise BudgetError("The budget leaves nothing for another round.")
+        self._say(f"{proposer} is reading the history and writing candidates.")
+        round = self._open(proposer, wanted)
+        record, began = round.record, time.monotonic()
+        self._in_use.add(record.workspace)
         try:
-            try:
-                async with asyncio.timeout(min(allowed, left)):
-                    await self._worker.work(turn)
-            except TimeoutError:
-                if left < allowed:
-                    raise BudgetError(_OUT_OF_TIME) from None
-                round.status, round.cause = "timed out", f"it was stopped after {allowed:g} s (--proposer-timeout)"
+            await self._work_in_time(round, work, budget.deadline - began)
         except BudgetError as error:
-            round.status, round.cause = "interrupted", str(error)
-            if not run.workspace.proposals():
+            record.status, record.cause = "interrupted", str(error)
+            if not round.workspace.proposals():
                 raise
         finally:
-            round.seconds += time.monotonic() - began
-            round.spent = self._desk.gateway.budget.ledger.by_purpose.get(round.purpose)
-            run.rounds.set_files_read(round, turn.files_read)
-            run.rounds.save(round.model_copy(update={"status": "running"}))
-        close_round(run, round)
-        if not round.proposals:
-            raise RoundError(round)
-        return proposals_of(run, round)
+            self._in_use.remove(record.workspace)
+            record.seconds += time.monotonic() - began
+            record.spent = budget.ledger.by_purpose.get(record.purpose)
+            self.run.rounds.set_files_read(record, round.files_read)
+            self.run.rounds.save(record.model_copy(update={"status": "running"}))
+        close_round(self.run, record)
+        if not record.proposals:
+            raise RoundError(record)
+        return _proposals_of(self.run, record)
 
-    def _begin(self, history: History) -> Turn:
-        run = self._desk.run
-        round = run.rounds.begin(self.name)
-        folder = run.rounds.folder(round)
-        again = (folder / PROMPT).exists()
-        if not again:
-            write_text(folder / "notes-before.md", run.workspace.notes())
-            run.workspace.move_proposals(folder / "left-over")
-        room = run.record.settings.candidates - history.proposed()
-        wanted = min(history.rules.method.per_round, room)
-        brief = Brief(history, run.skills() or {}, read_text(folder / "notes-before.md"), round.number, wanted)
-        run.workspace.prepare(prompt := brief.for_programs())
-        write_text(folder / PROMPT, prompt)
-        return Turn(self._desk, round, history, brief, again)
+    def _open(self, proposer: str, wanted: int) -> OpenRound:
+        """Begin or resume a round, and prepare its workspace."""
+        run, record = self.run, self._record_for(proposer)
+        folder, workspace = run.rounds.folder(record), Workspace(run.path / record.workspace)
+        resumed = (folder / PROMPT).exists()
+        if not resumed:
+            if record.workspace != WORKSPACE and not workspace.folder.exists():
+                workspace.folder.mkdir()
+                workspace.write(NOTES, run.workspace.notes())
+            write_text(folder / _NOTES_BEFORE, workspace.notes())
+            workspace.move_proposals(folder / LEFT_OVER)
+        prompt = Prompt(run.shown(), run.skills() or {}, read_text(folder / _NOTES_BEFORE), record.number, wanted)
+        workspace.prepare(text := prompt.for_programs())
+        write_text(folder / PROMPT, text)
+        return OpenRound(run, record, workspace, prompt, resumed)
+
+    def _record_for(self, proposer: str) -> Round:
+        """Return a round of this proposer that was cut short, so that what it paid for is used, or else a new one."""
+        rounds = self.run.rounds
+        cut_short = {each.workspace: each for each in rounds.running() if each.workspace not in self._in_use}
+        for record in cut_short.values():
+            if record.proposer == proposer:
+                return record.model_copy(update={"cause": None})
+        names = (WORKSPACE if number == 1 else f"{WORKSPACE}-{number}" for number in count(1))
+        free = next(name for name in names if name not in self._in_use)
+        if free in cut_short:
+            rounds.save(cut_short[free].model_copy(update={"status": "interrupted"}))
+        return rounds.new(proposer, free)
+
+    async def _work_in_time(
+        self, round: OpenRound, work: Callable[[OpenRound], Awaitable[None]], seconds_left: float
+    ) -> None:
+        """Run `work` until it ends, times out, or uses up the time budget."""
+        allowed = self.run.record.settings.proposer_timeout
+        try:
+            async with asyncio.timeout(min(allowed, seconds_left)):
+                await work(round)
+        except TimeoutError:
+            if seconds_left < allowed:
+                raise BudgetError("The time budget is used up.") from None
+            round.record.status = "timed out"
+            round.record.cause = f"it was stopped after {allowed:g} s (--proposer-timeout)"
 
 
 def close_round(run: Run, round: Round) -> None:
-    """Files that were written before a crash or a time-out are paid for, so they count."""
+    """Move a round's files out of its workspace, and record how it ended.
+
+    Files that were written before a crash or a time-out are paid for, so they count.
+    """
     kept = run.rounds.folder(round) / PROPOSALS
-    run.workspace.move_proposals(kept)
+    Workspace(run.path / round.workspace).move_proposals(kept)
     sources, problems = read_proposals(kept)
     if round.status == "running":
         round.status = "done" if sources else "empty"
-    causes = [*filter(None, [round.cause]), *problems]
+    causes = [round.cause, *problems] if round.cause else problems
     round.cause = "; ".join(causes) or (None if sources else "it left no .py file in proposals/")
     round.proposals = list(sources)
     run.rounds.save(round)
 
 
-def proposals_of(run: Run, round: Round) -> list[Proposal]:
+def untold_proposals(run: Run) -> Iterator[tuple[str, Proposal]]:
+    """Yield the files of closed rounds that are not candidates yet, each with its proposer's name."""
+    told = {(each.round, each.file) for each in run.history.candidates}
+    for round in run.rounds.all():
+        if names := [name for name in round.proposals if (round.number, name) not in told]:
+            yield from ((round.proposer, each) for each in _proposals_of(run, round) if each.file in names)
+
+
+def _proposals_of(run: Run, round: Round) -> list[Proposal]:
+    """Read the files that a closed round left."""
     sources, _ = read_proposals(run.rounds.folder(round) / PROPOSALS)
     shown = run.shown()
     return [
-        read_proposal(name, source, shown).model_copy(update={"memo": {"round": round.number, "file": name}})
+        read_proposal(name, source, shown).model_copy(update={"round": round.number, "file": name})
         for name, source in sources.items()
     ]

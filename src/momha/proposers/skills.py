@@ -1,24 +1,39 @@
-"""Skills: Markdown in three parts, which the user can replace, extend or empty."""
+"""Skills: the advice in a proposer's prompt, as Markdown in three parts that the user can replace, extend or empty.
 
+The client, the kit and the guard are described from their own code, so that a skill cannot go stale.
+"""
+
+import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from momha.base.errors import InputError
-from momha.base.storage import read_text
+import momha.kit
+from momha.base.files import read_text
 from momha.base.text import with_newlines
-from momha.history.method import Method, SkillPart
-from momha.proposers import reference
+from momha.errors import InputError
+from momha.history.settings import Method, SkillPart
+from momha.sandbox import guard
+from momha.sandbox.worker.client import Client, Reply
 from momha.tasks import kinds
 from momha.tasks.task import TaskInfo
 
 PARTS: tuple[SkillPart, ...] = get_args(SkillPart)
-LONGEST = 100_000
+_LONGEST = 100_000
+# The members of the kit that suit every kind of task.
+_GENERAL = (
+    *("Classifier", "Index", "Passages", "Reader", "as_text", "cell_text", "chat_whole", "chunk", "closest_label"),
+    *("match_label", "normalise", "parse_json", "read_labels", "read_letter", "strip_reasoning"),
+)
 
 
 def compose(info: TaskInfo, method: Method, changes: Mapping[str, Path | None]) -> dict[str, str]:
-    """In `changes`, a part's name replaces it, or with None empties it. A name that ends in + extends it."""
+    """Return the text of each part, for this task and method.
+
+    In `changes`, a part's name replaces it, or with None empties it. A name that ends in + extends it.
+    """
     for key, path in changes.items():
         if (name := key.removesuffix("+")) not in PARTS:
             raise InputError(f"Unknown skill {key!r}. The parts are {', '.join(PARTS)}; add + to extend one.")
@@ -27,9 +42,9 @@ def compose(info: TaskInfo, method: Method, changes: Mapping[str, Path | None]) 
     own = kinds.get(info.kind)
     template = read_text(file) if (file := own.file("harness.py.jinja")).exists() else ""
     references = {
-        "client": reference.client(),
-        "kit": reference.kit(template),
-        "guard": reference.guard_rules(own.guard),
+        "client": _client_reference(),
+        "kit": _kit_reference(template),
+        "guard": _guard_reference(own.guard),
     }
     files: dict[str, Path | None] = {"kind": own.file("skill.md"), "safety": own.file("safety.md")}
     files["general"] = Path(__file__).with_name("general.md")
@@ -45,7 +60,48 @@ def compose(info: TaskInfo, method: Method, changes: Mapping[str, Path | None]) 
 
 
 def _read(path: Path) -> str:
+    """Read a skill's file, which must not be too long."""
     text = read_text(path)
-    if len(text) > LONGEST:
-        raise InputError(f"{path} is over {LONGEST:,} characters. A skill is sent with every round's prompt.")
+    if len(text) > _LONGEST:
+        raise InputError(f"{path} is over {_LONGEST:,} characters. A skill is sent with every round's prompt.")
     return with_newlines(text).strip()
+
+
+def _client_reference() -> str:
+    """Describe the client's methods and its reply."""
+    reply = ", ".join(f"`.{field.name}`" for field in fields(Reply))
+    return "\n".join([*_methods(Client, "- ", "client."), f"- A reply has {reply}. {inspect.getdoc(Reply)}"])
+
+
+def _kit_reference(template: str) -> str:
+    """Describe what of the kit suits every kind, and what this kind's own template uses."""
+    lines = []
+    for name in momha.kit.__all__:
+        member = getattr(momha.kit, name)
+        if name not in _GENERAL and not re.search(rf"\b{name}\(", template):
+            continue
+        lines.append(_entry("- ", name, member))
+        if inspect.isclass(member):
+            lines += _methods(member, "  - ", ".")
+    return "\n".join(lines)
+
+
+def _guard_reference(tier: guard.Tier) -> str:
+    """List the modules and names that the guard bans."""
+    modules, names = guard.banned(tier)
+    return f"Do not import {', '.join(modules)}. Do not use {', '.join(names)}."
+
+
+def _methods(owner: type, bullet: str, prefix: str) -> Iterator[str]:
+    """Yield an entry for each public method of a class."""
+    for name, member in vars(owner).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            yield _entry(bullet, prefix + name, member)
+
+
+def _entry(bullet: str, name: str, member: Callable[..., Any]) -> str:
+    """Return a line with a function's parameters and the first paragraph of its docstring."""
+    kept = [each for each in inspect.signature(member).parameters.values() if each.name != "self"]
+    signature = inspect.Signature([each.replace(annotation=inspect.Parameter.empty) for each in kept])
+    purpose = " ".join((inspect.getdoc(member) or "").partition("\n\n")[0].split())
+    return f"{bullet}`{name}{signature}`: {purpose}"

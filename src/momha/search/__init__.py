@@ -1,1 +1,1 @@
-"""The search loop, its budget, and the finish on the sealed split."""
+"""The search: a `Study` asks for candidates, evaluates them within a budget, and tests the best."""

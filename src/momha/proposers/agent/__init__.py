@@ -1,23 +1,28 @@
-"""The built-in coding agent: a tool loop on any chat model, through the gateway."""
+"""The built-in coding agent: a tool loop on any chat model, through the gateway.
+
+The conversation is kept inside the model's context. A model that cannot call tools makes the same calls in plain text.
+"""
 
 import json
-from dataclasses import replace
+import re
+import shlex
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
-from momha.base.errors import HarnessError, RejectedError, StoppedError
-from momha.base.storage import read_json, write_json
+from momha.base.files import read_json, write_json
 from momha.base.text import one_line
-from momha.evaluation.gates import fingerprint
+from momha.errors import HarnessError, RejectedError, StoppedError
+from momha.history.candidates import History, Proposal
 from momha.history.workspace import PROPOSALS
-from momha.models.calls import Message, Reply, Request, ToolCall
+from momha.kit import parse_json
+from momha.models.calls import Message, Reply, Request, Tool, ToolCall
 from momha.models.config import MAIN
 from momha.models.gateway import Caller
-from momha.proposers.agent import plain
-from momha.proposers.agent.files import PASSES
-from momha.proposers.agent.tools import Toolbox
-from momha.proposers.agent.window import Exchange, Window
+from momha.proposers.agent.tools import PASSES, Toolbox, cut, identity, size_of
 from momha.proposers.headers import read_proposal
-from momha.proposers.rounds import Turn, Worker
+from momha.proposers.protocol import Context, Proposer
+from momha.proposers.rounds import LEFT_OVER, OpenRound
 from momha.queries.detail import show
 
 _HOSTED_CONTEXT = 48_000  # Each step pays for the whole conversation again, so more is rarely worth it.
@@ -25,17 +30,25 @@ _MOST_STEPS = 30
 _LAST_STEPS = 5
 _MOST_SETBACKS = 3
 _TEMPERATURE = 0.7
-
 _WITH_TOOLS = (
     "Look into the history with the tools, then write each candidate to proposals/NAME.py with its hypothesis and "
     "parents. Leave a note for your later rounds. When you are done, reply without a tool call."
 )
 _CUT_OFF = "Your reply was cut off at its length limit, so none of it was used. Think less, and write a shorter file."
 _NO_CANDIDATE = "You have not written a candidate yet. Write a whole file, with `class Harness`, now."
+_BYTES_A_TOKEN = 3  # On the safe side for prose and code. A refusal shrinks the window.
+_LONGEST_REPLY = 32_000
+_SMALLEST = 2048
+Exchange = list[Message]  # A reply with what answered it. They stay or go together.
+_BLOCK = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)^[ \t]*```[ \t\r]*$", re.DOTALL | re.MULTILINE)
+_HARNESS = re.compile(r"^class Harness\b", re.MULTILINE)
+_CODE_BEGINS = re.compile(r"^(#\s*(hypothesis|parents?)\s*:|import |from \S+ import |class |def |\"\"\")", re.MULTILINE)
+_NEED_CODE = ("write", "edit", "check", "discard")
+_MOST_CALLS = 4
 
 
-class Agent(Worker):
-    """What it finds out about its model holds for later rounds."""
+class Agent(Proposer):
+    """The proposer `agent`. What it finds out about its model holds for later rounds."""
 
     name = "agent"
 
@@ -43,38 +56,39 @@ class Agent(Worker):
         self.window: Window | None = None
         self.calls_tools: bool | None = None  # None until the model has shown which.
 
-    async def work(self, turn: Turn) -> None:
-        context = turn.desk.gateway.models[MAIN].context or _HOSTED_CONTEXT
-        self.window, known = self.window or Window(context), turn.folder / "agent.json"
-        if turn.taken_up_again and known.exists():  # From the same start, the cache replays its steps.
-            turn.desk.run.workspace.move_proposals(turn.folder / "left-over")
+    async def propose(self, history: History, context: Context) -> list[Proposal]:
+        """Hold one conversation in a workspace, and return the files that it leaves."""
+        work = partial(self._work, context)
+        return await context.workspaces.hold_round(self.name, context.wanted, context.gateway.budget, work)
+
+    async def _work(self, context: Context, round: OpenRound) -> None:
+        """Hold the conversation. One that is resumed starts as it did before, so that the cache replays its steps."""
+        tokens = context.gateway.models[MAIN].context or _HOSTED_CONTEXT
+        self.window, known = self.window or Window(tokens), round.folder / "agent.json"
+        if round.resumed and known.exists():
+            round.workspace.move_proposals(round.folder / LEFT_OVER)
             stored = read_json(known)
-            self.window, self.calls_tools = Window(min(stored["context"], context)), stored["calls_tools"]
+            self.window, self.calls_tools = Window(min(stored["context"], tokens)), stored["calls_tools"]
         write_json(known, {"context": self.window.tokens, "calls_tools": self.calls_tools})
-        turn.transcript.write_bytes(b"")
+        round.transcript.write_bytes(b"")
         try:
-            await _Conversation(self, self.window, turn).hold()
+            await _Conversation(self, self.window, round, context).hold()
         except HarnessError as error:
-            turn.round.cause = f"the model refused the request: {error}"
+            round.record.cause = f"the model refused the request: {error}"
         finally:
-            turn.files_read = sorted(set(turn.files_read))
-
-
-def _program(source: str) -> str:
-    try:
-        return fingerprint(source)
-    except RejectedError:
-        return source
+            round.files_read = sorted(set(round.files_read))
 
 
 class _Conversation:
-    def __init__(self, agent: Agent, window: Window, turn: Turn) -> None:
-        self._agent, self._window, self._turn = agent, window, turn
-        self._toolbox = Toolbox(turn, window.result_room)
+    """One round's exchanges with the model."""
+
+    def __init__(self, agent: Agent, window: "Window", round: OpenRound, context: Context) -> None:
+        self._agent, self._window, self._round, self._gateway = agent, window, round, context.gateway
+        self._toolbox = Toolbox(round, context, window.result_room)
         self._exchanges: list[Exchange] = []
         self._setbacks = 0
         self._tried: set[str] = set()
-        best = show(turn.history)
+        best = show(round.history)
         self._toolbox.note_sources(best)
         self._best = [
             f"The best so far is {best.in_words(with_source=False)}",
@@ -82,6 +96,7 @@ class _Conversation:
         ]
 
     async def hold(self) -> None:
+        """Ask and answer until the model is done, or out of steps or setbacks."""
         for steps_left in reversed(range(_MOST_STEPS)):
             reply = await self._ask()
             answers = await self._answer(reply)
@@ -97,10 +112,10 @@ class _Conversation:
             said = (
                 "its replies were cut off" if reply.truncated else f"its last reply was {one_line(reply.text, 200)!r}"
             )
-            self._turn.round.cause = f"the model wrote no harness in {len(self._exchanges)} steps; {said}"
+            self._round.record.cause = f"the model wrote no harness in {len(self._exchanges)} steps; {said}"
 
     async def _answer(self, reply: Reply) -> list[Message]:
-        """Nothing, once the round is done."""
+        """Act on a reply, and return the messages that answer it: none, once the round is done."""
         if reply.truncated:
             return self._setback(_CUT_OFF)
         if reply.tool_calls:
@@ -110,7 +125,7 @@ class _Conversation:
             ]
         if self._agent.calls_tools and self._written() and not await self._rejections():
             return []
-        sources, calls = plain.sources(reply.text), plain.calls(reply.text, self._toolbox.tools)
+        sources, calls = _sources_in(reply.text), _calls_in(reply.text, self._toolbox.tools)
         if self._agent.calls_tools is None and (sources or calls or self._setbacks):
             self._agent.calls_tools = False
         if calls:
@@ -118,53 +133,54 @@ class _Conversation:
             if not sources:
                 return [Message(role="user", content="\n\n".join(results))]
         if sources:
-            if self._tried.issuperset(programs := set(map(_program, sources))):
+            if self._tried.issuperset(programs := set(map(identity, sources))):
                 return []  # It sends back what was rejected, and would go on doing so.
             self._tried |= programs
-            await self._write(sources, plain.prose(reply.text))
+            await self._write(sources, _prose_of(reply.text))
         if rejections := await self._rejections():
             return self._setback("\n\n".join(rejections.values()))
         return [] if self._written() else self._setback(_NO_CANDIDATE)
 
     async def _write(self, sources: list[str], prose: str) -> None:
-        """A repair takes the place of what was rejected."""
+        """Save the files of a plain-text reply. A repair takes the place of what was rejected."""
         for name in await self._rejections():
             self._toolbox.files.discard(name)
-        stem = f"{PROPOSALS}/round-{self._turn.round.number}"
-        for source in sources[: self._turn.brief.wanted]:
+        stem = f"{PROPOSALS}/round-{self._round.record.number}"
+        for source in sources[: self._round.prompt.wanted]:
             names = (f"{stem}-{number}.py" if number > 1 else f"{stem}.py" for number in count(1))
             arguments = {"path": next(name for name in names if name not in self._written()), "content": source}
-            if not (declared := read_proposal("", source, self._turn.history)).hypothesis:
+            if not (declared := read_proposal("", source, self._round.history)).hypothesis:
                 arguments |= {"hypothesis": prose, "parents": ", ".join(declared.parents)}
             await self._toolbox.call(ToolCall(id="plain", name="write", arguments=arguments))
 
     def _setback(self, text: str) -> list[Message]:
+        """Count a setback, and return the message that tells the model of it."""
         self._setbacks += 1
         return [Message(role="user", content=text)]
 
     def _written(self) -> list[str]:
-        return [f"{PROPOSALS}/{name}" for name in self._turn.desk.run.workspace.proposals()]
+        """Return the paths of the proposals so far."""
+        return [f"{PROPOSALS}/{name}" for name in self._round.workspace.proposals()]
 
     async def _rejections(self) -> dict[str, str]:
+        """Return the gates' reason for each proposal that they reject."""
         verdicts = {name: await self._toolbox.files.check(name) for name in self._written()}
         return {name: verdict for name, verdict in verdicts.items() if verdict != f"{name} {PASSES}."}
 
     async def _ask(self) -> Reply:
-        round = self._turn.round
-        caller = Caller(
-            round.purpose, role="proposer", sample=f"{self._turn.desk.run.record.settings.seed}/{len(self._exchanges)}"
-        )
+        """Get the model's next reply. If the request is refused, try a smaller one, or one without tools."""
+        sample = f"{self._round.run.record.settings.seed}/{len(self._exchanges)}"
+        caller = Caller(self._round.record.purpose, role="proposer", sample=sample)
         while True:
             request = self._request()
             try:
-                reply = await self._turn.desk.gateway.chat(request, caller)
+                reply = await self._gateway.chat(request, caller)
             except (HarnessError, RejectedError, StoppedError) as error:
                 kind = error.kind if isinstance(error, HarnessError) else None
                 if kind == "context" and self._window.shrink():
                     continue
-                if self._agent.calls_tools is not None or not (
-                    kind in ("request", "refused") or "tool" in str(error).lower()
-                ):
+                may_be_the_tools = kind in ("request", "refused") or "tool" in str(error).lower()
+                if self._agent.calls_tools is not None or not may_be_the_tools:
                     raise
                 self._agent.calls_tools = False
             else:
@@ -173,15 +189,137 @@ class _Conversation:
                 return reply
 
     def _request(self) -> Request:
+        """Return the next request, cut down to fit the window."""
         tools = None if self._agent.calls_tools is False else self._toolbox.tools
-        brief = self._turn.brief if tools else replace(self._turn.brief, wanted=1)  # Asked for two, they write twins.
-        how = _WITH_TOOLS if tools else plain.instructions(self._toolbox.tools)
+        prompt = self._round.prompt
+        if not tools:  # Asked for two, such models write twins.
+            prompt = replace(prompt, wanted=1)
+        how = _WITH_TOOLS if tools else _text_instructions(self._toolbox.tools)
         taken = sum(len(tool.model_dump_json()) for tool in tools or ())
-        system, opening = [brief.task(), brief.skill_text()], [*self._best, brief.standing(), how]
+        system, opening = [prompt.task(), prompt.skill_text()], [*self._best, prompt.standing(), how]
         messages = self._window.fit(system, opening, self._exchanges, taken)
         return Request(messages=messages, tools=tools, max_tokens=self._window.reply_tokens, temperature=_TEMPERATURE)
 
     def _log(self, messages: list[Message]) -> None:
+        """Add messages to the transcript."""
         lines = (json.dumps(message.model_dump(exclude_defaults=True), ensure_ascii=False) for message in messages)
-        with self._turn.transcript.open("a", encoding="utf-8", errors="backslashreplace") as file:
+        with self._round.transcript.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.writelines(f"{line}\n" for line in lines)
+
+
+@dataclass
+class Window:
+    """A model's context, and how a conversation is fitted into it."""
+
+    tokens: int
+
+    @property
+    def reply_tokens(self) -> int:
+        """The tokens kept for a reply."""
+        return min(self.tokens // 4, _LONGEST_REPLY)
+
+    @property
+    def room(self) -> int:
+        """The bytes that a request may have."""
+        return (self.tokens - self.reply_tokens) * _BYTES_A_TOKEN
+
+    @property
+    def result_room(self) -> int:
+        """The bytes that one tool's answer may have."""
+        return self.room // 6
+
+    def shrink(self) -> bool:
+        """Make the window smaller by a third, and return whether it could be."""
+        if self.tokens <= _SMALLEST:
+            return False
+        self.tokens = max(self.tokens * 2 // 3, _SMALLEST)
+        return True
+
+    def fit(self, system: list[str], opening: list[str], exchanges: list[Exchange], taken: int) -> list[Message]:
+        """Return the start, cut down if it must be, and as many of the latest exchanges as fit beside `taken` bytes."""
+        room = self.room - taken
+        start = _share([*system, *opening], room * 3 // 4)
+        first, second = ("\n\n".join(filter(None, part)) for part in (start[: len(system)], start[len(system) :]))
+        room -= size_of(first) + size_of(second)
+        kept: list[Exchange] = []
+        for exchange in reversed(exchanges):
+            if (size := sum(size_of(message.model_dump_json()) for message in exchange)) > room:
+                break
+            room -= size
+            kept.insert(0, exchange)
+        if dropped := len(exchanges) - len(kept):
+            second += f"\n\n[Your first {dropped} steps are left out for lack of room. Your files and notes are kept.]"
+        if dropped and not kept:
+            second += "\n" + cut("\n".join(message.content for message in exchanges[-1][1:]), room)
+        opened = [Message(role="system", content=first), Message(role="user", content=second)]
+        return opened + [message for exchange in kept for message in exchange]
+
+
+def _share(texts: list[str], room: int) -> list[str]:
+    """Cut texts to fit the room together. Short ones stay whole, and the long ones share what is left."""
+    shared = list(texts)
+    for done, at in enumerate(sorted(range(len(texts)), key=lambda at: size_of(texts[at]))):
+        shared[at] = cut(texts[at], room // (len(texts) - done))
+        room -= size_of(shared[at])
+    return shared
+
+
+def _text_instructions(tools: list[Tool]) -> str:
+    """Return how to work, for a model that cannot call tools."""
+    forms = [
+        " ".join([f"/{tool.name}", *map(str.upper, list(tool.parameters["properties"])[:2])])
+        for tool in tools
+        if tool.name not in _NEED_CODE
+    ]
+    return (
+        "Reply with one sentence that gives your hypothesis, then the whole new file in a ```python block.\n"
+        f"To look at something first, reply only with lines such as: {'; '.join(forms)}."
+    )
+
+
+def _sources_in(text: str) -> list[str]:
+    """Return the whole harness files in a reply: in code blocks, or bare."""
+    blocks = [block for block in _BLOCK.findall(text) if _HARNESS.search(block)]
+    if not blocks and _HARNESS.search(text) and (start := _CODE_BEGINS.search(text)):
+        return [text[start.start() :].partition("\n```")[0].rstrip() + "\n"]
+    return blocks
+
+
+def _prose_of(text: str) -> str:
+    """Return what a reply says before its code."""
+    before = text.partition("```")[0]
+    return _CODE_BEGINS.split(before, maxsplit=1)[0].strip()
+
+
+def _calls_in(text: str, tools: list[Tool]) -> list[ToolCall]:
+    """Return the tool calls in plain text: lines such as `/trace 3 failure=wrong`, or JSON."""
+    names = {tool.name: list(tool.parameters["properties"]) for tool in tools}
+    found = []
+    for name, rest in re.findall(r"^[ \t`]*/(\w+)[ \t]*(.*?)[ \t`\r]*$", text, re.MULTILINE):
+        if name in names:
+            found.append(ToolCall(id="plain", name=name, arguments=_arguments(rest, names[name])))
+    written = parse_json(text) if '"arguments"' in text else None
+    for call in written if isinstance(written, list) else [written]:
+        match call:
+            case {"name": str(name), "arguments": dict(arguments)}:
+                found.append(ToolCall(id="plain", name=name, arguments=arguments))
+    return found[:_MOST_CALLS]
+
+
+def _arguments(line: str, names: list[str]) -> dict[str, str]:
+    """Read a tool's arguments from the rest of its line."""
+    if len(names) == 1:
+        return {names[0]: line} if line else {}
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        words = line.split()
+    named = {
+        word.partition("=")[0]: word.partition("=")[2]
+        for word in words
+        if word.partition("=")[0] in names and "=" in word
+    }
+    bare = [word for word in words if "=" not in word or word.partition("=")[0] not in names]
+    return dict(zip(names, bare, strict=False)) | named

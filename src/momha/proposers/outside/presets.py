@@ -9,17 +9,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from momha.base.errors import InputError
-from momha.base.storage import read_json
+from momha.base.files import read_json
+from momha.errors import InputError
 from momha.models.config import Model
 from momha.models.providers import PROVIDERS
 
 
 @dataclass(frozen=True)
 class Program:
-    """It gets a scratch home, so that it can neither read the user's other work nor plant settings there.
+    """A shell line, with what it needs of the user's variables and files.
 
-    The keys of `logins`, `settings` and `written` are paths in that home.
+    It gets a scratch home, so that it can neither read the user's other work nor plant settings there. The keys of
+    `logins`, `settings` and `written` are paths in that home.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Program:
 
 
 def claude(model: Model | None) -> Program:
+    """Return Claude Code, headless."""
     folder = _folder("CLAUDE_CONFIG_DIR", ".claude")
     state = _folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
     line = (
@@ -60,6 +62,7 @@ def claude(model: Model | None) -> Program:
 
 
 def codex(model: Model | None) -> Program:
+    """Return Codex, headless."""
     folder = _folder("CODEX_HOME", ".codex")
     # Its own sandbox reads anywhere, and cannot start inside ours.
     line = f"{_installed('codex', '@openai/codex')} exec --json --skip-git-repo-check --sandbox danger-full-access"
@@ -90,6 +93,7 @@ def codex(model: Model | None) -> Program:
 
 
 def opencode(model: Model | None) -> Program:
+    """Return opencode, headless."""
     login = _folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"
     folder = _folder("XDG_CONFIG_HOME", ".config") / "opencode"
     settings = {f".config/opencode/{name}": folder / name for name in ("opencode.json", "opencode.jsonc")}
@@ -121,16 +125,19 @@ PRESETS: dict[str, Callable[[Model | None], Program]] = {"claude": claude, "code
 
 
 def _installed(program: str, package: str) -> str:
+    """Return a program's quoted path, or say how to install it."""
     if found := shutil.which(program):
         return shlex.quote(os.path.abspath(found))
     raise InputError(f"The proposer {program} needs that program on PATH. Install it with: npm install -g {package}")
 
 
 def _folder(variable: str, in_home: str) -> Path:
+    """Return the folder that a variable names, or else the usual one in the user's home."""
     return Path(os.environ.get(variable) or Path.home() / in_home)
 
 
 def _model_option(model: Model | None, implied: str) -> str:
+    """Return the `--model` option, without the provider that the program implies."""
     if model is None:
         return ""
     if implied and model.provider in PROVIDERS and not model.name.startswith(implied):
@@ -139,5 +146,6 @@ def _model_option(model: Model | None, implied: str) -> str:
 
 
 def _only(path: Path, *keys: str) -> str:
+    """Return a JSON file's text with only these keys."""
     stored = read_json(path) if path.is_file() else {}
     return json.dumps({key: stored[key] for key in keys if key in stored})

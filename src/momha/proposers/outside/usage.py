@@ -1,4 +1,4 @@
-"""Tokens, cost and errors, from the JSON lines that a program prints."""
+"""What an outside program cost: its tokens, dollars and errors, read from the JSON lines that it prints."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -8,9 +8,15 @@ from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
+from momha.history.rounds import Round
+from momha.history.run import Run
+from momha.models.budget import Budget, Charge
+from momha.models.config import Model
+from momha.models.prices import Price
+
 
 class Usage(BaseModel):
-    """Input includes cached tokens, and output includes reasoning."""
+    """A count of tokens. Input includes cached tokens, and output includes reasoning."""
 
     input_tokens: NonNegativeInt = 0
     cached_input_tokens: NonNegativeInt = 0
@@ -23,11 +29,41 @@ class Usage(BaseModel):
 
 @dataclass
 class Report:
+    """What a program said of its usage, and its last error."""
+
     usage: Usage | None = None
     error: str | None = None
 
 
+def charge_round(run: Run, round: Round, budget: Budget, model: Model | None) -> str | None:
+    """Charge what a round's transcript reports, once, and return the error that it reports."""
+    if not (transcript := run.rounds.transcript(round)).exists():
+        return None
+    with transcript.open("rb") as lines:
+        report = read_report(lines)
+    if (usage := report.usage) and round.purpose not in budget.ledger.by_purpose:
+        charge = Charge(
+            role="proposer",
+            purpose=round.purpose,
+            model=usage.model or (model.name if model else round.proposer),
+            usage_estimated=usage.estimated,
+            usd=_usd(usage, round.proposer, model),
+            **usage.model_dump(include={"input_tokens", "output_tokens", "calls"}),
+        )
+        budget.record(charge)
+    round.spent = budget.ledger.by_purpose.get(round.purpose)
+    return report.error
+
+
+def price(proposer: str, model: Model | None, reported_name: str | None = None) -> Price:
+    """Return the price of a program's model."""
+    model = model or Model(proposer)
+    name, provider = reported_name or model.name, "anthropic" if proposer == "claude" else "openai"
+    return Price(model.model_copy(update={"name": name if "/" in name else f"{provider}/{name}"}))
+
+
 def read_report(lines: Iterable[bytes]) -> Report:
+    """Read the events of Claude Code, Codex, opencode, or any program that prints its usage."""
     final: list[Usage] = []  # Counts that add up.
     interim: dict[object, Usage] = {}  # All that there is if the program was stopped.
     model = error = None
@@ -57,7 +93,15 @@ def read_report(lines: Iterable[bytes]) -> Report:
     return Report(_total(final, list(interim.values()), model), error)
 
 
+def _usd(usage: Usage, proposer: str, model: Model | None) -> float | None:
+    """Return the cost by the user's prices, else as reported, else by the price list."""
+    if usage.usd is not None and not (model and model.input_price is not None):
+        return usage.usd
+    return price(proposer, model, usage.model).usd(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens)
+
+
 def _events(lines: Iterable[bytes]) -> Iterator[Any]:
+    """Yield the lines that are JSON objects."""
     for line in lines:
         if line.startswith(b"{"):
             with suppress(ValueError, RecursionError):
@@ -65,6 +109,7 @@ def _events(lines: Iterable[bytes]) -> Iterator[Any]:
 
 
 def _total(final: list[Usage], interim: list[Usage], model: str | None) -> Usage | None:
+    """Add up the final counts, or the interim ones if there are none."""
     if not (parts := final or interim):
         return None
     costs = [part.usd for part in parts if part.usd is not None]
@@ -80,13 +125,14 @@ def _total(final: list[Usage], interim: list[Usage], model: str | None) -> Usage
 
 
 def _claude(usage: dict[str, Any]) -> Usage:
+    """Read one of Claude Code's counts."""
     cached = usage.get("cache_read_input_tokens") or 0
     read = usage["input_tokens"] + cached + (usage.get("cache_creation_input_tokens") or 0)
     return Usage(input_tokens=read, cached_input_tokens=cached, output_tokens=usage["output_tokens"])
 
 
 def _claude_total(result: dict[str, Any], usage: dict[str, Any], calls: int) -> Usage:
-    """`usage` leaves out the calls to its side models, which `modelUsage` has."""
+    """Read Claude Code's result. `usage` leaves out the calls to its side models, which `modelUsage` has."""
     total, models = _claude(usage), list((result.get("modelUsage") or {}).values())
     if models:
         total.cached_input_tokens = sum(each["cacheReadInputTokens"] for each in models)
@@ -98,6 +144,7 @@ def _claude_total(result: dict[str, Any], usage: dict[str, Any], calls: int) -> 
 
 
 def _opencode(tokens: dict[str, Any], cost: float | None) -> Usage:
+    """Read the count of one of opencode's steps."""
     cache = tokens["cache"]
     return Usage(
         input_tokens=tokens["input"] + cache["read"] + cache["write"],

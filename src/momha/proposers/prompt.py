@@ -44,6 +44,7 @@ _TRACE_COMMANDS = """
 - `momha trace . ID --failed`: its errors; `momha trace . ID ROW` gives one example's prompts and replies
 - `momha diff . ID OTHER`: the examples fixed and broken, and which call spent the tokens"""
 
+_SEVERAL = "One file must serve all these data sets. It learns each apart, so take labels and inputs from config."
 _STARTED = "Do not score anything yourself, and ask no questions. Your candidates are scored once you stop."
 _UNSTARTED = """\
 Score a candidate with `momha submit . proposals/NAME.py`, and end the search with `momha finish .`.
@@ -51,8 +52,8 @@ Read nothing outside this folder: the test rows are there, and the final verdict
 
 
 @dataclass(frozen=True)
-class Brief:
-    """Its length does not grow with the history."""
+class Prompt:
+    """The prompt of one round, in parts. Its length does not grow with the history."""
 
     history: History
     skills: dict[str, str]
@@ -61,20 +62,23 @@ class Brief:
     wanted: int = 1
 
     def for_programs(self) -> str:
+        """Return the whole prompt, for a program that momha starts."""
         return "\n\n".join(filter(None, [self.task(), self._shell(), _STARTED, self.skill_text(), self.standing()]))
 
     def for_people(self) -> str:
+        """Return the whole prompt, for someone who uses `momha submit`."""
         return "\n\n".join(filter(None, [self.task(), self._shell(), _UNSTARTED, self.skill_text()]))
 
     def task(self) -> str:
+        """Return the part that is alike in all rounds: the task, the goal, the form of a harness and the layout."""
         rules, parts = self.history.rules, self.history.info.each_part()
         models = ", ".join(f"{name} (`{alias}`)" for alias, name in rules.models.items())
-        several = (
-            "One file must serve all these data sets. It learns each apart, so take labels and inputs from config."
-        )
+        about = [_about(part, 600 // len(parts)) for part in parts]
+        if len(parts) > 1:
+            about.insert(0, _SEVERAL)
         sections = [
             f"# Improve a harness\n\nA harness is the Python program around a frozen model, here {models}.",
-            "\n".join([several] * (len(parts) > 1) + [_about(part, 600 // len(parts)) for part in parts]),
+            "\n".join(about),
             "\n".join(_extras(self.history.info)),
             " ".join(self._goal()),
             _OUTPUT,
@@ -83,9 +87,11 @@ class Brief:
         return "\n\n".join(filter(None, sections))
 
     def skill_text(self) -> str:
+        """Return the skills, in their order."""
         return "\n".join(self.skills[part] for part in PARTS if part in self.skills).strip()
 
     def standing(self) -> str:
+        """Return the part that changes: the best and the latest candidates, the notes, and what to write."""
         history = self.history
         latest = [candidate.id for candidate in history.candidates[-_LISTED:]]
         chosen = list(dict.fromkeys([*history.ranking()[:_LISTED], *latest]))
@@ -94,10 +100,13 @@ class Brief:
             lines.append(f"{rejected.id} was rejected: {shorten(rejected.reason or '', 400)}")
         if self.notes.strip():
             lines.append(f"Your notes:\n{shorten(self.notes.strip(), _NOTES_SHOWN)}")
-        change = f" Make one structural change to {history.best()}." * (history.rules.method.parents == "best")
-        return "\n\n".join([*lines, f"Write {counted(self.wanted, 'new candidate')}.{change}"])
+        request = f"Write {counted(self.wanted, 'new candidate')}."
+        if history.rules.method.parents == "best":
+            request += f" Make one structural change to {history.best()}."
+        return "\n\n".join([*lines, request])
 
     def _goal(self) -> Iterator[str]:
+        """Yield sentences on how candidates are ranked and gated."""
         history = self.history
         rules, method, weights = history.rules, history.rules.method, history.rules.weights
         metric, baseline = history.info.metric, history.candidates[0]
@@ -107,9 +116,12 @@ class Brief:
         elif method.acceptance == "frontier":
             yield f"Goal: push out the frontier of {metric} against {cost} an example. Any new point on it is a gain."
         else:
-            terms = f" + {weights.safety:g} * safety" * bool(weights.safety and history.info.safety)
-            terms += f" - {price:g} * {cost} an example" * bool(price)
-            yield f"Goal: the highest reward on the search rows, where reward = {metric}{terms}."
+            reward = metric
+            if weights.safety and history.info.safety:
+                reward += f" + {weights.safety:g} * safety"
+            if price:
+                reward += f" - {price:g} * {cost} an example"
+            yield f"Goal: the highest reward on the search rows, where reward = {reward}."
         if limits := rules.required.model_dump(exclude_defaults=True):
             yield f"The best must meet {', '.join(f'{name} = {value:g}' for name, value in limits.items())}."
         if method.parents == "best":
@@ -123,13 +135,14 @@ class Brief:
                 f"A candidate is first screened on {screening.rows} rows. There, `learn` included, it may use "
                 f"{screening.tokens:,} tokens and {screening.calls} calls, and must not fall far below the best."
             )
-        if baseline.memo.get("own") or baseline.memo.get("prompt"):
+        if baseline.own_code or baseline.prompt:
             yield (
-                f"{baseline.id} holds the user's own {'code' if baseline.memo.get('own') else 'prompt'}. Build on it, "
+                f"{baseline.id} holds the user's own {'code' if baseline.own_code else 'prompt'}. Build on it, "
                 "and keep its rules and wording wherever the evidence does not speak against them."
             )
 
     def _layout(self) -> Iterator[str]:
+        """Yield a line for each file of the history that the method shows."""
         method = self.history.rules.method
         yield "The history:\n"
         yield "- `history/task.json`, `history/train.jsonl`: the task with all its labels, and what `learn` gets"
@@ -138,18 +151,25 @@ class Brief:
         if method.feedback in ("summaries", "traces"):
             yield "- `history/ID/summary.txt`: its errors and tokens, counted"
         if method.feedback == "traces":
-            answer = ", the right answer" * method.answers
+            answer = ", the right answer" if method.answers else ""
             yield f"- `history/ID/traces/ROW.json`: one search row, with every prompt and reply{answer} and the score"
 
     def _shell(self) -> str:
+        """Return the workspace's rules, with the commands that the method allows."""
         feedback = self.history.rules.method.feedback
-        return _SHELL + _AXES_COMMANDS * (feedback != "scalar") + _TRACE_COMMANDS * (feedback == "traces")
+        text = _SHELL
+        if feedback != "scalar":
+            text += _AXES_COMMANDS
+        if feedback == "traces":
+            text += _TRACE_COMMANDS
+        return text
 
 
 def _extras(info: TaskInfo) -> Iterator[str]:
+    """Yield a sentence for each unusual part of the task, such as a tool or a corpus."""
     for tool in info.tools:
         named = tool.signature.strip("()")
-        call = f'client.tool("{tool.name}"{", " * bool(named)}{named})'
+        call = f'client.tool("{tool.name}", {named})' if named else f'client.tool("{tool.name}")'
         yield f"Tool: `{call}`, with named arguments. {one_line(tool.description, 600)}"
     if info.documents:
         yield f'`config["corpus"]` has {counted(info.documents, "document")} to retrieve from: `history/corpus.jsonl`.'
@@ -167,9 +187,9 @@ def _extras(info: TaskInfo) -> Iterator[str]:
 
 
 def _about(info: TaskInfo, width: int) -> str:
-    labels = f"{counted(len(info.labels), 'label')}: {one_line(', '.join(info.labels), max(width, 80))}"
-    labels *= bool(info.labels)
+    """Return a line on one data set, with at most `width` characters of labels."""
     inputs = one_line(", ".join(map(repr, info.inputs)), 300)
-    return f"Task {info.name} ({info.kind}). {one_line(info.description, 1000)} Inputs: {inputs}. {labels}".replace(
-        "  ", " "
-    )
+    text = f"Task {info.name} ({info.kind}). {one_line(info.description, 1000)} Inputs: {inputs}. "
+    if info.labels:
+        text += f"{counted(len(info.labels), 'label')}: {one_line(', '.join(info.labels), max(width, 80))}"
+    return text.replace("  ", " ")

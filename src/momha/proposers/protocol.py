@@ -1,0 +1,46 @@
+"""What a proposer is, and what a study hands it for one round."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from momha.history.candidates import History, Proposal
+from momha.models.gateway import Gateway
+from momha.proposers.rounds import Workspaces
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a proposer may use in one round. No other round shares it."""
+
+    wanted: int  # How many proposals are asked for. More are taken while `--candidates` has room.
+    gateway: Gateway  # Its calls count in this round's share of the budget. With `agent`, it has the agent's model.
+    check: Callable[[Proposal], Awaitable[None]]  # Raises RejectedError as the free gates would.
+    workspaces: Workspaces  # For a proposer that works on files.
+
+
+class Proposer(ABC):
+    """Writes new harnesses from what the history shows.
+
+    A user's own need not inherit from this class, and its `propose` may take the history alone.
+    """
+
+    name: str
+
+    @abstractmethod
+    async def propose(self, history: History, context: Context) -> list[Proposal]:
+        """Return the next proposals, or none when there is nothing left to try. Several rounds may run at once."""
+
+    def opening(self, history: History) -> Proposal | None:
+        """Return a free harness to score before the baseline, so that a far weaker baseline is stopped early."""
+        return None
+
+
+class OwnProposer(Protocol):
+    """What a type checker accepts as `proposer=`: a Proposer, or an object of the user's that has its form."""
+
+    name: str
+
+    def propose(self, *arguments: Any, **named: Any) -> Any:
+        """Return the next proposals."""
