@@ -13,7 +13,7 @@ from support import ASK, SOLVER, Listed, cli, constant, harness, json_lines, sto
 import momha
 import momha.kit
 from momha.evaluation.objectives import Requirements, Weights, by_reward, frontier
-from momha.evaluation.records import Scores
+from momha.evaluation.traces import Scores
 from momha.search.study import REPEATS
 
 pytestmark = pytest.mark.usefixtures("home")

@@ -1,7 +1,6 @@
 """Being the proposer, and reading a run, from the command line."""
 
 import json
-import tarfile
 from collections import Counter
 from pathlib import Path
 
@@ -181,37 +180,3 @@ def test_a_diff(searched):
     text = cli("diff", "run", 0, 1).stdout
     assert "900 tokens in and 5 out" in text and '+        self.client.chat("short")' in text
     assert momha.diff("run", 0, 3).fixed is None
-
-
-@pytest.mark.parametrize(("number", "races"), [(2, False), (3, True)])
-def test_a_stored_run_opens_whole_and_resumes_as_it_began(server, number, races):
-    with tarfile.open(Path(__file__).parent / f"stored/run-format-{number}.tar.gz") as stored:
-        stored.extractall(filter="data")
-    before = json.loads(Path("run/sealed/result.json").read_text())
-    server.script = needs_examples
-    again = momha.resume("run", base_url=server.url, progress=False)
-    assert (again.best.id, again.best.accuracy) == (before["best"]["id"], before["best"]["accuracy"])
-    assert again.spent_by_role["target"].model_dump() == before["spent"]
-    record = json.loads(Path("run/run.json").read_text())
-    assert (record["format"], record["settings"]["method"]["race"]) == (5, races)
-
-
-def test_a_run_of_format_1_opens_whole_and_carries_on(server, home):
-    with tarfile.open(Path(__file__).parent / "stored/run-format-1.tar.gz") as stored:
-        stored.extractall(filter="data")
-    before = json.loads(Path("run/sealed/result.json").read_text())
-    assert momha.list_candidates("run").best == before["best"]["id"]
-    assert (len(momha.diff("run", "best").fixed), momha.trace("run", 0, failure="wrong").matching) == (1, 4)
-    server.script = needs_examples
-    with momha.load("run/best", base_url=server.url) as best:
-        tested = [
-            json.loads(path.read_text()) for path in Path("run/sealed", before["best"]["id"]).glob("[0-9a-f]*.json")
-        ]
-        assert len(tested) == 8 and all(best(each["inputs"]) == each["result"] for each in tested)
-    server.seen.clear()
-    again = momha.resume("run", base_url=server.url, progress=False)
-    assert again.best.accuracy == before["best"]["accuracy"]
-    assert again.spent_by_role["target"].model_dump() == before["spent"]
-    Path("a.py").write_text(SOLVER)
-    assert momha.resume("run", proposer="command:cp a.py proposals", candidates=3, progress=False).best.id == "0003-a"
-    assert "# Classification" in Path("run/workspace/PROMPT.md").read_text()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 
 from momha.errors import BudgetError
-from momha.evaluation.records import Scores, Trace
+from momha.evaluation.traces import Scores, Trace
 from momha.history.candidates import Candidate
 from momha.history.run import Run
 from momha.models.budget import Budget, Ceiling, Spend

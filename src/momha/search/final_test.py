@@ -5,8 +5,8 @@ from uuid import uuid4
 
 from momha.errors import BudgetError, StoppedError
 from momha.evaluation.openings import log_opening
-from momha.evaluation.records import Trace
 from momha.evaluation.scoring import summarise
+from momha.evaluation.traces import Trace
 from momha.history.result import Columns, Result, Tested
 from momha.history.traces import Traces
 from momha.models.checking import CHECKS

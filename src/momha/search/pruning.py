@@ -7,10 +7,10 @@ from momha.errors import RejectedError
 from momha.evaluation.copying import CopyCheck
 from momha.evaluation.evaluator import Runner
 from momha.evaluation.gates import Gates
+from momha.evaluation.intervals import groups_of
 from momha.evaluation.racing import SAFE_LEAD, Race, lead
-from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import summarise
-from momha.evaluation.spreads import groups_of
+from momha.evaluation.traces import Scores, Trace
 from momha.history.candidates import Candidate, History, Proposal
 from momha.history.settings import Screening
 from momha.models.budget import Budget

@@ -9,7 +9,7 @@ from typing import Protocol
 from momha.base.concurrency import gather
 from momha.errors import BudgetError, HarnessError, RejectedError, StoppedError
 from momha.evaluation.evaluator import Evaluator, Waves, all_at_once, are_many
-from momha.evaluation.records import Scores, Trace
+from momha.evaluation.traces import Scores, Trace
 from momha.history.candidates import Candidate
 from momha.history.run import Run
 from momha.history.traces import Traces

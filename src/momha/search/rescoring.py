@@ -7,7 +7,7 @@ from pathlib import Path
 from momha.base.files import digest
 from momha.errors import BudgetError, StoppedError
 from momha.evaluation.evaluator import Evaluator
-from momha.evaluation.records import Trace
+from momha.evaluation.traces import Trace
 from momha.history.fingerprints import fingerprints
 from momha.history.run import Run
 from momha.history.traces import Traces

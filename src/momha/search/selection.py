@@ -1,10 +1,10 @@
 """Choosing the best and the other finalists at the end of a search. The test split plays no part in it."""
 
 from momha.errors import BudgetError
+from momha.evaluation.intervals import groups_of
 from momha.evaluation.racing import lead
-from momha.evaluation.records import Scores
 from momha.evaluation.scoring import summarise
-from momha.evaluation.spreads import groups_of
+from momha.evaluation.traces import Scores
 from momha.search.recorder import Recorder
 from momha.tasks.task import Row
 

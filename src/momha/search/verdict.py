@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from momha.base.text import counted
 from momha.evaluation.evaluator import MANY
-from momha.evaluation.records import Scores, Trace
 from momha.evaluation.scoring import summarise
 from momha.evaluation.statistics import Comparison, Difference, Verdict, compare
+from momha.evaluation.traces import Scores, Trace
 from momha.evaluation.unread import answering_call, is_unread
 from momha.history.candidates import Candidate, History
 from momha.history.result import Result
