@@ -1,6 +1,7 @@
 """What release 0.4 stored opens whole: its runs, exports, transfers, cached replies and test openings."""
 
 import gzip
+import json
 import re
 import tarfile
 from pathlib import Path
@@ -111,3 +112,10 @@ def test_no_fixture_names_a_folder_of_the_machine_that_made_it():
         else:
             texts.append(gzip.decompress(file.read_bytes()))
     assert len(texts) > 100 and re.findall(rb"/(?:tmp|home|root|work|Users)/\S*", b"\n".join(texts)) == []
+
+
+def test_a_run_from_before_the_first_release_is_refused(project):
+    record = Path("finished/run.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3}))
+    with pytest.raises(momha.InputError, match=r"format version 3.*Start a new run"):
+        momha.list_candidates("finished")

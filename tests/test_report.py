@@ -6,7 +6,6 @@ import html
 import json
 import re
 import shutil
-import tarfile
 from base64 import b64decode
 from pathlib import Path
 
@@ -16,9 +15,9 @@ from scripted import Fault, ScriptedServer
 from support import ASK, SOLVER, Listed, cli, constant, harness, json_lines, opaque_tickets, wait_until
 
 import momha
-from momha.history.run import Run
-from momha.history.transfers import Transfer, save_transfer
-from momha.report.page import grid
+from momha.report.page import examples
+from momha.storage.run import Run
+from momha.storage.transfers import Transfer, save_transfer
 
 HOSTILE = (
     "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)>"
@@ -198,17 +197,9 @@ def test_finished_candidates_are_packed_once_and_a_damaged_copy_is_made_again(co
 
 def test_beyond_its_size_limit_it_keeps_the_traces_of_the_best(copied, monkeypatch):
     best = Run(copied).result().best.id
-    monkeypatch.setattr(grid, "MOST_PACKED_BYTES", len(re.search(f'traces-{best}">([^<]*)', page_of(copied))[1]))
+    monkeypatch.setattr(examples, "MOST_PACKED_BYTES", len(re.search(f'traces-{best}">([^<]*)', page_of(copied))[1]))
     page = page_of(copied)
     assert list(traces_in(page)) == [best] and "the traces of 3 candidates are left out" in words(page, "examples")
-
-
-@pytest.mark.parametrize("version", [1, 2, 3])
-def test_stored_runs_get_a_page(version):
-    with tarfile.open(Path(__file__).parent / f"stored/run-format-{version}.tar.gz") as stored:
-        stored.extractall(filter="data")
-    page = page_of("run")
-    assert momha.list_candidates("run").best in traces_in(page) and "Test rows" in page
 
 
 @pytest.mark.slow

@@ -1,1 +1,1 @@
-"""What people see."""
+"""What people see of a run: its progress and its summary in the terminal, and its page."""

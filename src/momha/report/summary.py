@@ -1,13 +1,40 @@
 """A finished run, or one that waits for submissions, in words."""
 
 import shlex
+from collections.abc import Iterator
 
 from momha.base.text import table
 from momha.evaluation.statistics import Difference
-from momha.history.result import Result, Tested, Waiting
+from momha.storage.results import Result, Waiting
+
+
+def summary(result: Result) -> str:
+    """Return a finished search in words: the tested harnesses, their differences, the spend and what to do next."""
+    best = result.best
+    in_part = f", {result.beaten} of them in part" if result.beaten else ""
+    spent = f"Spent: {result.spent.in_words()}."
+    if proposing := result.spent_by_role.get("proposer"):
+        spent += f" Of that, the proposer: {proposing.in_words()}."
+    lines = [
+        "",
+        f"Scored {result.candidates} harnesses{in_part}; {result.stopped}.",
+        f"Chosen on {best.search.examples} search rows, then tested on {best.examples} others, by {best.metric}.",
+        *(each.in_words() for each in result.columns),
+        "",
+        _table(result),
+        *_differences(result),
+        *_parts_of_the_score(result),
+        "",
+        *result.notes,
+        spent,
+        f"The report: {result.run}/report.html",
+        *_how_to_go_on(result),
+    ]
+    return "\n".join(lines)
 
 
 def next_steps(waiting: Waiting) -> str:
+    """Return the baseline's scores, and the commands with which to submit candidates."""
     baseline = waiting.baseline
     scored = baseline.measured.in_words() if baseline.measured else f"reward {baseline.reward or baseline.estimate}"
     return (
@@ -20,64 +47,53 @@ def next_steps(waiting: Waiting) -> str:
     )
 
 
-def summary(result: Result) -> str:
-    best = result.best
+def _table(result: Result) -> str:
+    with_dollars = "usd" in result.verdict or result.best.cost_axis == "usd"
     headers = ["harness", "role", "search", "test", "safety", "tokens", "asks model"]
-    if "usd" in result.verdict or best.cost_axis == "usd":
+    if with_dollars:
         headers.insert(-1, "$ a thousand")
-    early = f", {result.beaten} of them in part" * bool(result.beaten)
-    part = "Criterion" if result.judge else "Field"
-    above = [
-        "",
-        f"Scored {result.candidates} harnesses{early}; {result.stopped}.",
-        f"Chosen on {best.search.examples} search rows, then tested on {best.examples} others, by {best.metric}.",
-        *(each.in_words() for each in result.columns),
-        "",
-    ]
-    below = []
+    rows = []
+    for tested in (result.baseline, *result.finalists):
+        search = f"{tested.search.accuracy:.1%}"
+        if tested.search.examples < result.best.search.examples:
+            search += f" of {tested.search.examples} rows"
+        row = [tested.id, result.role_of(tested), search, f"{tested.accuracy:.1%}", tested.safety_in_words]
+        row.append(f"{tested.tokens:.0f}")
+        if with_dollars:
+            row.append(f"{1000 * (tested.usd or 0):.4f}")
+        rows.append([*row, f"{tested.model_share:.0%}"])
+    return table(headers, rows, range(2, len(headers)))
+
+
+def _differences(result: Result) -> Iterator[str]:
+    best = result.best
     if result.finalists:
-        below += [
-            "",
-            "Against the baseline, with paired 95% intervals." + " Safety was not measured." * (best.safety is None),
-        ]
+        unmeasured = " Safety was not measured." if best.safety is None else ""
+        yield f"\nAgainst the baseline, with paired 95% intervals.{unmeasured}"
     for finalist in result.finalists:
         if versus := finalist.versus_baseline:
-            below += [
-                f"{finalist.id}{' (best)' * (finalist.id == best.id)}",
-                f"  {best.metric}: {_verdict(versus.accuracy, 100, ' points')}",
-                *([f"  safety: {_verdict(versus.safety, 100, ' points')}"] if versus.safety else []),
-                f"  tokens: {_verdict(versus.tokens, 1, ' an example')}",
-            ]
+            yield f"{finalist.id} (best)" if finalist.id == best.id else finalist.id
+            yield f"  {best.metric}: {_verdict(versus.accuracy, 100, ' points')}"
+            if versus.safety:
+                yield f"  safety: {_verdict(versus.safety, 100, ' points')}"
+            yield f"  tokens: {_verdict(versus.tokens, 1, ' an example')}"
             if versus.usd:
-                below.append(f"  dollars: {_verdict(versus.usd, 1000, ' a thousand examples', digits=4)}")
-    below += [
-        f"On {name}: {value:.1%}, against {result.baseline.by_dataset[name]:.1%}."
-        for name, value in best.by_dataset.items()
-    ]
-    below += [
-        f"{part} {name}: {value:.1%}, against {result.baseline.by_field.get(name, 0):.1%}."
-        for name, value in best.by_field.items()
-    ]
+                yield f"  dollars: {_verdict(versus.usd, 1000, ' a thousand examples', digits=4)}"
+
+
+def _parts_of_the_score(result: Result) -> Iterator[str]:
+    best, baseline = result.best, result.baseline
+    for name, value in best.by_dataset.items():
+        yield f"On {name}: {value:.1%}, against {baseline.by_dataset[name]:.1%}."
+    part = "Criterion" if result.judge else "Field"
+    for name, value in best.by_field.items():
+        yield f"{part} {name}: {value:.1%}, against {baseline.by_field.get(name, 0):.1%}."
     if best.safety is not None:
-        below.append(f"Safety on {best.safety_examples} test rows: {best.halves_in_words}.")
-        below += [f"The baseline's: {result.baseline.halves_in_words}."] * (best.id != result.baseline.id)
-    if best.exact is not None and result.baseline.exact is not None:
-        below.append(f"Wholly right: {best.exact:.1%}, against {result.baseline.exact:.1%}.")
-    proposing = result.spent_by_role.get("proposer")
-    below += [
-        "",
-        *result.notes,
-        f"Spent: {result.spent.in_words()}."
-        + (f" Of that, the proposer: {proposing.in_words()}." if proposing else ""),
-        f"The report: {result.run}/report.html",
-        *_how_to_go_on(result),
-    ]
-    grid = table(
-        headers,
-        (_row(each, result, "$ a thousand" in headers) for each in (result.baseline, *result.finalists)),
-        range(2, len(headers)),
-    )
-    return "\n".join([*above, grid, *below])
+        yield f"Safety on {best.safety_examples} test rows: {best.halves_in_words}."
+        if best.id != baseline.id:
+            yield f"The baseline's: {baseline.halves_in_words}."
+    if best.exact is not None and baseline.exact is not None:
+        yield f"Wholly right: {best.exact:.1%}, against {baseline.exact:.1%}."
 
 
 def _how_to_go_on(result: Result) -> list[str]:
@@ -93,25 +109,6 @@ def _how_to_go_on(result: Result) -> list[str]:
     return [
         "Verdict: keep the baseline." if best.id == result.baseline.id else f"Verdict on {best.id}: {verdict}.",
         f"To use it: momha.load({folder!r}).run(example)",
-    ]
-
-
-def _row(tested: Tested, result: Result, with_dollars: bool) -> list[str]:
-    roles = {
-        "best": tested.id == result.best.id,
-        "baseline": tested.id == result.baseline.id,
-        "frontier": any(tested.id == member.id for member in result.frontier),
-    }
-    ran = tested.search.examples
-    return [
-        tested.id,
-        next((role for role, holds in roles.items() if holds), "reference"),
-        f"{tested.search.accuracy:.1%}" + f" of {ran} rows" * (ran < result.best.search.examples),
-        f"{tested.accuracy:.1%}",
-        tested.safety_in_words,
-        f"{tested.tokens:.0f}",
-        *([f"{1000 * (tested.usd or 0):.4f}"] if with_dollars else []),
-        f"{tested.model_share:.0%}",
     ]
 
 

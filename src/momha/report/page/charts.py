@@ -7,21 +7,22 @@ from itertools import pairwise
 
 from momha.evaluation.records import Scores
 from momha.models.budget import Ledger
-from momha.report.page.figures import compact, dollars, percent, whole
-from momha.report.page.spending import spend_so_far
-from momha.report.page.standing import Standing
+from momha.report.page.overview import Standing, compact, dollars, percent, spend_so_far, whole
 
 _TICKS = 5
 
 
 @dataclass(frozen=True)
 class Scale:
+    """One axis of a chart."""
+
     title: str
     ticks: list[float]
     label: Callable[[float], str]
 
     @classmethod
     def over(cls, title: str, values: Sequence[float], label: Callable[[float], str]) -> "Scale":
+        """Return an axis with round ticks that covers these values."""
         low, high = min(values), max(values)
         if math.isclose(low, high, abs_tol=1e-9):
             low, high = (low - abs(low) / 10, high) if low else (0, 1)
@@ -31,11 +32,14 @@ class Scale:
         return cls(title, [step * at for at in range(first, last + 1)], label)
 
     def at(self, value: float) -> float:
+        """Return where a value lies on the axis, in percent."""
         return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
 
 @dataclass(frozen=True)
 class Point:
+    """One candidate's mark."""
+
     id: str
     role: str
     x: float
@@ -45,6 +49,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Chart:
+    """A plot of candidates, with the corners of a line through the best of them."""
+
     title: str
     x: Scale
     y: Scale
@@ -53,14 +59,16 @@ class Chart:
 
     @property
     def lines(self) -> list[tuple[tuple[float, float], tuple[float, float]]]:
-        """Steps, as nothing lies between two candidates."""
+        """The line's segments. They are steps, as nothing lies between two candidates."""
         steps = ((start, (end[0], start[1]), end) for start, end in pairwise(self.corners))
         return [line for step in steps for line in pairwise(step)]
 
 
 def frontier_charts(standing: Standing) -> dict[str, list[Chart]]:
-    """For each measure, the search rows' chart and the test rows', on the same axes."""
-    splits = {"Search rows": standing.scores} | ({"Test rows": dict(standing.tested)} if standing.tested else {})
+    """Return for each measure its charts against cost: the search rows' and the test rows', on the same axes."""
+    splits = {"Search rows": standing.scores}
+    if standing.tested:
+        splits["Test rows"] = dict(standing.tested)
     everything = [scores for split in splits.values() for scores in split.values()]
     if not everything:
         return {}
@@ -84,6 +92,7 @@ def frontier_charts(standing: Standing) -> dict[str, list[Chart]]:
 
 
 def reward_chart(standing: Standing, ledger: Ledger) -> Chart | None:
+    """Return the chart of reward against spend, once a candidate has a reward."""
     rewards = {each.id: each.reward for each in standing.history.candidates if each.reward is not None}
     if not rewards:
         return None
@@ -110,6 +119,7 @@ def _point(standing: Standing, name: str, x: float, y: float, words: str) -> Poi
 
 
 def _records(points: list[Point]) -> Iterator[tuple[float, float]]:
+    """Yield the points that lie higher than all before them."""
     highest = -math.inf
     for point in points:
         if point.y > highest:
@@ -118,6 +128,6 @@ def _records(points: list[Point]) -> Iterator[tuple[float, float]]:
 
 
 def _in_words(scores: Scores) -> str:
-    safety = f", safety {percent(scores.safety)}" * (scores.safety is not None)
+    safety = "" if scores.safety is None else f", safety {percent(scores.safety)}"
     price = f", {dollars(1000 * scores.usd)} for 1,000" if scores.usd else ""
     return f"{scores.metric} {percent(scores.accuracy)}{safety}, {whole(scores.tokens)} tokens a request{price}"

@@ -1,4 +1,4 @@
-"""From a run to its page. Every value is escaped, and the page's policy allows only its own script and style."""
+"""Filling the page's templates. Every value is escaped, and its policy allows only its own script and style."""
 
 import shlex
 from base64 import b64encode
@@ -12,28 +12,26 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from momha.base.text import counted, one_line, plain
-from momha.history.result import Columns
-from momha.history.run import Run
-from momha.history.transfers import read_transfers
 from momha.models.config import MAIN
-from momha.report.page import answer, figures, spending
-from momha.report.page.blocks import readable
+from momha.report.page import overview
 from momha.report.page.charts import frontier_charts, reward_chart
-from momha.report.page.confusion import Confusion
-from momha.report.page.grid import grid_data, packed_traces
-from momha.report.page.sheets import Sheets
-from momha.report.page.standing import Standing
+from momha.report.page.examples import Confusion, DetailsCache, grid_data, packed_traces, readable
+from momha.report.page.overview import Standing
+from momha.storage.results import Columns
+from momha.storage.run import Run
+from momha.storage.transfers import read_transfers
 from momha.tasks import kinds
 
 _HERE = Path(__file__).parent
 
 
 def render(run: Run) -> str:
-    standing, store, ledger = Standing.of(run), Sheets(run), run.ledger()
+    """Return a run's page as HTML."""
+    standing, store, ledger = Standing.of(run), DetailsCache(run), run.ledger()
     history, result = standing.history, standing.result
-    sheets = {each.id: store.sheet(each) for each in history.candidates}
-    pair = answer.compared(standing)
-    two = dict.fromkeys(filter(None, [standing.best, standing.baseline]))
+    details = {each.id: store.details(each) for each in history.candidates}
+    pair = overview.compared(standing)
+    best_and_baseline = dict.fromkeys(filter(None, [standing.best, standing.baseline]))
     labelled = kinds.get(history.info.kind).labelled
     return _template().render(
         record=run.record,
@@ -45,28 +43,30 @@ def render(run: Run) -> str:
         result=result,
         candidates=history.candidates,
         statuses=Counter(each.status for each in history.candidates),
-        advice=answer.advice(standing),
+        advice=overview.advice(standing),
         pair=pair,
-        gains=answer.gains(standing, *pair) if pair else [],
-        serving_cost=answer.serving_cost(run, *pair) if pair else None,
-        search_cost=answer.search_cost(run, result.spent if result else ledger.spent),
+        gains=overview.gains(standing, *pair) if pair else [],
+        serving_cost=overview.serving_cost(run, *pair) if pair else None,
+        search_cost=overview.search_cost(run, result.spent if result else ledger.spent),
         columns=Columns.of(history.info),
-        notes=answer.notes(run, standing),
+        notes=overview.notes(run, standing),
         frontier_charts=frontier_charts(standing),
         reward_chart=reward_chart(standing, ledger),
         descent=_descent(standing),
-        sheets=sheets,
-        grid=grid_data(standing, sheets),
-        packs=packed_traces(standing, store, sheets),
-        confusions={name: Confusion.of(sheets[name]) for name in two if labelled and sheets[name].answers},
+        details=details,
+        grid=grid_data(standing, details),
+        packs=packed_traces(standing, store, details),
+        confusions={
+            name: Confusion.of(details[name]) for name in best_and_baseline if labelled and details[name].answers
+        },
         spent=ledger.spent,
-        spending={"Role": spending.by_role(ledger), "Stage": spending.by_stage(ledger)},
+        spending={"Role": overview.by_role(ledger), "Stage": overview.by_stage(ledger)},
         transfers=read_transfers(run)[::-1] if result else [],
     )
 
 
 def _descent(standing: Standing) -> list[str]:
-    """The best's line of first parents, the oldest first."""
+    """Return the best's line of first parents, the oldest first."""
     line = list(filter(None, [standing.best]))
     for candidate in reversed(standing.history.candidates):
         if candidate.id in line[:1]:
@@ -84,11 +84,9 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = figures.percent, figures.whole, figures.signed, figures.dollars, counted, one_line, readable
+    filters = overview.percent, overview.whole, overview.signed, overview.dollars, counted, one_line, readable
     environment.filters |= {function.__name__: function for function in filters}
-    style, script = (
-        "\n".join(f.read_text("utf-8") for f in sorted(_HERE.glob(f"{kind}/*.{kind}"))) for kind in ("css", "js")
-    )
+    style, script = (_HERE / "page.css").read_text("utf-8"), (_HERE / "page.js").read_text("utf-8")
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"

@@ -1,0 +1,1 @@
+"""The run folder and the questions that it answers. Nothing else reads or writes it."""
