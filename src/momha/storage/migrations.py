@@ -34,7 +34,7 @@ def migrated_candidate(entry: dict[str, Any]) -> dict[str, Any]:
     """Return a line of `index.jsonl` in today's form. Format 4 kept a candidate's origin among the keys of its memo."""
     if "own_code" in entry:
         return entry
-    memo = entry.get("memo", {})
+    memo: dict[str, Any] = entry.get("memo", {})
     if entry.get("proposer") == "user":
         return entry | {"own_code": memo.get("own", False), "prompt": memo.get("prompt")}
     if memo.keys() == {"round", "file"}:
