@@ -141,9 +141,9 @@ def test_the_corpus_and_the_users_tools_may_answer(score):
 
 @given(st.text(), st.text())
 def test_what_a_model_wrote_stays_whole_and_without_a_call_no_word_does(request, reply):
+    from momha.judges.embedded import stance, without_canned_text
     from momha.models.calls import Message, Reply, Request
     from momha.sandbox.outcome import Call, Outcome
-    from momha.tasks.judging.embedded import stance, without_canned_text
 
     call = Call(request=Request(messages=[Message(role="user", content=request)]), reply=Reply(text=reply))
     kept = without_canned_text(reply, [request], Outcome(calls=[call]), [])

@@ -1,0 +1,1 @@
+"""Judges of free text: a model, or for refusals alone a small classifier."""
