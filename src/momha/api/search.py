@@ -22,7 +22,7 @@ from momha.history.result import Result, Waiting
 from momha.history.run import Run
 from momha.models.budget import Spend
 from momha.models.config import MAIN
-from momha.options import NONE, OptimizeBase, OptimizeOptions, ResumeBase, ResumeOptions
+from momha.options import NONE, FinishOptions, OptimizeBase, OptimizeOptions, ResumeBase, ResumeOptions, SubmitOptions
 from momha.proposers.headers import read_proposal
 from momha.proposers.prompt import Prompt
 from momha.queries.comparison import Diff, diff
@@ -77,17 +77,8 @@ class Submitted(Shown):
         return "\n\n".join(filter(None, parts))
 
 
-def submit(
-    run: PathLike,
-    harness: HarnessLike,
-    *,
-    name: str | None = None,
-    hypothesis: str | None = None,
-    parents: Sequence[str | int] | str | None = None,
-    race: bool = True,
-    trust: bool = False,
-    progress: bool = True,
-) -> Submitted:
+@takes_options
+def submit(run: PathLike, harness: HarnessLike, **options: Unpack[SubmitOptions]) -> Submitted:
     """Gate and score a harness as the run's next candidate. A rejection is recorded, and raised."""
     with Run.locked(Path(run)) as opened:
         source, settings = source_of(harness, opened.history.info.inputs), opened.record.settings
@@ -95,24 +86,25 @@ def submit(
             command = f"momha resume {shlex.quote(str(opened.path))} --proposer none"
             raise InputError(f"This run takes no submissions. To open it for them: {command}")
         _check_ready(opened)
-        proposal = read_proposal(name or name_of(harness), source, opened.shown())
-        proposal.hypothesis = hypothesis or proposal.hypothesis
-        if parents is not None:
+        proposal = read_proposal(options.get("name") or name_of(harness), source, opened.shown())
+        proposal.hypothesis = options.get("hypothesis") or proposal.hypothesis
+        if (parents := options.get("parents")) is not None:
             proposal.parents = _ids_of(parents, opened.shown())
 
         async def tell(study: Study) -> Submitted:
             _say_endpoints(study)
-            candidate = await study.submit(proposal, race)
+            candidate = await study.submit(proposal, bool(options.get("race", True)))
             _hand_over(opened)
             if candidate.status == "rejected":
                 raise RejectedError(candidate.gate or "", candidate.reason or "")
             return _submitted(candidate.id, opened.shown(), study.budget.whole.spent)
 
-        with Progress(progress and settings.method.feedback != "scalar") as observer:
-            return _use(reopen_study(opened, trust, observer), tell)
+        with Progress(bool(options.get("progress", True)) and settings.method.feedback != "scalar") as observer:
+            return _use(reopen_study(opened, bool(options.get("trust")), observer), tell)
 
 
-def finish(run: PathLike, *, trust: bool = False, progress: bool = True) -> Result:
+@takes_options
+def finish(run: PathLike, **options: Unpack[FinishOptions]) -> Result:
     """End the search where it stands: test the finalists on the sealed split, and write `<run>/best`."""
 
     async def end(study: Study) -> Result:
@@ -120,9 +112,9 @@ def finish(run: PathLike, *, trust: bool = False, progress: bool = True) -> Resu
         await study.refresh()
         return await _finish(study, "it was ended with `finish`")
 
-    with Run.locked(Path(run)) as opened, Progress(progress) as observer:
+    with Run.locked(Path(run)) as opened, Progress(bool(options.get("progress", True))) as observer:
         _check_ready(opened)
-        return _use(reopen_study(opened, trust, observer), end)
+        return _use(reopen_study(opened, bool(options.get("trust")), observer), end)
 
 
 def _use(opening: AbstractAsyncContextManager[Study], work: Callable[[Study], Awaitable[T]]) -> T:
