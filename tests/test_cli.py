@@ -7,7 +7,7 @@ import pytest
 from scripted import Fault
 from support import ASK, cli, command, harness, tickets, write_csv
 
-from momha.search.variation import REPEATS
+from momha.search.study import REPEATS
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from scripted import Fault
 from support import cli, command, constant, tickets, write_csv
 
 import momha
-from momha.base.storage import cache_folder, digest
+from momha.base.files import cache_folder, digest
 
 KEY = "sk-not-for-anyones-eyes"
 _COLOUR = re.compile(r"\x1b\[[\d;]*?(?<!\d)[349]\d[\d;]*m")
@@ -138,3 +138,21 @@ def test_colour_only_on_a_terminal_and_never_under_no_color(data, server):
     assert "rows (search)" in without and not _COLOUR.search(without)
     piped = cli(*arguments)
     assert "rows (search)" in piped.stdout and piped.stderr and "\x1b" not in piped.stdout + piped.stderr
+
+
+def test_doctor_names_a_missing_extra(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "arro3", None)
+    Path("rows.parquet").write_bytes(b"PAR1")
+    (found,) = [check for check in momha.doctor("rows.parquet", model=model).checks if check.name == "data"]
+    assert "needs the extra 'parquet'" in found.detail and found.fix.startswith("Install that extra")
+
+
+def test_init_names_own_code_so_that_doctor_finds_it_from_the_project(data):
+    Path("acme.py").write_text("def reply(request, model):\n    return 'billing'")
+    momha.init(data, out="project", provider="acme.py:reply", tools="textwrap:dedent")
+    assert all(
+        f'"{each}"' in Path("project/momha.toml").read_text() for each in ("../acme.py:reply", "textwrap:dedent")
+    )
+    assert momha.doctor("project").ok
+    with pytest.raises(momha.InputError, match="cannot hold this provider"):
+        momha.init(data, out="other", provider=lambda request, model: "billing")

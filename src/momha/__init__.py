@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 # These imports are the one list of public names. Each is made on first use, as `momha --help` and the confined worker
 # need none of them.
 if TYPE_CHECKING:
-    from momha.api.checking import check as check
+    from momha.api.check import check as check
     from momha.api.evaluating import evaluate as evaluate
     from momha.api.queries import diff as diff
     from momha.api.queries import list_candidates as list_candidates
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from momha.api.queries import top as top
     from momha.api.queries import trace as trace
     from momha.api.queries import write_report as write_report
-    from momha.api.searching import optimize as optimize
-    from momha.api.searching import resume as resume
-    from momha.api.submitting import finish as finish
-    from momha.api.submitting import submit as submit
+    from momha.api.search import finish as finish
+    from momha.api.search import optimize as optimize
+    from momha.api.search import resume as resume
+    from momha.api.search import submit as submit
     from momha.commands.cache import cache as cache
     from momha.commands.doctor import doctor as doctor
     from momha.commands.init import harness as harness
@@ -40,17 +40,17 @@ if TYPE_CHECKING:
     from momha.errors import MomhaError as MomhaError
     from momha.errors import RejectedError as RejectedError
     from momha.errors import StoppedError as StoppedError
-    from momha.history.candidates import Proposal as Proposal
-    from momha.history.result import Result as Result
-    from momha.history.result import Waiting as Waiting
     from momha.models.calls import Message as Message
-    from momha.models.calls import Provider as Provider
     from momha.models.calls import Reply as Reply
     from momha.models.calls import Request as Request
     from momha.models.calls import ToolCall as ToolCall
     from momha.models.calls import TransientError as TransientError
     from momha.models.config import Model as Model
-    from momha.proposers import Proposer as Proposer
+    from momha.models.providers import Provider as Provider
+    from momha.proposers.protocol import Proposer as Proposer
+    from momha.storage.history import Proposal as Proposal
+    from momha.storage.results import Result as Result
+    from momha.storage.results import Waiting as Waiting
     from momha.tasks.kinds.kind import Kind as Kind
     from momha.tasks.task import Task as Task
 

@@ -16,7 +16,9 @@ from momha.base.keywords import Option, group
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from momha import Kind, Model, Proposer, Provider, Task
+    from momha import Kind, Model, Task
+    from momha.models.config import ProviderLike as OwnProvider
+    from momha.proposers.protocol import OwnProposer
 
 PLAYBOOK, AGENT, NONE = "playbook", "agent", "none"
 PROGRAMS = ("claude", "codex", "opencode")
@@ -49,9 +51,9 @@ Duration = float | str | timedelta
 Function = str | Callable[..., Any]  # As text: FILE.py:NAME or package.module:NAME.
 HarnessLike = File | Callable[..., Any]  # A file, a function, a class or a loaded export.
 ModelLike = Union[str, Mapping[str, Any], "Model"]
-ProviderLike = Union[str, "Provider", Callable[..., "Provider"]]
-KindLike = Union[str, "Kind"]
-ProposerLike = Union[str, "Proposer", Sequence[Union[str, "Proposer"]]]
+ProviderLike = Union[str, "OwnProvider"]
+KindLike = Union[str, "Kind", type["Kind"]]
+ProposerLike = Union[str, "OwnProposer", Sequence[Union[str, "OwnProposer"]]]
 SchemaLike = File | Mapping[str, Any] | type["BaseModel"]
 
 

@@ -11,48 +11,47 @@ from momha.base.files import PathLike
 from momha.base.keywords import takes_options
 from momha.base.trust import require
 from momha.errors import InputError
-from momha.history.links import outside_links
-from momha.history.run import Run, is_workspace, open_history
 from momha.options import ReportOptions, TraceOptions
-from momha.queries import comparison, detail, listing, tracing
+from momha.storage import queries
+from momha.storage.run import Run, is_workspace, open_history, outside_links
 
 Id = str | int
 _SIGNATURE = b'<meta name="generator" content="momha report">'
 
 
-def list_candidates(run: PathLike) -> listing.Listing:
+def list_candidates(run: PathLike) -> queries.Listing:
     """Return every candidate, with its scores on the search split or the reason for its rejection."""
-    return _naming_run(run, listing.listing(open_history(Path(run))))
+    return _naming_run(run, queries.listing(open_history(Path(run))))
 
 
-def top(run: PathLike, count: int = 10, by: listing.Axis = "reward") -> listing.Listing:
+def top(run: PathLike, count: int = 10, by: queries.Axis = "reward") -> queries.Listing:
     """Return the best candidates: by the run's own ranking, by `accuracy` or `safety`, or by fewest `tokens`."""
-    return _naming_run(run, listing.top(open_history(Path(run)), count, by))
+    return _naming_run(run, queries.top(open_history(Path(run)), count, by))
 
 
-def pareto(run: PathLike) -> listing.Listing:
+def pareto(run: PathLike) -> queries.Listing:
     """Return the frontier, the cheapest first."""
-    return _naming_run(run, listing.pareto(open_history(Path(run))))
+    return _naming_run(run, queries.pareto(open_history(Path(run))))
 
 
-def show(run: PathLike, candidate: Id = "best") -> detail.Shown:
+def show(run: PathLike, candidate: Id = "best") -> queries.Shown:
     """Return one candidate, with its source and its traces on the search split."""
-    return detail.show(open_history(Path(run)), str(candidate))
+    return queries.show(open_history(Path(run)), str(candidate))
 
 
-def diff(run: PathLike, candidate: Id, other: Id | None = None) -> comparison.Diff:
+def diff(run: PathLike, candidate: Id, other: Id | None = None) -> queries.Diff:
     """Return what changed from `candidate` to `other`; without `other`, from its parent to it."""
-    return comparison.diff(open_history(Path(run)), str(candidate), _text(other))
+    return queries.diff(open_history(Path(run)), str(candidate), _text(other))
 
 
 @takes_options
 def trace(
     run: PathLike, candidate: Id = "best", row: str | None = None, **options: Unpack[TraceOptions]
-) -> tracing.Traced:
+) -> queries.Traced:
     """Return a candidate's traces, or with `row` one example's. `row` is the start of its id, or `learn`."""
     filters: dict[str, Any] = dict(options)
     filters.update(fixed=_text(options.get("fixed")), broke=_text(options.get("broke")))
-    return tracing.trace(open_history(Path(run)), str(candidate), row, **filters)
+    return queries.trace(open_history(Path(run)), str(candidate), row, **filters)
 
 
 class Reported(Displayable):
@@ -92,7 +91,7 @@ def _text(candidate: Id | None) -> str | None:
     return None if candidate is None else str(candidate)
 
 
-def _naming_run(run: PathLike, found: listing.Listing) -> listing.Listing:
+def _naming_run(run: PathLike, found: queries.Listing) -> queries.Listing:
     found.run = str(run)
     return found
 

@@ -10,7 +10,7 @@ from momha.base.keywords import takes_options
 from momha.base.text import counted
 from momha.errors import InputError
 from momha.models.cache import CallCache, cache_files, days_kept, shared_cache
-from momha.models.replaying import how_long
+from momha.models.replay import how_long
 from momha.options import CacheOptions, seconds
 
 

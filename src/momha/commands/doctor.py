@@ -11,29 +11,28 @@ from typing import Any, Literal, Unpack
 
 from pydantic import BaseModel
 
-from momha.api.crew import Crew
-from momha.api.previewing import dry_run, first_request
-from momha.api.starting import Start
+from momha.api.runs import NewRun
 from momha.base.concurrency import run_blocking
 from momha.base.display import Displayable
 from momha.base.keywords import declared, takes_options
 from momha.base.text import counted
 from momha.config import Config, TaskLike
 from momha.config.project import FILE_NAME
+from momha.config.roles import BUILT_IN_PROPOSERS
 from momha.errors import InputError, MomhaError
 from momha.models.budget import Charge, Ledger, MemoryLedger, Spend
 from momha.models.calls import PLAINEST_REQUEST, PLAINEST_TEXT, TransientError
-from momha.models.config import MAIN, Model
-from momha.models.embedded.requirements import check_runnable
-from momha.models.embedded.sources import at_hand
-from momha.models.endpoints import ENDPOINT, reached_like
+from momha.models.config import ENDPOINT, MAIN, Model, inherit_endpoint
+from momha.models.embedded import check_runnable
+from momha.models.embedded.weights import find_downloaded
 from momha.models.prices import Price
-from momha.models.providers import check_name, connect_for_task
-from momha.options import AGENT, DoctorOptions, TaskOptions
-from momha.proposers import COMMAND
+from momha.models.providers import check_name, connect
+from momha.options import AGENT, COMMAND, DoctorOptions, TaskOptions
+from momha.proposers.chain import load_proposers
 from momha.proposers.outside.presets import PRESETS
 from momha.sandbox.host import open_sandbox
-from momha.sandbox.limits import Limits
+from momha.sandbox.protocol import Limits
+from momha.search.preview import dry_run, first_request
 from momha.tasks.kinds.terminal import harbor
 from momha.tasks.kinds.terminal.defaults import is_terminal
 from momha.tasks.task import Task
@@ -137,7 +136,7 @@ def _data(config: Config) -> list[Finding]:
     if isinstance(config.judge_model, Model):  # It has its own check. Here a local one would be downloaded.
         config = replace(config, judge_model=Model("openai/not-called"))
     try:
-        start = Start.of(config)
+        start = NewRun.of(config)
     except MomhaError as error:
         return [_failed("data", error, "Correct the file as that says, or name its columns with --input and --target.")]
     dataset, info = start.dataset, start.dataset.info
@@ -169,7 +168,7 @@ def _models(config: Config) -> dict[str, Model]:
     main = config.models[MAIN]
     named = [("" if alias == MAIN else alias, model) for alias, model in config.models.items()]
     if config.proposer_model and AGENT in config.settings.proposer:
-        named.append(("proposer", reached_like(config.proposer_model, main)))
+        named.append(("proposer", inherit_endpoint(config.proposer_model, main)))
     if isinstance(config.judge_model, Model):
         named.append(("judge", config.judge_model))
     distinct: dict[str, tuple[str, Model]] = {}
@@ -186,7 +185,7 @@ async def _model(role: str, model: Model, needs_price: bool, ledger: Ledger) -> 
     variable = None
     try:
         quick = model.model_copy(update={"timeout": min(model.timeout, _SECONDS)})
-        provider: Any = connect_for_task(quick)
+        provider: Any = connect(quick)
         variable, model = provider.key_variable, provider.model
         try:
             price = await _call_once(provider, model, ledger)
@@ -228,7 +227,7 @@ def _local(name: str, model: Model) -> Finding:
     except InputError as error:
         return _failed(name, error, "Do as that says, or name another model.")
     try:
-        found = at_hand(model.served_name, model.task)
+        found = find_downloaded(model.served_name, model.task)
     except InputError as error:
         return _failed(name, error, "Name a GGUF file, a model's folder, or a hub id after local/.")
     if found is None:
@@ -238,11 +237,11 @@ def _local(name: str, model: Model) -> Finding:
 
 def _proposer(name: str, config: Config) -> Finding:
     """Check that a proposer could start. None is started, as a round costs real money."""
-    settings, short = config.settings, name.partition(":")[0]
+    settings = config.settings
     # The agent's model has its own check. Here a local one would be downloaded.
     model = config.proposer_model if name != AGENT and AGENT not in settings.proposer else None
     try:
-        Crew.of(settings.model_copy(update={"proposer": [name]}), model, config.models[MAIN], None)
+        load_proposers(settings.model_copy(update={"proposer": [name]}), model, config.own_proposers)
     except MomhaError as error:
         return _failed("proposer", error, "Do as that says, or choose another, such as --proposer playbook,agent.")
     if name in PRESETS and not (settings.proposer_env or _has_login(name)):
@@ -250,8 +249,9 @@ def _proposer(name: str, config: Config) -> Finding:
         return _failed("proposer", f"{name} is installed, but has no login or key.", fix)
     if name.startswith(COMMAND) and (program := _missing_program(name.removeprefix(COMMAND))):
         return _failed("proposer", f"There is no program {program}.", "Install it, or give its whole path.")
-    is_program = name in PRESETS or name.startswith(COMMAND)
-    return _passed("proposer", f"{short} is there. It was not started." if is_program else f"{short} is built in.")
+    if name in PRESETS or name.startswith(COMMAND):
+        return _passed("proposer", f"{name.partition(':')[0]} is there. It was not started.")
+    return _passed("proposer", f"{name} is built in." if name in BUILT_IN_PROPOSERS else f"{name} was loaded.")
 
 
 def _has_login(name: str) -> bool:

@@ -6,10 +6,10 @@ import shlex
 from pathlib import Path
 from typing import Any, Unpack
 
+from momha.base import plugins
 from momha.base.display import Displayable
-from momha.base.files import PathLike
+from momha.base.files import PathLike, writing
 from momha.base.keywords import takes_options
-from momha.base.storage import writing
 from momha.base.text import one_line, plain
 from momha.base.trust import allow
 from momha.config import Config, TaskLike
@@ -22,6 +22,7 @@ from momha.tasks.kinds.writing import baseline_recipe, named_harness, source_of
 from momha.tasks.rows import RowReader
 from momha.tasks.task import Dataset, Task
 
+_CODE = ("scorer", "tools", "kind", "provider")
 _NOT_WRITTEN = {"sources"}
 _REMARKS = {
     "data": "Paths are relative to this file.",
@@ -126,14 +127,15 @@ def _toml(task: Task, model: Model, dataset: Dataset, folder: Path) -> str:
     labels = [f"{len(dataset.info.labels)} labels: {', '.join(dataset.info.labels)}"] if dataset.info.labels else []
     found = [f"#   {plain(one_line(line, 116))}" for line in (sizes, *labels, *dataset.notes)]
     named = {"name": model.name} if model.name != DEFAULT_MODEL else {}
-    reached = model.model_dump(exclude_defaults=True, exclude={"headers"})
+    endpoint = model.model_dump(exclude_defaults=True, exclude={"headers"})
+    endpoint = {name: _with_relative_paths(name, value, folder) for name, value in endpoint.items()}
     lines = [
         "# Options on the command line override this file. What `momha init` found:",
         *found,
         "\n[task]",
         *_table(settings, _TASK_HINTS),
         "\n[model]  # Its key comes from the provider's usual variable, such as OPENAI_API_KEY.",
-        *_table(named | reached, _MODEL_HINTS),
+        *_table(named | endpoint, _MODEL_HINTS),
     ]
     return "\n".join([*lines, "", _SEARCH])
 
@@ -151,10 +153,14 @@ def _with_relative_paths(name: str, value: object, folder: Path) -> object:
     """Return a setting with its paths as they are from the momha.toml's folder."""
     if isinstance(value, list) and name == "tools":
         return [_with_relative_paths(name, each, folder) for each in value]
-    is_file = name in ("scorer", "tools") or (name == "rubric" and os.path.isfile(str(value)))
-    if not (isinstance(value, Path) or (isinstance(value, str) and is_file)):
+    is_file = isinstance(value, Path) or (name == "rubric" and os.path.isfile(str(value)))
+    if name in _CODE and isinstance(value, str) and ":" in value:
+        if not plugins.runs_code(value):
+            raise InputError(f"A momha.toml cannot hold this {name}. Give it as FILE.py:NAME.")
+        is_file = value.rpartition(":")[0].endswith(".py")
+    if not is_file:
         return value
-    path = Path(value)
+    path = Path(str(value))
     whole = path.parent.resolve() / path.name
     relative = os.path.relpath(whole, folder.resolve())
     return str(whole) if relative.startswith(("~", "../../")) else relative

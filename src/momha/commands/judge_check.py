@@ -17,9 +17,7 @@ from momha.base.text import counted, one_line, shorten, table
 from momha.commands import repeatable
 from momha.config.roles import EMBEDDED, named_judge
 from momha.errors import InputError
-from momha.evaluation.agreement import Agreement, agreement_of
-from momha.evaluation.rating import Quality, Question, Rating, Refusals
-from momha.history.settings import Settings
+from momha.evaluation.agreement import Agreement, Quality, Question, Rating, Refusals, agreement_of
 from momha.kit import normalise
 from momha.models.budget import Budget, MemoryLedger, Spend
 from momha.models.config import MAIN, Model, as_settings
@@ -27,6 +25,7 @@ from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.options import BudgetOptions, ConnectionOptions, JudgeCheckOptions, Rows
 from momha.report.progress import Progress
+from momha.storage.settings import Settings
 from momha.tasks.conversations import as_transcript
 from momha.tasks.corpus import read_corpus
 from momha.tasks.files import as_records, on_disk, read_records

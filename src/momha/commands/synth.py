@@ -14,14 +14,13 @@ from momha.base.keywords import defaults, pick, takes_options
 from momha.base.text import counted
 from momha.commands.synthesis import CHECKER, WRITER, Asker, Batches, Order
 from momha.errors import BudgetError, InputError, StoppedError
-from momha.history.settings import Settings
 from momha.models.budget import Budget, MemoryLedger, Spend
-from momha.models.config import Model, as_settings
-from momha.models.endpoints import reached_like
+from momha.models.config import Model, as_settings, inherit_endpoint
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
 from momha.options import ConnectionOptions, SpendOptions, SynthOptions
 from momha.report.progress import Progress
+from momha.storage.settings import Settings
 
 
 class Synthesised(Displayable):
@@ -120,7 +119,7 @@ def _checker(options: Mapping[str, Any], writer: Model) -> Model:
     if chosen is None and changes:
         raise InputError("The checker's endpoint and prices need its name too. Give --check-model.")
     settings = as_settings(chosen or writer.name) | changes
-    return writer if settings == {"name": writer.name} else reached_like(Model(**settings), writer)
+    return writer if settings == {"name": writer.name} else inherit_endpoint(Model(**settings), writer)
 
 
 def _new_file(out: PathLike) -> Path:

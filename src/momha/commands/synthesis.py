@@ -14,8 +14,8 @@ from pydantic import Field, PositiveInt, StringConstraints, model_validator
 from rapidfuzz import fuzz, process
 
 from momha.base.concurrency import gather
-from momha.base.options import Options
 from momha.base.text import one_line
+from momha.base.validation import Validated
 from momha.errors import HarnessError
 from momha.kit import strip_reasoning
 from momha.kit.labels import normalise
@@ -45,7 +45,7 @@ _STYLES = (
 _NEAR = 90
 
 
-class Order(Options):
+class Order(Validated):
     """What the user asks to have written."""
 
     description: _Text

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from momha.api.evaluators import open_evaluator
-from momha.api.reopening import Reached, reach
+from momha.api.runs import RunModels, run_models
 from momha.base.concurrency import run_blocking
 from momha.base.files import PathLike, digest
 from momha.base.keywords import listed, pick, takes_options
@@ -20,25 +20,22 @@ from momha.config import changed_settings
 from momha.config.roles import JudgeModel, judge_for, judge_name, named_judge, stored_judge
 from momha.errors import InputError, StoppedError
 from momha.evaluation.evaluator import Evaluator, are_many
-from momha.evaluation.merit import FEWEST_TOKENS, REFERENCE_TOKENS, hypervolume
+from momha.evaluation.objectives import FEWEST_TOKENS, REFERENCE_TOKENS, hypervolume
 from momha.evaluation.openings import log_opening
-from momha.evaluation.records import Trace
-from momha.history.run import Run
-from momha.history.settings import Settings
-from momha.history.transfer_matrix import Matrix
-from momha.history.transfers import Axes, Estimate, Transfer, TransferLedger, save_transfer
+from momha.evaluation.traces import Trace
 from momha.models.budget import BUDGET_OPTIONS, Budget, Ceiling
-from momha.models.config import MAIN, Model, ModelLike, as_settings
-from momha.models.endpoints import set_up_like
+from momha.models.config import MAIN, Model, ModelLike, as_settings, inherit_settings
 from momha.models.gateway import Gateway
 from momha.models.prices import Price
 from momha.models.providers import fetch_weights
 from momha.models.stored import store
 from momha.options import AnyTaskOptions, ConnectionOptions, TransferOptions, TrustOptions
 from momha.report.progress import Progress
-from momha.search.context import OWN_REPLIES
-from momha.search.notes import judge_notes, reuse_note
-from momha.search.verdict import Baseline
+from momha.search.recorder import OWN_REPLIES
+from momha.search.verdict import Baseline, judge_notes, reuse_note
+from momha.storage.run import Run
+from momha.storage.settings import Settings
+from momha.storage.transfers import Axes, Estimate, Matrix, Transfer, TransferLedger, save_transfer
 from momha.tasks import kinds, own_code
 from momha.tasks.task import Row
 
@@ -88,7 +85,7 @@ def transfer(run: PathLike, **options: Unpack[TransferOptions]) -> Transferred:
     with Run.locked(Path(run)) as opened, Progress(given.get("progress", True)) as observer:
         sources = _sources(opened, listed(given.get("harnesses")))
         own_code.supply(opened.history.info, given.get("scorer"), given.get("tools"))
-        reached = reach(opened, given.get("trust", False), judge_base_url=given.get("judge_base_url"))
+        reached = run_models(opened, given.get("trust", False), judge_base_url=given.get("judge_base_url"))
         own = reached.models
         models = _chosen_models(listed(given.get("models")), own[MAIN], pick(given, ConnectionOptions))
         test_sets = test_sets_for(opened, given.get("tasks"), pick(given, AnyTaskOptions, TrustOptions))
@@ -116,7 +113,7 @@ def _sources(run: Run, wanted: list[str]) -> dict[str, str]:
     return {name: history.source(name) for name in (result.baseline.id, *names)}
 
 
-def _judge(reached: Reached, chosen: ModelLike | None = None, base_url: str | None = None) -> JudgeModel:
+def _judge(reached: RunModels, chosen: ModelLike | None = None, base_url: str | None = None) -> JudgeModel:
     """Return the judge. It is the same for every model, or their scores would not compare."""
     if reached.judge and chosen in (None, judge_name(reached.judge)):
         return reached.judge
@@ -280,7 +277,7 @@ def _chosen_models(chosen: Sequence[ModelLike], own: Model, options: Mapping[str
 
 
 def _with_endpoint(model: Model, own: Model, options: Mapping[str, Any]) -> Model:
-    model = set_up_like(model, own, options.get("base_url"))
+    model = inherit_settings(model, own, options.get("base_url"))
     headers = model.headers | options.get("headers", {})
     return Model(**as_settings(model) | dict(options) | {"headers": headers})
 

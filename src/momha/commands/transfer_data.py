@@ -10,8 +10,8 @@ from momha.base.keywords import listed
 from momha.base.text import counted
 from momha.config import Config
 from momha.errors import InputError
-from momha.history.run import Run
 from momha.kit import normalise
+from momha.storage.run import Run
 from momha.tasks import kinds, own_code, splits
 from momha.tasks.combining import without_seen
 from momha.tasks.conversations import MESSAGES

@@ -12,11 +12,11 @@ from momha.config import roles
 from momha.config.project import Project, read_project
 from momha.config.roles import JudgeModel
 from momha.errors import InputError
-from momha.history.settings import Settings, method_from
 from momha.models.config import MAIN, Model
-from momha.models.price_gaps import prices_differ
+from momha.models.prices import prices_differ
 from momha.options import AGENT, PLAYBOOK, HarnessLike, MethodChanges, Rows, SearchTable, TaskOptions
 from momha.sandbox.host import check_platform
+from momha.storage.settings import Settings, method_from
 from momha.tasks.combining import combine
 from momha.tasks.conversations import conversation_input
 from momha.tasks.kinds.terminal import defaults as terminal

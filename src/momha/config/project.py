@@ -10,8 +10,8 @@ from typing import Any
 from momha.base import plugins
 from momha.base.files import PathLike, read_text
 from momha.base.keywords import checked, listed, pick
-from momha.base.options import Options
 from momha.base.trust import Permission
+from momha.base.validation import Validated
 from momha.config.roles import anchored
 from momha.data.files.harbor_tasks import task_folders
 from momha.errors import InputError
@@ -148,7 +148,7 @@ def search_permissions(settings: Mapping[str, Any]) -> Iterator[Permission]:
         yield Permission(f"send your data to the Ray cluster {address}")
 
 
-class _Tables(Options):
+class _Tables(Validated):
     """The tables that a momha.toml may have."""
 
     task: dict[str, Any]

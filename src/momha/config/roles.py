@@ -10,12 +10,21 @@ from typing import Any, Literal
 from momha.base import plugins
 from momha.base.keywords import pick
 from momha.errors import InputError
-from momha.history.workspace import HISTORY, NOTES, PROMPT, PROPOSALS
-from momha.models.config import EMBED, MAIN, Model, as_settings, with_tasks
-from momha.models.endpoints import ENDPOINT, reached_like, set_up_like, shares_endpoint
+from momha.models.config import (
+    EMBED,
+    ENDPOINT,
+    MAIN,
+    Model,
+    as_settings,
+    inherit_endpoint,
+    inherit_settings,
+    shares_endpoint,
+    with_tasks,
+)
 from momha.models.providers import fetch_weights
 from momha.models.stored import store
 from momha.options import AGENT, COMMAND, NONE, PLAYBOOK, PROGRAMS, ConnectionOptions, ModelLike
+from momha.storage.rounds import HISTORY, NOTES, PROMPT, PROPOSALS
 from momha.tasks import kinds
 from momha.tasks.task import TaskInfo
 
@@ -48,7 +57,7 @@ def harness_models(main: dict[str, Any], others: Mapping[str, Any], options: Map
     models = {MAIN: Model(**main | pick(options, ConnectionOptions))}
     for alias, other in others.items():
         model = Model(**as_settings(other))
-        models[alias] = reached_like(model, models[MAIN]) if isinstance(other, str) else model
+        models[alias] = inherit_endpoint(model, models[MAIN]) if isinstance(other, str) else model
     return with_tasks(models)
 
 
@@ -62,7 +71,7 @@ def named_judge(chosen: ModelLike | None, base_url: str | None, main: Model) -> 
     settings = as_settings(chosen or main.name)
     if base_url:
         settings["base_url"] = base_url
-    return EMBEDDED if settings.get("name") == EMBEDDED else set_up_like(Model(**settings), main)
+    return EMBEDDED if settings.get("name") == EMBEDDED else inherit_settings(Model(**settings), main)
 
 
 def judge_for(info: TaskInfo, named: JudgeModel, main: Model) -> JudgeModel:
@@ -112,7 +121,7 @@ def restored_judge(
     if today is None:
         return EMBEDDED
     if stored.get(_BESIDE_MAIN):
-        return reached_like(today, main, base_url)
+        return inherit_endpoint(today, main, base_url)
     return Model(**as_settings(today) | {"base_url": base_url}) if base_url else today
 
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, Unpack
 
-from momha.api.searching import optimize
+from momha.api.search import optimize
 from momha.base.keywords import takes_options
-from momha.history.result import Result
 from momha.options import DemoOptions
+from momha.storage.results import Result
 
 TASK = Path(__file__).with_name("momha.toml")
 
