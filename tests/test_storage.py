@@ -43,6 +43,13 @@ def test_candidates_and_rounds_that_are_written_at_once_are_all_kept(run):
     assert run.rounds.running() == [first]
 
 
+def test_a_proposers_memo_is_its_own(run):
+    memo = {"own": True, "prompt": 3, "round": "last", "file": None}
+    added = run.history.add(momha.Proposal(name="mine", source=constant("login"), memo=memo), "listed")
+    read = momha.show(run.path, added.id)
+    assert (read.memo, read.own_code, read.prompt, read.round) == (memo, False, None, None)
+
+
 def test_results_have_a_short_repr_and_rows_for_a_data_frame(run):
     result, listed = run.result(), momha.list_candidates("finished")
     shown, changed, traced = momha.show("finished"), momha.diff("finished", 0, "best"), momha.trace("finished", 0)

@@ -2,7 +2,6 @@
 # fmt: off
 from momha.storage.history import USER  # moved
 from momha.storage.history import IMPORTED  # moved
-SETS_THE_BAR = "sets_the_bar"
 from momha.storage.history import Origin  # moved
 from momha.storage.history import Proposal  # moved
 from momha.storage.history import Candidate  # moved

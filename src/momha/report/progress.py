@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from momha.base.text import plain
-from momha.evaluation.records import Scores, Trace
+from momha.evaluation.traces import Scores, Trace
 from momha.models.budget import Spend
 
 _SECONDS_BETWEEN_LINES = 30

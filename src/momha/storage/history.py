@@ -15,10 +15,9 @@ from momha.base.files import read_json, read_jsonl, read_text, write_json, write
 from momha.base.options import explain
 from momha.errors import InputError
 from momha.evaluation.objectives import Requirements, Weights, by_reward, by_tokens, frontier
-from momha.evaluation.records import Scores, Trace
+from momha.evaluation.traces import Scores, Trace
 from momha.history.settings import Method
-from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Outcome
+from momha.sandbox.protocol import Limits, Outcome
 from momha.storage.migrations import migrated_candidate
 from momha.storage.trace_text import summary
 from momha.tasks.task import Dataset, Row, TaskInfo
@@ -205,7 +204,6 @@ class History:
         """Store a proposal as the next candidate, which is unfinished."""
         name = re.sub(r"[^a-z0-9]+", "-", proposal.name.lower())[:40].strip("-") or "candidate"
         origin = proposal.model_dump(include=set(Origin.model_fields))
-        origin |= _memo_as_fields(proposal.memo)
         with self._writing:
             candidate = Candidate(
                 id=f"{len(self.candidates):04}-{name}", proposer=proposer, confined=confined, **origin
@@ -388,8 +386,3 @@ def read_rows(path: Path) -> list[Row]:
     if any("/" in row.id for row in rows):  # An id names a file.
         raise InputError(f"{path} is damaged: a row's id is a path.")
     return rows
-
-
-def _memo_as_fields(memo: dict[str, Any]) -> dict[str, Any]:
-    fields = {"own": "own_code", "sets_the_bar": "runs_first"} | {n: n for n in ("prompt", "template", "round", "file")}
-    return {field: memo[key] for key, field in fields.items() if memo.get(key)}

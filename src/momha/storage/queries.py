@@ -8,8 +8,8 @@ from pydantic import Field
 from momha.base.display import Displayable, flattened
 from momha.base.text import one_line, table, with_newlines
 from momha.errors import InputError
-from momha.evaluation.records import Scores, Trace
-from momha.sandbox.outcome import Outcome
+from momha.evaluation.traces import Scores, Trace
+from momha.sandbox.protocol import Outcome
 from momha.storage.history import Candidate, History
 from momha.storage.trace_text import example_lines, given, in_full, question, short_row, summary, tokens_by_call
 

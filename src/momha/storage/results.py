@@ -6,8 +6,9 @@ from pydantic import BaseModel
 
 from momha.base.display import Displayable, flattened
 from momha.data.files.source import listed
-from momha.evaluation.records import Scores
+from momha.evaluation.objectives import worse_on
 from momha.evaluation.statistics import Comparison, Verdict
+from momha.evaluation.traces import Scores
 from momha.models.budget import Spend
 from momha.storage.history import Candidate
 from momha.storage.rounds import Round
@@ -68,7 +69,7 @@ class Result(Displayable):
     @property
     def worse_on(self) -> list[str]:
         """The axes, of accuracy and safety, on which the best tested worse than the baseline."""
-        return [axis for axis in ("accuracy", "safety") if self.verdict.get(axis) == "worse"]
+        return worse_on(self.verdict)
 
     def role_of(self, tested: Tested) -> str:
         """Return why a harness was tested: as the `best`, the `baseline`, on the `frontier` or as a `reference`."""

@@ -56,23 +56,11 @@ class Rounds:
 
     def new(self, proposer: str, workspace: str = WORKSPACE) -> Round:
         """Record a new round, numbered after the last."""
-        last = self._last()
-        fresh = Round(number=last.number + 1 if last else 1, proposer=proposer, workspace=workspace)
+        number = max(map(_number_of, self._records()), default=0) + 1
+        fresh = Round(number=number, proposer=proposer, workspace=workspace)
         self.folder(fresh).mkdir(parents=True, exist_ok=True)
         self.save(fresh)
         return fresh
-
-    def unfinished(self) -> Round | None:
-        last = self._last()
-        return last if last and last.status == "running" else None
-
-    def begin(self, proposer: str) -> Round:
-        """A round of this proposer that was cut short is taken up again, so that what it paid for is used."""
-        if cut_short := self.unfinished():
-            if cut_short.proposer == proposer:
-                return cut_short.model_copy(update={"cause": None})
-            self.save(cut_short.model_copy(update={"status": "interrupted"}))
-        return self.new(proposer)
 
     def folder(self, round: Round) -> Path:
         """Return the folder with a round's prompt, transcript and proposals."""
@@ -91,11 +79,8 @@ class Rounds:
         """Store a round's record."""
         write_json(self.folder(round) / "round.json", round.model_dump())
 
-    def _last(self) -> Round | None:
-        return next((Round(**read_json(path)) for path in self._records()[-1:]), None)
-
     def _records(self) -> list[Path]:
-        return sorted(self._folder.glob("*/round.json"), key=lambda path: int(path.parent.name.partition("-")[0]))
+        return sorted(self._folder.glob("*/round.json"), key=_number_of)
 
 
 class Workspace:
@@ -175,6 +160,10 @@ def read_proposals(folder: Path) -> tuple[dict[str, str], list[str]]:
         except InputError as error:
             problems.append(str(error).replace(str(entry), f"{PROPOSALS}/{name}"))
     return sources, problems[:_MOST_PROBLEMS]
+
+
+def _number_of(record: Path) -> int:
+    return int(record.parent.name.partition("-")[0])
 
 
 def _is(kind: Callable[[int], bool], path: Path) -> bool:

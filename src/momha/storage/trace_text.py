@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from momha.base.text import counted, one_line, shorten
-from momha.evaluation.records import Trace
+from momha.evaluation.traces import Trace
 from momha.kit.text import cell_text, is_conversation
-from momha.sandbox.outcome import Call, Outcome
+from momha.sandbox.protocol import Call, Outcome
 
 _MOST_LISTED = 10
 _LONGEST_LABEL = 80

@@ -14,13 +14,11 @@ from pydantic import BaseModel
 
 from momha.base.display import Displayable, flattened
 from momha.base.files import check_format, read_json, write_json
-from momha.evaluation.gains import gains_of
-from momha.evaluation.levels import groups_by_content, spreads_of
-from momha.evaluation.merit import REFERENCE_TOKENS, Point, hypervolume, j_score
-from momha.evaluation.objectives import Weights
-from momha.evaluation.records import Scores, Trace
+from momha.evaluation.intervals import Spread, over_models
+from momha.evaluation.objectives import REFERENCE_TOKENS, Point, Weights, hypervolume, j_score
 from momha.evaluation.scoring import summarise
-from momha.evaluation.spreads import Spread, over_models
+from momha.evaluation.statistics import gains_of, groups_by_content, spreads_of
+from momha.evaluation.traces import Scores, Trace
 from momha.models.budget import Charge, MemoryLedger, Spend
 from momha.storage.ledger import FileLedger
 from momha.storage.run import SEALED, Run

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from momha.evaluation.records import Scores
+from momha.evaluation.traces import Scores
 from momha.models.budget import Ledger
 from momha.report.page.overview import Standing, compact, dollars, percent, spend_so_far, whole
 

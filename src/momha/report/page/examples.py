@@ -17,10 +17,10 @@ from pydantic import BaseModel
 
 from momha.base.files import digest
 from momha.base.text import one_line, plain, shorten, with_newlines
-from momha.evaluation.records import Trace
+from momha.evaluation.traces import Trace
 from momha.report.page import write_beside_others
 from momha.report.page.overview import Standing
-from momha.sandbox.outcome import Call
+from momha.sandbox.protocol import Call
 from momha.storage.history import Candidate
 from momha.storage.queries import source_diff
 from momha.storage.run import SEALED, Run

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from momha.base.text import counted
-from momha.evaluation.records import Scores
 from momha.evaluation.statistics import Difference, Verdict
+from momha.evaluation.traces import Scores
 from momha.models.budget import Ledger, Spend
 from momha.models.config import MAIN
-from momha.search.notes import judge_notes
+from momha.search.verdict import judge_notes
 from momha.storage.history import History
 from momha.storage.results import Result, Tested
 from momha.storage.run import Run
