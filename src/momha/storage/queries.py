@@ -193,7 +193,7 @@ def listing(history: History, ids: list[str] | None = None) -> Listing:
 
 
 def top(history: History, count: int = 10, by: Axis = "reward") -> Listing:
-    """The best candidates: by the run's own ranking, by accuracy or safety, or by fewest tokens."""
+    """List the best candidates: by the run's own ranking, by accuracy or safety, or by fewest tokens."""
     if by not in get_args(Axis) or count < 1:
         raise InputError(f"Give a count of 1 or more, and one of these axes: {', '.join(get_args(Axis))}.")
     ranked, scores = history.ranking(), history.scores()
@@ -204,13 +204,13 @@ def top(history: History, count: int = 10, by: Axis = "reward") -> Listing:
 
 
 def pareto(history: History) -> Listing:
-    """The frontier: the candidates that no other matches or beats on every axis, the cheapest first."""
+    """List the frontier: the candidates that no other matches or beats on every axis, the cheapest first."""
     _need_axes(history)
     return listing(history, history.frontier())
 
 
 def show(history: History, candidate: str = "best") -> Shown:
-    """A candidate's hypothesis, scores, kinds of error, tokens by call, and source."""
+    """Return a candidate's hypothesis, scores, kinds of error, tokens by call, and source."""
     found = history.find(candidate)
     store = history.traces(found.id)
     traces = list(store.by_row().values())
@@ -224,7 +224,7 @@ def show(history: History, candidate: str = "best") -> Shown:
 
 
 def diff(history: History, candidate: str, other: str | None = None) -> Diff:
-    """What changed from `candidate` to `other`: examples fixed and broken, tokens by call, and the source.
+    """Return what changed from `candidate` to `other`: examples fixed and broken, tokens by call, and the source.
 
     With one candidate, what changed from its parent to it.
     """
@@ -264,7 +264,7 @@ def trace(
     limit: int = 20,
     full: bool = False,
 ) -> Traced:
-    """A candidate's examples, two lines each; one `row` (or `learn`), or `full`, gives every prompt and reply.
+    """Return a candidate's examples, two lines each; one `row` (or `learn`), or `full`, gives every prompt and reply.
 
     Filters: `failure` (any, wrong, not-a-label, truncated, exception, timeout...), `fixed` or `broke` against
     another candidate, and `text` anywhere in the trace.
