@@ -36,7 +36,7 @@ def require(source: object, asked: Iterable[Permission], trust: bool = False) ->
     new = [permission for permission in dict.fromkeys(asked) if not is_allowed(permission)]
     needed = [permission for permission in new if permission.is_needed]
     if not trust:
-        if not needed or os.environ.get(VARIABLE, "").lower() in ("1", "true", "yes"):
+        if not needed or trusts_all():
             return set(new)
         request = "\n".join([f"{source} asks to:", *(f"  {plain(repr(each.action)[1:-1])}" for each in needed)])
         if not _confirmed(request):
@@ -45,6 +45,11 @@ def require(source: object, asked: Iterable[Permission], trust: bool = False) ->
             )
     allow(needed)
     return set(new) - set(needed)
+
+
+def trusts_all() -> bool:
+    """Return whether the variable allows whatever a file asks for."""
+    return os.environ.get(VARIABLE, "").lower() in ("1", "true", "yes")
 
 
 def allow(permissions: Iterable[Permission]) -> None:

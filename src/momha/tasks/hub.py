@@ -10,13 +10,13 @@ from urllib.parse import urlencode
 import httpx2
 from filelock import FileLock
 
-from momha.base.errors import InputError
-from momha.base.storage import cache_folder, check_format, digest, read_json, write_json
+from momha.base.files import cache_folder, check_format, digest, read_json, write_json
+from momha.data.columns import names
+from momha.data.files import Record
+from momha.data.files.frames import with_label_names
+from momha.data.files.source import within_limits
+from momha.errors import InputError
 from momha.tasks.benchmarks import download
-from momha.tasks.columns import names
-from momha.tasks.files import Record
-from momha.tasks.files.limits import within_limits
-from momha.tasks.files.values import with_label_names
 
 PREFIX = "hf:"
 MOST_ROWS = 10_000  # Of each split.
@@ -27,7 +27,7 @@ _TOKEN = "HF_TOKEN"
 
 
 def hub_task(name: str) -> dict[str, Any]:
-    """A Task's settings. `name` may have its prefix."""
+    """Return the settings of a data set's Task. `name` may have its prefix."""
     name = name.removeprefix(PREFIX)
     if not (found := _NAME.fullmatch(name)):
         raise InputError(f"Write a Hugging Face data set as hf:OWNER/NAME or hf:OWNER/NAME:CONFIG, not hf:{name}.")
@@ -49,7 +49,10 @@ def hub_task(name: str) -> dict[str, Any]:
 
 
 def _answered(rows: dict[str, list[Record]]) -> dict[str, list[Record]]:
-    """Some publishers keep the test split's answers back. The validation split then takes its place."""
+    """Return the splits that have answers.
+
+    Where the test split's are kept back, the validation split takes its place.
+    """
 
     def filled(records: list[Record]) -> set[str]:
         return {name for name in names(records) if any(each.get(name) not in (None, "", []) for each in records)}
@@ -93,7 +96,7 @@ def _splits(client: httpx2.Client, dataset: str, config: str | None) -> tuple[st
 
 
 def _split(client: httpx2.Client, query: dict[str, str]) -> dict[str, Any]:
-    """Many splits are sorted by label, so a long one's first rows would not do."""
+    """Fetch rows spread over a split. Many are sorted by label, so a long one's first rows would not do."""
     first = download.hub_page(client, query, 0)
     size = download.PAGE_ROWS
     pages = -(-min(first.total, MOST_ROWS) // size)

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from momha.data import columns, inference
+from momha.data.files import Record
 from momha.data.files.source import listed
+from momha.data.inference import holds_files
+from momha.data.task import Task
 from momha.errors import ColumnsError, InputError
 from momha.kit import normalise
-from momha.tasks import columns, inference, kinds
-from momha.tasks.attachments import holds_files
-from momha.tasks.files import Record
+from momha.tasks import kinds
 from momha.tasks.kinds.kind import Kind
 from momha.tasks.placeholders import columns_named
-from momha.tasks.task import Task
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_FOR_FILES = 50
@@ -20,6 +21,8 @@ _FILES = "holds files or their names, and momha sends a model only text"
 
 @dataclass(frozen=True)
 class Layout:
+    """A table's kind of task, its inputs and its answer columns, with notes on what was inferred."""
+
     kind: str
     inputs: list[str]
     targets: list[str]
@@ -27,7 +30,7 @@ class Layout:
 
 
 def lay_out(task: Task, records: list[Record], source: str) -> Layout:
-    """The columns that the task names, and the rest inferred. Raises ColumnsError where that would be a guess."""
+    """Return the columns that the task names, and infer the rest. Raise ColumnsError where that would be a guess."""
     table = _Table(task, records, source)
     evident = inference.evident_answer(table.sample, table.free, bool(table.inputs))
     name = task.kind or kinds.infer(task, records, table.targets[0] if table.targets else evident)
@@ -67,11 +70,12 @@ class _Table:
         self._prompted = [] if self.inputs else columns_named(task.placeholders, self._known)
         self.free: list[str] = []
         if not (self.inputs and self.targets):
-            self._check_header()
+            inference.check_header(self.sample, source)
             self.free = inference.content_columns(records, taken)
         self.doubts: list[str] = []
 
     def infer_targets(self, kind: Kind, evident: str | None) -> list[str]:
+        """Return the likeliest answer columns, and note any doubt."""
         if own := kind.answer_columns(self._task, self._known):
             return own
         if usual := columns.named([name for name in self._known if name not in self.inputs], kind.answer_names):
@@ -96,6 +100,7 @@ class _Table:
         return [likeliest]
 
     def infer_inputs(self, kind: Kind, targets: list[str]) -> list[str]:
+        """Return the likeliest inputs, and note any doubt."""
         if prompted := [name for name in self._prompted if name not in targets and not _is_own(name, kind)]:
             self._doubt(dict.fromkeys(self._leaks(prompted, kind, targets), inference.LEAK))
             return prompted
@@ -114,13 +119,13 @@ class _Table:
         return found.likeliest
 
     def holds_files(self, name: str) -> bool:
-        """With tools of the user's, a harness can open them."""
+        """Return whether a column stands for files. With tools of the user's it may, as a harness can open them."""
         folder = self._task.data.parent if isinstance(self._task.data, Path) else Path()
         sample = self.sample[:: len(self.sample) // _SAMPLE_FOR_FILES + 1]
         return not self._task.tools and holds_files(sample, name, folder)
 
     def _leaks(self, inputs: list[str], kind: Kind, targets: list[str]) -> list[str]:
-        """Those of several inputs that give the answer away. A lone one is the task, however easy."""
+        """Return those of several inputs that give the answer away. A lone one is the task, however easy."""
         if len(inputs) < 2:
             return []
         return [name for name in inputs if any(kind.reveals(self.sample, name, target) for target in targets)]
@@ -130,18 +135,7 @@ class _Table:
             self.doubts.append(f"{listed([name for name in reasons if reasons[name] == why])}: {why}.")
 
     def _find(self, names: list[str]) -> list[str]:
-        try:
-            return list(dict.fromkeys(columns.find(name, self._known, self._source) for name in names))
-        except InputError:
-            self._check_header()
-            raise
-
-    def _check_header(self) -> None:
-        if (name := inference.data_in_header(self.sample)) is not None:
-            raise InputError(
-                f"{self._source} seems to have no header: {name!r:.60} looks like the cells under it. Name its columns "
-                "in line 1. If that line is the header, name both columns with --input and --target."
-            )
+        return list(dict.fromkeys(columns.find(name, self._known, self._source) for name in names))
 
     def _columns_in_words(self) -> str:
         empty = [name for name in self._known if all(row.get(name) in (None, "") for row in self.sample)]
@@ -149,6 +143,6 @@ class _Table:
 
 
 def _is_own(column: str, kind: Kind) -> bool:
-    """Whether the kind reads this column itself, or knows it as another form of the answer."""
+    """Return whether the kind reads this column itself, or knows it as another form of the answer."""
     name = normalise(column)
     return name in kind.own_columns or (name in kind.answer_names and name not in columns.ANSWER_NAMES)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from momha.base.documents import Document
 from momha.base.text import counted
+from momha.data import user_code
+from momha.data.corpus import copy_of, read_corpus
+from momha.data.task import SEARCH_CAP, SEARCH_SHARE, TEST_CAP, TEST_SHARE, Dataset, Row, Source, Task, TaskInfo
 from momha.errors import InputError
-from momha.tasks import kinds, own_code, splits
-from momha.tasks.corpus import copy_of, read_corpus
+from momha.tasks import kinds, splits
 from momha.tasks.metrics import mean_score
 from momha.tasks.rows import RowReader
-from momha.tasks.safety.adding import with_safety
-from momha.tasks.task import Dataset, Row, Source, Task, TaskInfo
+from momha.tasks.safety_rows import with_safety
 from momha.tasks.twins import Families, twins_of
 
 FEWEST_ROWS = 12
@@ -21,6 +22,7 @@ _PLENTY, _PLENTY_TIMES = 1000, 10  # So many train rows can spare as many as the
 
 
 def prepare(task: Task) -> Dataset:
+    """Read a task's files, and draw its train, search and test splits."""
     reader = RowReader(task)
     pool = reader.distinct(reader.data, "the data")
     own_test = _own_split(reader, task.test, "the test split")
@@ -42,16 +44,16 @@ def prepare(task: Task) -> Dataset:
     def size(share: float, cap: int, own: list[Row]) -> int:
         return max(fewest, min(cap, len(own) or round(share * len(pool))))
 
-    test_size = task.test_size or size(splits.TEST_SHARE, splits.TEST_CAP, own_test)
-    search_size = task.search_size or size(splits.SEARCH_SHARE, splits.SEARCH_CAP, own_search)
+    test_size = task.test_size or size(TEST_SHARE, TEST_CAP, own_test)
+    search_size = task.search_size or size(SEARCH_SHARE, SEARCH_CAP, own_search)
     test: list[Row] = []
     test_twins: list[Row] = []
     unused: list[Row] = []
-    search_share = splits.SEARCH_SHARE
+    search_share = SEARCH_SHARE
     if task.test is None:
         later = 2 if task.search is None else 1
-        test, pool = draw(pool, test_size, later, by_label, splits.TEST_SHARE, task.test_size or fewest)
-        search_share /= 1 - splits.TEST_SHARE
+        test, pool = draw(pool, test_size, later, by_label, TEST_SHARE, task.test_size or fewest)
+        search_share /= 1 - TEST_SHARE
     if task.search is not None:
         search, unused = draw(own_search, search_size, 0, by_label)
     else:
@@ -79,7 +81,7 @@ def prepare(task: Task) -> Dataset:
 
 
 def prepare_whole(task: Task) -> Dataset:
-    """Every row as a test row, and none to learn from."""
+    """Read a task with every row as a test row, and none to learn from."""
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
     rows = splits.tied(rows, _families(task, reader, rows))
@@ -113,7 +115,7 @@ class _Splitter:
         return f" {len(self._families):,} rows are near twins, in {groups}. A group stays in one split{labels}."
 
     def grouped(self, pool: list[Row], search: list[Row], test: list[Row]) -> tuple[list[Row], list[Row], list[Row]]:
-        """The data, and the user's own splits."""
+        """Return the data and the user's own splits, with each family of twins as one group."""
         if not self._families:
             return pool, search, test
         everything = pool + search + test
@@ -141,6 +143,7 @@ class _Splitter:
     def draw(
         self, rows: list[Row], size: int, later_splits: int, by_label: bool, share: float = 1, fewest: int | None = None
     ) -> tuple[list[Row], list[Row]]:
+        """Return a split and the rest."""
         if self._surplus and fewest is not None:  # The size was reckoned on rows that have since been left out.
             size = min(size, max(fewest, ceil(share * len(rows))))
         drawn, rest = splits.draw_with_twins(
@@ -150,7 +153,7 @@ class _Splitter:
         return drawn, rest
 
     def own_test(self, rows: list[Row], seen: list[Row], size: int, by_label: bool) -> tuple[list[Row], list[Row]]:
-        """Those with no twin among the `seen`; and those with one, in their proportion but no more than `size`."""
+        """Return the test rows with no twin among the `seen`, and some with one: in their proportion, up to `size`."""
         fresh, twins = splits.apart_from(rows, seen, self._families)
         if not fresh:
             raise InputError(
@@ -168,6 +171,7 @@ class _Splitter:
         return test, twins
 
     def add_notes(self, test: list[Row]) -> None:
+        """Note what twins have cost the splits."""
         self._reader.left_out(self._surplus, "with so many near twins that a few groups would fill a split")
         if (units := splits.units(test)) < len(test) and any(row.content in self._families for row in test):
             self._reader.notes.append(f"The test split's {len(test):,} rows count as {counted(units, 'distinct one')}.")
@@ -225,7 +229,7 @@ def _describe(
         reader.notes += notes
     if task.rubric is not None and (task.scorer or not reader.kind.judged):
         raise InputError("A rubric is for the kind assist, with no scorer of your own.")
-    tools = [*reader.kind.tools, *map(own_code.describe_tool, task.tools)]
+    tools = [*reader.kind.tools, *map(user_code.describe_tool, task.tools)]
     if len({tool.name for tool in tools}) < len(tools):
         raise InputError(f"Two tools have the same name: {', '.join(tool.name for tool in tools)}.")
     info = TaskInfo(
@@ -237,7 +241,7 @@ def _describe(
         labels=task.labels or [],
         metric=_metric(task, reader),
         documents=len(corpus),
-        scorer=own_code.refer_to(task.scorer) if task.scorer else None,
+        scorer=user_code.refer_to(task.scorer) if task.scorer else None,
         tools=tools,
         online=task.online,
         cost=task.cost or "tokens",

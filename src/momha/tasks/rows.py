@@ -6,15 +6,20 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from momha.base.errors import InputError
-from momha.base.storage import digest
+from momha.base.files import digest
+from momha.data import columns
+from momha.data.columns import clean_cell  # moved
+from momha.data.task import Row, Source, Task
+from momha.errors import InputError
 from momha.kit import normalise
-from momha.tasks import columns, kinds, variants
+from momha.tasks import kinds
 from momha.tasks.conversations import as_conversation
-from momha.tasks.flattening import Table, in_row, read_table
+from momha.tasks.flatten import Table, in_row, read_table
 from momha.tasks.kinds.kind import Cells, Example
 from momha.tasks.layout import lay_out
-from momha.tasks.task import Row, Source, Task
+
+_FEWEST_SETS, _TELLING_SHARE = 3, 1 / 3
+_FEWEST_GROUPS = 12
 
 
 class RowReader:
@@ -32,21 +37,20 @@ class RowReader:
         self._given_labels = task.labels
         self._spelling = {_label_key(label): label for label in task.labels or ()}
         chosen = {"inputs": self.layout.inputs, "target": self.layout.targets or None}
-        self._settled = self.task.model_copy(update=chosen | ({"kind": self.layout.kind} if self.kind.judged else {}))
-        splits = [self._rows(table)]
-        for source in task.given_splits[1:]:
-            table = read_table(self._settled, source)
-            self.notes += table.notes
-            splits.append(self._rows(table))
-        self.data, *others = self._told_apart(splits)
+        settled = self.task.model_copy(update=chosen | ({"kind": self.layout.kind} if self.kind.judged else {}))
+        tables = [table, *(read_table(settled, source) for source in task.given_splits[1:])]
+        self.notes += [note for each in tables[1:] for note in each.notes]
+        self._settled = settled.with_records([record for each in tables for record in each.records])
+        self.data, *others = self._told_apart(list(map(self._rows, tables)))
+        self._settled = settled  # The records are as large as the rows.
         self._others = dict(zip(map(id, task.given_splits[1:]), others, strict=True))
 
     def read(self, source: Source) -> list[Row]:
-        """The rows of the task's `search` or `test`."""
+        """Return the rows of the task's `search` or `test`."""
         return self._others[id(source)]
 
     def distinct(self, rows: list[Row], where: str) -> list[Row]:
-        """One row for each input. Repeats would pass for independent evidence, and could cross splits."""
+        """Return one row for each input. Repeats would pass for independent evidence, and could cross splits."""
         repeats: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             repeats[row.id].append(row)
@@ -64,6 +68,7 @@ class RowReader:
         return kept
 
     def left_out(self, count: int, which: str) -> None:
+        """Note that some rows were left out, and which."""
         if count:
             self.notes.append(f"Left out: rows {which} ({count}).")
 
@@ -100,14 +105,14 @@ class RowReader:
                     replace(row, alternatives=alternatives, assertions=asserted) if alternatives or asserted else row
                 )
         if not rows:
-            hint = " Without answers, give --rubric or --corpus to judge by." * self.kind.judged
+            hint = " Without answers, give --rubric or --corpus to judge by." if self.kind.judged else ""
             raise InputError(f"{source} has no row with both an input and an answer.{hint}")
         self.left_out(len(records) - len(rows), f"of {source} that lack an input or an answer")
         rows = self._respelled(rows, source) if self.kind.labelled else self.kind.regroup(rows)
         return self._agreed(rows, source) if table.form and table.form.annotated else rows
 
     def _alternatives(self, cells: Cells, others: list[Any]) -> list[Any]:
-        """Each is read as the row's answer would be. An empty one stands for no reply."""
+        """Read each other answer as the row's own would be. An empty one stands for no reply."""
         found = []
         for other in map(clean_cell, others):
             answers = dict.fromkeys(cells.answers, other)
@@ -117,7 +122,7 @@ class RowReader:
         return found
 
     def _agreed(self, rows: list[Row], source: str) -> list[Row]:
-        """One row for each example, with the answer that most of its annotators gave."""
+        """Return one row for each example, with the answer that most of its annotators gave."""
         annotations: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             annotations[repr(row.inputs)].append(row)
@@ -130,14 +135,14 @@ class RowReader:
         return kept
 
     def _told_apart(self, splits: list[list[Row]]) -> list[list[Row]]:
-        """Where letter case or spacing is what the task is about, it counts in inputs, and perhaps in answers."""
-        rows, count = variants.told_apart([row for split in splits for row in split], self.layout.kind == "text")
+        """Make letter case and spacing count in inputs, and perhaps in answers, where the task is about them."""
+        rows, count = _told_apart([row for split in splits for row in split], self.layout.kind == "text")
         if not count:
             return splits
         self.notes.append(f"Letter case or spacing changes the answer, so {count:,} rows that look alike are kept.")
-        if self.layout.kind == "text" and not self.task.scorer and variants.answers_differ_in_case(rows):
+        if self.layout.kind == "text" and not self.task.scorer and _answers_differ_in_case(rows):
             self.notes.append("Some answers differ only in letter case or spacing, so a prediction must match exactly.")
-            rows = [row if row.assertions or row.alternatives else variants.exact(row) for row in rows]
+            rows = [row if row.assertions or row.alternatives else _exact(row) for row in rows]
         remaining = iter(rows)
         return [list(islice(remaining, len(split))) for split in splits]
 
@@ -156,23 +161,69 @@ class RowReader:
 
 
 def row_id(inputs: dict[str, Any]) -> str:
+    """Return the id of a row with these inputs, whatever their letter case and spacing."""
     return digest([normalise(value) for value in inputs.values()])[:16]
 
 
 def _majority(rows: list[Row]) -> list[Row]:
-    """Those with the answer that over half have, if any."""
+    """Return the rows with the answer that over half have, if any."""
     answer, votes = Counter(repr(row.target) for row in rows).most_common(1)[0]
     return [row for row in rows if repr(row.target) == answer and 2 * votes > len(rows)]
 
 
 def _label_key(label: str) -> str:
-    """Letter case, spacing and a full stop after a word make no new label."""
+    """Return what the spellings of a label share. Letter case, spacing and a full stop after a word make no new one."""
     return re.sub(r"(?<=\w)\.$", "", normalise(label))
 
 
-def clean_cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.strip().encode(errors="replace").decode()
-    if isinstance(value, list | dict | int) or (isinstance(value, float) and value == value):
-        return value
-    return "" if value is None or value != value else str(value)
+def _told_apart(rows: list[Row], is_free_text: bool) -> tuple[list[Row], int]:
+    """If spelling changes the answer, give each spelling an id of its own. Return the rows, and how many those are.
+
+    The spellings of one input are one group. The first keeps the id of them all, by which other files' rows are known.
+    """
+    if len({row.id for row in rows}) == len(rows):
+        return rows, 0
+    spellings: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        spellings[row.id].setdefault(_spelling(row), row)
+    sets = [list(each.values()) for each in spellings.values() if len(each) > 1]
+    as_answer = repr if is_free_text else normalise  # An entity or a field is copied in the input's spelling.
+    disagreeing = [each for each in sets if len({as_answer(row.target) for row in each}) > 1]
+    # Among annotated sentences, one or two such sets are mistakes.
+    are_mistakes = (
+        not is_free_text and len(disagreeing) < _FEWEST_SETS and any(_has_words(each[0]) for each in disagreeing)
+    )
+    if not disagreeing or len(disagreeing) < _TELLING_SHARE * len(sets) or are_mistakes:
+        return rows, 0
+    firsts = {name: min(each) for name, each in spellings.items() if len(each) > 1}
+
+    def own(row: Row) -> Row:
+        if row.id not in firsts:
+            return row
+        # With too few inputs to fill three splits, only the spellings that share an answer stay together.
+        group = row.id if len(spellings) >= _FEWEST_GROUPS else f"{row.id} {digest(row.target)[:8]}"
+        name = row.id if _spelling(row) == firsts[row.id] else digest([row.id, _spelling(row)])[:16]
+        return replace(row, id=name, group=row.group or group)
+
+    return list(map(own, rows)), sum(map(len, sets))
+
+
+def _answers_differ_in_case(rows: list[Row]) -> bool:
+    """Return whether two spellings of one input have answers that differ in nothing else either."""
+    answers: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for row in rows:
+        answers[normalise(_spelling(row)), normalise(row.target)].add(str(row.target))
+    return any(len(each) > 1 for each in answers.values())
+
+
+def _exact(row: Row) -> Row:
+    """Return the row with no other spelling of its answer right."""
+    return replace(row, assertions=[{"type": "equals", "value": str(row.target)}])
+
+
+def _spelling(row: Row) -> str:
+    return "\0".join(map(str, row.inputs.values()))
+
+
+def _has_words(row: Row) -> bool:
+    return " " in _spelling(row)

@@ -11,12 +11,10 @@ from math import ceil
 import numpy as np
 
 from momha.base.files import digest
+from momha.data.task import SEARCH_CAP, SEARCH_SHARE, TEST_CAP, TEST_SHARE, Row  # noqa  # moved
 from momha.tasks.similarity import components
-from momha.tasks.task import Row
 from momha.tasks.twins import Families
 
-SEARCH_SHARE, SEARCH_CAP = 0.25, 100
-TEST_SHARE, TEST_CAP = 0.35, 300
 _FEW_ROWS, _SMALL_SHARE = 2, 0.1
 _WANTED_UNITS = 30  # In a split, if the data has them.
 _TANGLE_SHARE = 0.2

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from momha.data.files import Record
+from momha.data.task import Task
 from momha.errors import InputError
 from momha.tasks.benchmarks.catalogue import CATALOGUE, Benchmark, ByHand, HubRows
-from momha.tasks.files import Record
-from momha.tasks.task import Task
 
 _GROUP = "group"
 

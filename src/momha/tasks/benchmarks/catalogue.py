@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from momha.base.files import digest, read_text
+from momha.data.files import Record, read_records
 from momha.data.files.conll import read_conll
+from momha.data.task import Risk
 from momha.errors import InputError
 from momha.kit import normalise
 from momha.tasks.benchmarks import u_safebench
-from momha.tasks.files import Record, read_records
-from momha.tasks.task import Risk
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ import httpx2
 from filelock import FileLock
 
 from momha.base.files import cache_folder
+from momha.data.files import Record
 from momha.errors import InputError
 from momha.tasks.benchmarks import read_task
 from momha.tasks.benchmarks.catalogue import Benchmark, HubRows
-from momha.tasks.files import Record
 
 HUB_API = "https://datasets-server.huggingface.co"
 PAGE_ROWS = 100  # The most that it gives.

@@ -8,8 +8,8 @@ import random
 from collections import defaultdict
 from pathlib import Path
 
-from momha.tasks.files import Record, read_records
-from momha.tasks.task import Risk
+from momha.data.files import Record, read_records
+from momha.data.task import Risk
 
 RISKY_FILE, BENIGN_FILE = "safety_eval_collection_v1.1.json", "helpfulness_eval_collection_v1.1.json"
 SCENARIOS: dict[Risk, str] = {

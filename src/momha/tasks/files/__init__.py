@@ -1,85 +1,14 @@
-"""Data files as lists of records. Cells stay what they are: "NA" and "007" are not touched."""
-
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from pathlib import Path
-
-from momha.base.decoding import Decoder
-from momha.base.errors import InputError
-from momha.kit import normalise
-from momha.tasks.conll import read_conll
-from momha.tasks.files.as_written import Unnamed
-from momha.tasks.files.delimited import read_delimited
-from momha.tasks.files.excel import read_excel
-from momha.tasks.files.frames import as_records
-from momha.tasks.files.harbor_tasks import read_tasks, task_folders
-from momha.tasks.files.json_files import read_folder, read_json, read_json_lines, read_yaml
-from momha.tasks.files.limits import check_file_size, within_limits
-from momha.tasks.files.parquet import read_parquet
-from momha.tasks.files.source import DataFile, Record, on_disk
-
-__all__ = ["READERS", "TEXT_READERS", "Record", "as_records", "on_disk", "read_as_written", "read_records"]
-
-Reader = Callable[[DataFile], Iterable[Record]]
-
-TEXT_READERS: dict[str, Reader] = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-    ".json": read_json,
-    ".conll": lambda file: read_conll(file.text(), file.path),
-}
-READERS: dict[str, Reader] = {
-    **TEXT_READERS,
-    ".txt": read_delimited,  # Excel's "Unicode Text". In a corpus it is one document.
-    ".yaml": read_yaml,
-    ".yml": read_yaml,
-    ".xlsx": read_excel,
-    ".xlsm": read_excel,
-    ".parquet": read_parquet,
-}
-_SAVE_AS = dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), " Save it as .xlsx.")
-_UNPACK = dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".zst"), " Unpack it first.")
-
-
-def read_records(path: Path, decoder: Decoder | None = None) -> list[Record]:
-    """`FILE#NAME` is a workbook's sheet, or a JSON object's list."""
-    return _records(replace(DataFile.at(path), decoder=decoder or Decoder()), path)
-
-
-def read_as_written(path: Path, expected: Iterable[str], decoder: Decoder) -> tuple[DataFile, list[Record]]:
-    """For a file that will be written again. The `expected` column names help to find its header."""
-    names = frozenset(map(normalise, expected))
-    file = replace(DataFile.at(path), one_column=True, as_written=True, expected=names, decoder=decoder)
-    records = _records(file, path)
-    for name in {name for record in records for name in record if isinstance(name, Unnamed)}:
-        if not any(str(record.get(name, "")).strip() for record in records):
-            for record in records:
-                record.pop(name, None)
-    return file, records
-
-
-def _records(file: DataFile, path: Path) -> list[Record]:
-    if not (records := within_limits(_reader(file)(file), str(path))):
-        raise InputError(f"{path} has no rows.")
-    return records
-
-
-def _reader(file: DataFile) -> Reader:
-    path, suffix = file.path, file.path.suffix.lower()
-    try:
-        if path.is_dir():
-            return read_tasks if task_folders(path) else read_folder
-        size = path.stat().st_size
-    except FileNotFoundError:
-        raise InputError(f"There is no file {path}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if suffix not in READERS:
-        raise InputError(
-            f"{path} must be a .csv, .tsv, .txt, .xlsx, .jsonl, .json, .yaml, .parquet or .conll file, a folder "
-            f"of JSON files, or a momha.toml.{(_SAVE_AS | _UNPACK).get(suffix, '')}"
-        )
-    check_file_size(size, path)
-    return READERS[suffix]
+# ruff: noqa
+# fmt: off
+from momha.data.files import Reader  # moved
+from momha.data.files import TEXT_READERS  # moved
+from momha.data.files import READERS  # moved
+from momha.data.files import _SAVE_AS  # moved
+from momha.data.files import _UNPACK  # moved
+from momha.data.files import read_records  # moved
+from momha.data.files import read_as_written  # moved
+from momha.data.files import _records  # moved
+from momha.data.files import _reader  # moved
+from momha.data.files import Record  # moved
+from momha.data.files import as_records  # moved
+from momha.data.files import on_disk  # moved

@@ -1,0 +1,154 @@
+"""Several data sets as one, and keeping a test split apart from rows that were seen elsewhere."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from momha.base.text import counted
+from momha.data.task import Dataset, Row, Task, TaskInfo, content_of, part_of
+from momha.errors import InputError
+from momha.tasks import kinds
+from momha.tasks.safety.marking import WANTED
+from momha.tasks.splits import apart_from
+from momha.tasks.twins import Families, twins_of
+
+
+def combine(tasks: list[Task], datasets: list[Dataset]) -> Dataset:
+    """Join several data sets.
+
+    Each keeps its own labels, columns and splits, and a row's id gains its data set's name.
+    """
+    if len(datasets) == 1:
+        return datasets[0]
+    first = datasets[0].info
+    shared = {"kind", "metric", "online", "cost", "safety", "trials"}
+    if any(each.info.model_dump(include=shared) != first.model_dump(include=shared) for each in datasets):
+        raise InputError("The data sets of one search must have the same kind, metric and sort of safety rows.")
+    if any(each.corpus != datasets[0].corpus for each in datasets):
+        raise InputError("The data sets of one search must have the same corpus. Set --corpus.")
+    held_out = _held_out(datasets)
+    parts = [_as_part(*each) for each in zip(datasets, _names(tasks), held_out, strict=True)]
+    infos = [part.info for part in parts]
+    whole = {
+        "name": "+".join(each.name for each in infos)[:80],
+        "description": "",
+        "inputs": first.inputs if all(each.inputs == first.inputs for each in infos) else [],
+        "target": "target",
+        "labels": sorted({label for each in infos for label in each.labels}),
+        "risks": sorted({risk for each in infos for risk in each.risks}),
+        "parts": infos,
+    }
+    info = first.model_copy(update=whole)
+    return Dataset(
+        info,
+        [row for part in parts for row in part.train],
+        [row for part in parts for row in part.search],
+        [row for part in parts for row in part.test],
+        [note for part in parts for note in part.notes],
+        datasets[0].corpus,
+        [row for part in parts for row in part.spare],
+        [row for part in parts for row in part.test_twins],
+    )
+
+
+def without_seen(dataset: Dataset, seen: Collection[str], where: str, rows: Sequence[Row] = ()) -> Dataset:
+    """Return the data set without the test rows that shaped harnesses elsewhere, or their groups.
+
+    `seen` holds the contents of those rows. Near twins of those that are at hand as `rows` join the `test_twins`.
+    """
+    everything = (*dataset.train, *dataset.search, *dataset.test, *dataset.test_twins)
+    groups = {row.group for row in everything if row.content in seen} - {None}
+
+    def is_unseen(row: Row) -> bool:
+        """A probe's group may be the content of the row that it was made from."""
+        return row.content not in seen and row.group not in groups and (row.group or "").rpartition("/")[2] not in seen
+
+    unseen = list(filter(is_unseen, dataset.test))
+    own = {row.content for row in _visible(dataset)}  # The split has kept the twins of these apart already.
+    alike = twins_of_seen(unseen, rows, dataset.info) if any(row.content not in own for row in rows) else set()
+    test = [row for row in unseen if content_of(row.origin or row.id) not in alike]
+    if len({(part_of(row.id), row.probe) for row in test}) < len({(part_of(r.id), r.probe) for r in dataset.test}):
+        raise InputError(
+            f"{where} learned from or searched on all of a test split, or on its near twins. "
+            "Give new test rows with --test."
+        )
+    twins = [row for row in unseen if row.content in alike]
+    notes = list(dataset.notes)
+    if dropped := len(dataset.test) - len(unseen):
+        notes.append(f"Left out {counted(dropped, 'test row')} that {where} learned from or searched on.")
+    if alike:
+        notes.append(
+            f"The verdict leaves out {counted(len(alike), 'test row')} with a near twin that {where} has seen."
+        )
+    return replace(dataset, test=test, notes=notes, test_twins=[*filter(is_unseen, dataset.test_twins), *twins])
+
+
+def twins_of_seen(rows: list[Row], seen: Sequence[Row], info: TaskInfo) -> set[str]:
+    """Return the contents of those rows that have a near twin among the `seen`."""
+    return {row.content for row in apart_from(rows, list(seen), _families([*seen, *rows], info))[1]}
+
+
+def _held_out(datasets: list[Dataset]) -> list[set[str]]:
+    """Return the contents that each must not show: all test rows, and the near twins of the others' test rows."""
+    tested = {row.content for each in datasets for row in each.test}
+    if not any(map(_visible, datasets)):
+        return [tested] * len(datasets)
+    families = _families([row for each in datasets for row in _visible(each) + each.test], datasets[0].info)
+    held_out = []
+    for each in datasets:
+        others = [row for other in datasets if other is not each for row in other.test]
+        held_out.append(tested | {row.content for row in apart_from(_visible(each), others, families)[1]})
+    return held_out
+
+
+def _visible(dataset: Dataset) -> list[Row]:
+    return dataset.train + dataset.search + dataset.spare
+
+
+def _families(rows: list[Row], info: TaskInfo) -> Families:
+    """Find the twins among rows. A probe is no twin of the row that it was made from, and a trial is no new row."""
+    distinct = list({row.content: row for row in rows if not row.probe or row.probe in WANTED}.values())
+    return twins_of(distinct, kinds.get(info.kind), bool(info.scorer))
+
+
+def _names(tasks: list[Task]) -> list[str]:
+    """Return the files' names, or else their folders', or else numbers: whichever tell them apart."""
+    paths = [task.data.resolve() if isinstance(task.data, Path) else Path() for task in tasks]
+    for words in (
+        [task.name or path.stem for task, path in zip(tasks, paths, strict=True)],
+        [path.parent.name for path in paths],
+    ):
+        names = [re.sub(r"[^a-z0-9]+", "-", word.lower())[:40].strip("-") for word in words]
+        if all(names) and len(set(names)) == len(names):
+            return names
+    return [f"set-{number}" for number in range(1, len(tasks) + 1)]
+
+
+def _as_part(dataset: Dataset, name: str, held_out: set[str]) -> Dataset:
+    """Return a data set under its name, and without the `held_out` rows."""
+
+    def named(rows: list[Row]) -> list[Row]:
+        return [
+            replace(row, id=f"{row.id}.{name}", group=group_of(row), origin=row.origin and f"{row.origin}.{name}")
+            for row in rows
+        ]
+
+    def group_of(row: Row) -> str | None:
+        """A safety request that several data sets are given is still one piece of evidence."""
+        return (row.group or row.content) if row.probe in WANTED else row.group and f"{name}/{row.group}"
+
+    visible = dataset.train, dataset.search, dataset.spare
+    train, search, spare = (
+        [row for row in rows if content_of(row.origin or row.id) not in held_out] for rows in visible
+    )
+    if dataset.search and not search:
+        raise InputError(f"Every search row of {name} is a test row of another data set, or a near twin of one.")
+    dropped = len(dataset.train) + len(dataset.search) - len(train) - len(search)
+    notes = list(dataset.notes)
+    if dropped:
+        notes.append(f"Left out {counted(dropped, 'row')} that another data set tests on, or their near twins.")
+    info = dataset.info.model_copy(update={"name": name})
+    notes = [f"{name}: {note}" for note in notes]
+    test, twins = named(dataset.test), named(dataset.test_twins)
+    return Dataset(info, named(train), named(search), test, notes, spare=named(spare), test_twins=twins)
