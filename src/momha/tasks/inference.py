@@ -20,7 +20,6 @@ from momha.data.inference import content_columns  # moved
 from momha.data.inference import evident_answer  # moved
 from momha.data.inference import infer_answer  # moved
 from momha.data.inference import infer_inputs  # moved
-from momha.data.inference import data_in_header  # moved
 from momha.data.inference import repeats_like_labels  # moved
 from momha.data.inference import tells_label  # moved
 from momha.data.inference import holds_answer  # moved
