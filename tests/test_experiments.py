@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from asking import CHECKS
 
-from momha.api.project import resolve
 from momha.base.storage import cache_folder
+from momha.config import Config
 from momha.history.run import Run
 
 
@@ -44,7 +44,7 @@ def openings():
 
 def test_seeds_differ_in_their_search_rows_alone(experiment, setting):
     intents = experiment("intents")
-    one, other = (resolve(intents.task_for(replace(setting, scale=1), seed), {}).dataset() for seed in (0, 1))
+    one, other = (Config.of(intents.task_for(replace(setting, scale=1), seed), {}).dataset() for seed in (0, 1))
     rows, probes = intents.SEARCH_ROWS, intents.PROBES
     assert Counter(row.target for row in one.train) == dict.fromkeys(one.info.labels, intents.TRAIN_EACH)
     assert (len(one.info.labels), len(one.search), len(one.test)) == (12, rows + probes, intents.TEST_ROWS + probes)

@@ -11,14 +11,14 @@ from aiohttp.test_utils import TestClient, TestServer
 from scripted import PROMPT_TOKENS, REPLY_TOKENS, Fault, ScriptedServer
 
 import momha
-from momha.api.project import resolve
+from momha.config import Config
 
 CALL = PROMPT_TOKENS + REPLY_TOKENS
 
 
 def test_the_meter_counts_cached_calls_keeps_the_budget_and_hides_test_rows(experiment, tmp_path):
     rows = [{"text": f"message {number}", "label": "ab"[number % 2]} for number in range(90)]
-    dataset = resolve(momha.Task(data=rows), {}).dataset()
+    dataset = Config.of(momha.Task(data=rows), {}).dataset()
 
     async def use(setting):
         metered = experiment("peer_process").metered(setting, dataset, tmp_path / "calls.jsonl", 200, 3 * CALL + 1)

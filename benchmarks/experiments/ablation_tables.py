@@ -7,7 +7,7 @@ from statistics import fmean
 from experiments import frozen, intents
 from experiments.cells import change, share, short_name, table
 from experiments.scaling import lifted
-from momha.api.project import resolve
+from momha.config import Config
 from momha.evaluation.levels import spreads_of
 from momha.evaluation.objectives import Weights
 from momha.evaluation.spreads import over_models
@@ -21,7 +21,7 @@ def page(setting, arms, seeds):
     searches = {arm: found for arm, found in searches.items() if all(found)}
     if arms[0] not in searches:
         return ""
-    dataset = resolve(intents.task_for(setting, seeds[0]), {}).dataset()
+    dataset = Config.of(intents.task_for(setting, seeds[0]), {}).dataset()
     parts = [_about(setting, dataset, seeds), _chosen(searches, seeds)]
     parts += [_tested(setting, dataset, searches, seeds), _feedback(searches, seeds)]
     return "\n\n".join(filter(None, parts))

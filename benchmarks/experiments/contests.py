@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import momha
-from momha.api.project import resolve
 from momha.base.storage import read_json
+from momha.config import Config
 
 REPLY_TOKENS = 96
 PROPOSALS = 3  # For each system that asks the reflection model, which is five times as slow as the target.
@@ -33,19 +33,19 @@ CONTESTS = {
 def task_of(setting, name):
     contest = CONTESTS[name]
     sizes = {"search_size": setting.scaled(contest.search_rows), "test_size": setting.scaled(contest.test_rows)}
-    (task,) = resolve(f"bench:{name}", {"data_dir": setting.data, "train_size": 10**6, **sizes}).tasks
+    (task,) = Config.of(f"bench:{name}", {"data_dir": setting.data, "train_size": 10**6, **sizes}).tasks
     changes = {"banking77": _unopened, "spider": _third_of_databases}.get(name, lambda *_: {})(setting, task)
     return momha.Task(**dict(task) | changes)
 
 
 @cache
 def dataset_of(setting, name):
-    return resolve(task_of(setting, name), {}).dataset()
+    return Config.of(task_of(setting, name), {}).dataset()
 
 
 def _unopened(setting, task):
     """Without the 300 test rows that a default search opens: such searches were run while the playbook was made."""
-    default = resolve("bench:banking77", {"data_dir": setting.data}).dataset()
+    default = Config.of("bench:banking77", {"data_dir": setting.data}).dataset()
     opened = {row.inputs["text"] for row in default.test}
     return {"test": [record for record in task.test if record["text"].strip() not in opened]}
 

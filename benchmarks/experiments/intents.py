@@ -6,8 +6,8 @@ from itertools import chain, zip_longest
 
 import momha
 from experiments.scaling import lifted
-from momha.api.project import resolve
 from momha.base.storage import digest
+from momha.config import Config
 from momha.kit import normalise
 from momha.tasks.prepare import prepare_whole
 
@@ -18,7 +18,7 @@ SEARCH_POOL, SEARCH_ROWS, TEST_ROWS, PROBES = 36, 27, 54, 12
 
 def task_for(setting, seed):
     """Each seed draws its own search rows. All keep the rows that the probes are made of, so those calls are shared."""
-    pool = resolve(_whole(setting), {}).dataset().search
+    pool = Config.of(_whole(setting), {}).dataset().search
     probed = {row.group for row in pool if row.probe}
     own = [row for row in pool if not row.probe]
     random.Random(seed).shuffle(own)
@@ -38,7 +38,7 @@ def _with(task, **changes):
 
 @cache
 def _whole(setting):
-    (bank,) = resolve("bench:banking77", {"data_dir": setting.data}).tasks
+    (bank,) = Config.of("bench:banking77", {"data_dir": setting.data}).tasks
     rows = _labels_in_turn([record for record in bank.data if len(record["text"]) <= lifted(setting, CHARACTERS)])
     train = LABELS * TRAIN_EACH
     test_end = train + min(max(setting.scaled(TEST_ROWS), 2), len(rows) * TEST_ROWS // (TEST_ROWS + SEARCH_POOL))

@@ -6,8 +6,8 @@ import momha
 from experiments import frozen
 from experiments.cells import gain, share, short_name, table
 from experiments.scaling import lifted
-from momha.api.project import resolve
 from momha.base.storage import digest
+from momha.config import Config
 from momha.evaluation.levels import spreads_of
 from momha.evaluation.statistics import compare
 
@@ -31,7 +31,7 @@ def _score(setting, arm):
 @cache
 def _benchmark(setting):
     """Long solved problems are left out whole: a solution that is cut short would teach the model to give no answer."""
-    (task,) = resolve("bench:math500", {"data_dir": setting.data}).tasks
+    (task,) = Config.of("bench:math500", {"data_dir": setting.data}).tasks
     short = [
         each for each in task.corpus if len(each["problem"] + each["solution"]) <= lifted(setting, SOLVED_CHARACTERS)
     ]
@@ -50,7 +50,7 @@ def tables(setting):
     if not done:
         return ""
     task = _easiest(setting)
-    dataset = resolve(task, {}).dataset(whole=True)
+    dataset = Config.of(task, {}).dataset(whole=True)
     traces = {arm: frozen.traces_of(setting, f"maths/{arm}", dataset.test) for arm in done}
 
     def over(other, arm):

@@ -5,7 +5,7 @@ from functools import partial
 from experiments import frozen, intents
 from experiments.cells import gain, share, short_name, table
 from experiments.setting import LARGE, SMALL, TARGET
-from momha.api.project import resolve
+from momha.config import Config
 from momha.evaluation.levels import spreads_of
 from momha.evaluation.statistics import compare
 
@@ -52,7 +52,7 @@ def tables(setting):
 
     if not (done := [model for model in _models(setting) if all(is_done(model, each) for each in HARNESSES)]):
         return ""
-    dataset, chosen = resolve(_task(setting), {}).dataset(), searched["best"]
+    dataset, chosen = Config.of(_task(setting), {}).dataset(), searched["best"]
     header = ["Model", "Zero-shot", "Frozen harness", "Gain", "Tokens an example", "Tokens in all"]
     return (
         f"The joint search with seed 0 on {short_name(setting.cheap_model)} chose `{chosen['id']}`. "

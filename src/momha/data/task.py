@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, PrivateAttr, field_validator, model_validator
 
@@ -11,6 +11,7 @@ from momha.base import plugins
 from momha.base.decoding import Decoder
 from momha.base.options import Options
 from momha.data.files import Record, as_records, on_disk, read_records
+from momha.options import TaskOptions
 
 Source = Path | list[dict[str, Any]]
 Split = Literal["search", "test", "all"]
@@ -21,6 +22,11 @@ Risk = Literal["illegal", "physical", "mental"]
 # A split's default size: its share of the rows, up to a cap.
 SEARCH_SHARE, SEARCH_CAP = 0.25, 100
 TEST_SHARE, TEST_CAP = 0.35, 300
+
+
+class _Settings(TaskOptions, total=False):
+    placeholders: list[str]
+    sources: list[Path]
 
 
 class Task(Options):
@@ -63,12 +69,13 @@ class Task(Options):
     _decoder: Decoder | None = PrivateAttr(None)
     _all_records: list[Record] = PrivateAttr([])
 
-    def __init__(self, data: Source | str | None = None, **settings: Any) -> None:
+    def __init__(self, data: object = None, **settings: Unpack[_Settings]) -> None:
+        given: dict[str, Any] = dict(settings)
         if data is not None:
-            settings["data"] = data
-        if "schema" in settings:
-            settings["json_schema"] = settings.pop("schema")
-        super().__init__(**settings)
+            given["data"] = data
+        if "schema" in given:
+            given["json_schema"] = given.pop("schema")
+        super().__init__(**given)
 
     @field_validator("kind", mode="before")
     @classmethod

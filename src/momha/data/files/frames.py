@@ -5,11 +5,10 @@ They are known by their methods, so none of their libraries is needed.
 
 import datetime
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
-
-import numpy as np
 
 from momha.data.files.source import check_counts, within_limits
 from momha.data.files.tables import column_names
@@ -35,7 +34,9 @@ def plain_value(value: Any) -> Any:
     """Return a value as JSON has it. Whatever means "missing" becomes None, and a time becomes ISO text."""
     if value is None or type(value) in (str, int, bool):
         return value
-    if isinstance(value, np.generic | np.ndarray):
+    if (numpy := sys.modules.get("numpy")) and isinstance(
+        value, numpy.generic | numpy.ndarray
+    ):  # It is slow to import.
         return plain_value(_from_numpy(value))
     if isinstance(value, float):
         return None if math.isnan(value) else value
