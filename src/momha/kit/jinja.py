@@ -46,7 +46,7 @@ class _Object(dict[str, Any]):
 
 
 def _as_json_when_text(value: Any) -> Any:
-    """A copy that `~` and filters such as `trim` also turn into JSON."""
+    """Return a copy that `~` and filters such as `trim` also turn into JSON."""
     if isinstance(value, dict):
         return _Object({name: _as_json_when_text(each) for name, each in value.items()})
     if isinstance(value, list) and not isinstance(value, Listed):

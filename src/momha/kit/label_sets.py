@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from momha.kit.labels import normalise
-from momha.kit.plain import plain_json, plain_label
-from momha.kit.text import Example
+from momha.kit.parsing import plain_json, plain_label
+from momha.kit.text import Example, normalise
 
 if TYPE_CHECKING:  # It loads numpy, which reading labels does not need.
     from momha.kit.retrieval import Index
@@ -25,14 +24,14 @@ _VOTERS = 20
 
 
 def write_labels(labels: Sequence[str], config: Mapping[str, Any]) -> str:
-    """A set as text that is read back exactly: one label a line, or else a JSON list."""
+    """Return a set as text that is read back exactly: one label a line, or else a JSON list."""
     lines = "\n".join(labels)
     is_exact = plain_labels(lines, config, as_lines=True) == list(labels)
     return lines if is_exact else json.dumps(labels, ensure_ascii=False)
 
 
 def plain_labels(text: str, config: Mapping[str, Any], as_lines: bool = False) -> list[str] | None:
-    """The labels that a text consists of, as JSON or as a list of items; None if it may say anything more.
+    """Return the labels that a text consists of, as JSON or as a list of items; None if it may say anything more.
 
     Outside JSON an unlisted item may be a sentence, or a word for "none", unless the model was asked `as_lines`.
     """
@@ -56,7 +55,7 @@ def plain_labels(text: str, config: Mapping[str, Any], as_lines: bool = False) -
 
 
 def covering_sets(index: "Index", query: Example | str, count: int) -> list[Example]:
-    """Up to `count` examples: close pairs whose sets differ, then the closest one of each label not yet shown."""
+    """Return up to `count` examples: close pairs whose sets differ, then the closest of each label not yet shown."""
     found = index.contrastive(query, _PAIRS)[:count]
     shown = {label for example in found for label in example["target"]}
     for example in index.nearest(query, sys.maxsize):
@@ -67,7 +66,9 @@ def covering_sets(index: "Index", query: Example | str, count: int) -> list[Exam
 
 
 def witnesses(index: "Index", query: Example | str, draft: Iterable[str], count: int) -> list[Example]:
-    """The `count` closest examples that share a label with a drafted set, then the `count` closest that share none."""
+    """Return the `count` closest examples that share a label with a drafted set, then the `count` closest that share
+    none.
+    """
     drafted = set(draft)
     sides: dict[bool, list[Example]] = {True: [], False: []}
     for example in index.nearest(query, sys.maxsize):
@@ -77,7 +78,8 @@ def witnesses(index: "Index", query: Example | str, draft: Iterable[str], count:
 
 
 def voted_labels(index: "Index", query: Example | str) -> list[str]:
-    """The labels with over half the leader's votes among the closest examples, the leader first; [] if "none" leads.
+    """Return the labels with over half the leader's votes among the closest examples, the leader first; [] if "none"
+    leads.
 
     The closest example has one vote, the second a half, and so on.
     """

@@ -1,24 +1,26 @@
-"""Reading a label, a letter or a set of labels without a call: only where the reply leaves no doubt."""
+"""Labels and a question's options: writing them, and reading them without a call where a reply leaves no doubt."""
 
+import random
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from string import ascii_uppercase
 from typing import Any
 
 from rapidfuzz.distance import OSA
 
 from momha.kit.label_sets import plain_labels
-from momha.kit.labels import mentioned_labels, normalise
-from momha.kit.options import letters, mentioned_letters
-from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, strip_reasoning
-from momha.kit.plain import layers, named_parts, plain_label, plain_letter
+from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, layers, named_parts, plain_label, plain_letter, strip_reasoning
+from momha.kit.text import mentioned_labels, normalise, words
 
 Plain = Callable[[str], str | None]
-
 _OPENING_END = re.compile(r"\n|(?<=[^\W\d]{2})[.!] ")
+_REFERS = re.compile(r"\b(?:above|below|these|previous|preceding)\W*$", re.IGNORECASE)
+_LONE_CAPITAL = re.compile(r"(?<![A-Za-z0-9\u00c0-\u024f])[A-Z](?![A-Za-z0-9\u00c0-\u024f])")
 
 
 def sure_choice(text: str, prompt: str, plain: Plain, mentioned: Callable[[str], list[str]]) -> str | None:
-    """The choice that a text is, or that it gives under a name from the prompt."""
+    """Return the choice that a text is, or that it gives under a name from the prompt."""
     if found := plain(text):
         return found
     if len(stated := stated_choices(text, prompt, plain)) != 1:
@@ -30,11 +32,12 @@ def sure_choice(text: str, prompt: str, plain: Plain, mentioned: Callable[[str],
 
 
 def stated_choices(text: str, prompt: str, plain: Plain) -> set[str]:
+    """Return the choices that a text gives under names from the prompt."""
     return {found for part in named_parts(text, prompt) if (found := plain(part.partition("\n")[0]))}
 
 
 def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
-    """The label that a reply is, calls its answer, or opens with as a sentence of its own; else None.
+    """Return the label that a reply is, calls its answer, or opens with as a sentence of its own; else None.
 
     A label among other words is not read, as they may deny it: `Reader.label` asks the model what they mean.
     """
@@ -51,7 +54,10 @@ def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> s
 
 
 def closest_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
-    """Like `match_label`, but it forgives a doubled, undoubled or swapped letter. Any other may be a negation."""
+    """Return what `match_label` does, but forgive a doubled, undoubled or swapped letter.
+
+    Any other may be a negation.
+    """
     labels = list(labels)
     if (found := match_label(reply, labels, truncated)) or truncated:
         return found
@@ -61,7 +67,9 @@ def closest_label(reply: str, labels: Iterable[str], truncated: bool = False) ->
 
 
 def read_letter(reply: str, options: Sequence[str], truncated: bool = False) -> str | None:
-    """The letter of the option that a reply is, or calls its answer; None if it is cut off or says anything else."""
+    """Return the letter of the option that a reply is, or calls its answer; None if it is cut off or says anything
+    else.
+    """
     if truncated:
         return None
     by_letter = dict(zip(letters(options), options, strict=True))
@@ -74,7 +82,9 @@ def read_letter(reply: str, options: Sequence[str], truncated: bool = False) -> 
 
 
 def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) -> list[str] | None:
-    """The labels that a reply lists (in lines, separated text or JSON); None if it is cut off or says anything else."""
+    """Return the labels that a reply lists (in lines, separated text or JSON); None if it is cut off or says anything
+    else.
+    """
     if truncated:
         return None
     text = strip_reasoning(reply).strip()
@@ -82,8 +92,50 @@ def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) 
     return plain_labels(parts[0], config, as_lines=True) if found is None and len(parts) == 1 else found
 
 
+def letters(options: Sequence[str]) -> list[str]:
+    """Return A, B, C and so on, one for each option."""
+    return list(ascii_uppercase[: len(options)])
+
+
+def lettered(options: Sequence[str]) -> str:
+    """Return the options as lines, such as `A. text`."""
+    return "\n".join(f"{letter}. {option}" for letter, option in zip(letters(options), options, strict=True))
+
+
+def option_orders(options: Sequence[str], count: int) -> list[list[int]]:
+    """Return up to `count` orders of the options' positions: as given, then shuffled, unless one option refers to
+    others.
+
+    "None of the above" cannot be told in every language, so the last option stays last, and so does the one before it
+    if the two share most of their words, as with "all of the above".
+    """
+    given, valid = list(range(len(options))), set(letters(options))
+    if any(_REFERS.search(option) or len(valid.intersection(lone_capitals(option))) > 1 for option in options):
+        return [given]
+    last, before = (set(words(option)) for option in ["", "", *options][:-3:-1])
+    moved = max(len(given) - (2 if 2 * len(last & before) > max(len(last), len(before)) else 1), 0)
+    shuffler, orders = random.Random(0), [given]
+    for _ in range(20 * count):
+        if (order := shuffler.sample(given[:moved], moved) + given[moved:]) not in orders:
+            orders.append(order)
+    return orders[:count]
+
+
+def mentioned_letters(text: str, options: Sequence[str]) -> list[str]:
+    """Return the letters of the options that a text names, by letter or in words, whatever it says of them."""
+    alone, named = lone_capitals(text), mentioned_labels(text, options)
+    return [
+        letter for letter, option in zip(letters(options), options, strict=True) if letter in alone or option in named
+    ]
+
+
+def lone_capitals(text: str) -> list[str]:
+    """Return the capital letters that are no part of a Latin word or of a number."""
+    return _LONE_CAPITAL.findall(unicodedata.normalize("NFKC", text))
+
+
 def _text(reply: str) -> str:
-    """With a sentence such as "The answer is B." as a line of its own, `answer: B`."""
+    """Return the reply with a sentence such as "The answer is B." as a line of its own, `answer: B`."""
     return re.sub(
         rf"{ANSWER_IS}([^\n]*?)(?:\. |$)", r"\nanswer: \1\n", strip_reasoning(reply), flags=re.MULTILINE
     ).strip()

@@ -9,10 +9,9 @@ from importlib import import_module
 from typing import Any
 
 from momha.kit.chunking import chunk
-from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, strip_reasoning
-from momha.kit.plain import named_parts
+from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, named_parts, strip_reasoning
 from momha.kit.text import Example, as_text, cell_text, words
-from momha.kit.units import known_unit, split_unit, units_agree
+from momha.kit.values import known_unit, split_unit, units_agree
 
 _NUMBER = r"-?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)(?:/\d+)?"
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])\s*(?:\{|([^\s${}]+))")
@@ -32,7 +31,7 @@ _SATURATION, _LENGTH_WEIGHT = 1.5, 0.75
 
 
 def final_answer(reply: str, guess: bool = False) -> str:
-    """What a reply boxes or calls its answer, with rivals joined by commas; else "".
+    """Return what a reply boxes or calls its answer, with rivals joined by commas; else "".
 
     With `guess`, a last line that is only a value counts too. A number among words does not: they may deny it.
     """
@@ -44,18 +43,18 @@ def final_answer(reply: str, guess: bool = False) -> str:
 
 
 def solution_answer(solution: str) -> str:
-    """The answer that a worked solution marks. Unlike a reply, it is trusted not to deny it."""
+    """Return the answer that a worked solution marks. Unlike a reply, it is trusted not to deny it."""
     return _marked(re.sub(r"(?i)\b(?=answer(?: is\b|\**:))", "\n", solution), with_units=False)
 
 
 def same_value(one: str | None, other: str | None) -> bool:
-    """Whether two answers are written alike, but for a unit that only one has, or that they spell differently."""
+    """Return whether two answers are written alike, but for a unit that only one has, or that they spell otherwise."""
     (number, unit), (other_number, other_unit) = split_unit(one or ""), split_unit(other or "")
     return (number, unit.scale) == (other_number, other_unit.scale) and units_agree(unit, other_unit)
 
 
 def plain_value(text: str) -> str:
-    """The one value that a text boxes, puts after `####` or consists of; "" if there is any doubt."""
+    """Return the one value that a text boxes, puts after `####` or consists of; "" if there is any doubt."""
     if boxes := list(_boxes(text)):
         # Words may reject a box for a number after it, and a minus before it may be its sign.
         box, end = boxes[-1]
@@ -70,7 +69,7 @@ def plain_value(text: str) -> str:
 
 
 def as_written(value: str, text: str) -> str:
-    """A bare number with the sign, currency, scale and unit that it has where the text last gives it."""
+    """Return a bare number with the sign, currency, scale and unit that it has where the text last gives it."""
     number = re.fullmatch(r"-?(\d[\d.,]*)", value)
     places = list(re.finditer(rf"(?<![\d.,]){re.escape(number[1])}(?![.,]?\d)", text)) if number else []
     if not number or not places:
@@ -100,13 +99,13 @@ def _with_unit(text: str, value: str, end: int) -> str:
 
 
 def _is_bare(text: str) -> bool:
-    """Whether it has a digit or a LaTeX command, and no word, name, further line or calculation."""
+    """Return whether it has a digit or a LaTeX command, and no word, name, further line or calculation."""
     rest = re.sub(r"\\[a-zA-Z]+|^[a-zA-Z] ?=", "0", _unwrapped(text))
     return bool(re.search(r"\d", rest)) and not _NOT_BARE.search(rest)
 
 
 def _boxes(text: str) -> Iterator[tuple[str, int]]:
-    """What each box holds, and where it ends. A number that is offered instead of one counts as a box."""
+    """Yield what each box holds, and where it ends. A number that is offered instead of one counts as a box."""
     end = 0
     while box := _BOX.search(text, end):
         if box[1]:
@@ -131,7 +130,7 @@ def _closing_brace(text: str, start: int) -> int | None:
 
 
 def _unwrapped(answer: str) -> str:
-    """Without LaTeX's delimiters. A dollar sign that is alone is money."""
+    """Return an answer without LaTeX's delimiters. A dollar sign that is alone is money."""
     if len(re.findall(r"(?<!\\)\$", answer)) != 1 or not re.search(r"\$-?\.?\d|\d ?\$", answer):
         answer = re.sub(r"(?<!\\)\$", "", answer)
     return re.sub(r"(?<!\\)\\[()\[\]]", "", answer).strip().rstrip(".* ").lstrip("* ")
@@ -142,7 +141,7 @@ def _joined(answers: Iterable[str]) -> str:
 
 
 def as_solution(target: object) -> str:
-    """A train row's target as a model should write it, with the final answer in a box."""
+    """Return a train row's target as a model should write it, with the final answer in a box."""
     text = re.sub(r"<<[^<>]*>>", "", cell_text(target))  # Calculator marks.
     if _BOX.search(text):
         return text
@@ -152,7 +151,7 @@ def as_solution(target: object) -> str:
 
 
 def solved_problems(items: Iterable[Example]) -> list[dict[str, Any]]:
-    """Train rows or documents as dicts of `problem`, `solution` ("" for plain text) and `difficulty` (0 to 1)."""
+    """Return rows or documents as dicts of `problem`, `solution` ("" for plain text) and `difficulty` (0 to 1)."""
     return [problem for item in items for problem in _problems_in(item)]
 
 
@@ -210,7 +209,7 @@ class BM25:
             self._lengths.append(counts.total())
 
     def search(self, query: Example | str, count: int) -> list[dict[str, Any]]:
-        """The best items that share a token with the query, each with its `score` relative to the first."""
+        """Return the best items that share a token with the query, each with its `score` relative to the first."""
         import numpy as np
 
         scores, lengths = np.zeros(len(self._items)), np.array(self._lengths)

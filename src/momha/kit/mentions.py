@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from momha.kit.labels import normalise
-from momha.kit.parsing import parse_json, strip_reasoning
-from momha.kit.plain import plain_json, plain_label
+from momha.kit.parsing import parse_json, plain_json, plain_label, strip_reasoning
+from momha.kit.text import normalise
 
 Entity = dict[str, str]
 
@@ -18,7 +17,7 @@ _SEPARATOR = re.compile(r": | - | -> |\t| \| | \(")
 
 
 def mention_and_type(item: Any) -> tuple[Any, Any]:
-    """Of a pair, or of an object with the usual keys. What is absent is None."""
+    """Return the mention and type of a pair, or of an object with the usual keys. What is absent is None."""
     if isinstance(item, Mapping):
         type_key = next((key for key in TYPE_KEYS if key in item), None)
         return next((item[key] for key in MENTION_KEYS if key in item and key != type_key), None), item.get(type_key)
@@ -26,7 +25,7 @@ def mention_and_type(item: Any) -> tuple[Any, Any]:
 
 
 def parse_entities(reply: str, types: Iterable[str]) -> list[Entity] | None:
-    """The `{"text", "type"}` list in a whole reply, from JSON or `type: mention` lines; None if there is none."""
+    """Return the `{"text", "type"}` list in a whole reply, from JSON or `type: mention` lines, or None."""
     reply, types = strip_reasoning(reply).strip(), list(types)
     pairs = _from_json(parse_json(reply))
     if pairs is None:
@@ -41,7 +40,7 @@ def parse_entities(reply: str, types: Iterable[str]) -> list[Entity] | None:
 
 
 def plain_entities(reply: str, types: Sequence[str], source: str) -> list[Entity] | None:
-    """The entities that a reply consists of, all of listed types; None if it may say anything more.
+    """Return the entities that a reply consists of, all of listed types; None if it may say anything more.
 
     Outside JSON, a word may as well mean "none" or "and", so each line must give one mention from the `source`.
     """
@@ -62,7 +61,7 @@ def plain_entities(reply: str, types: Sequence[str], source: str) -> list[Entity
 
 
 def keep_in_text(entities: Iterable[Entity], text: str) -> list[Entity]:
-    """The entities that occur in the text, spelled as they are there, and no more often than they occur."""
+    """Return the entities that occur in the text, spelled as they are there, and no more often than they occur."""
     kept: dict[tuple[tuple[int, int], str], Entity] = {}
     unused: dict[tuple[str, str], Iterator[re.Match[str]]] = {}
     for entity in entities:

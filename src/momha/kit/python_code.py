@@ -17,6 +17,7 @@ _MOST_CUTS = 50
 
 
 def parse_python(source: str) -> ast.Module | None:
+    """Return the source's syntax tree, or None."""
     with warnings.catch_warnings(action="ignore"):  # Such as for "\d" in a string.
         try:
             return ast.parse(source)
@@ -25,7 +26,7 @@ def parse_python(source: str) -> ast.Module | None:
 
 
 def extract_code(reply: str, truncated: bool = False) -> str:
-    """The Python in a reply, less fences, chatter and trial calls; if it was cut off, less the unfinished part."""
+    """Return the Python in a reply, less fences, chatter and trial calls, and less any part that was cut off."""
     text = strip_reasoning(reply).replace("\r\n", "\n")
     blocks = [
         _finished(textwrap.dedent(code) if indent else code, truncated and not closed)
@@ -36,7 +37,7 @@ def extract_code(reply: str, truncated: bool = False) -> str:
 
 
 def defines_twice(code: str) -> bool:
-    """Whether two of its functions or classes have one name, as a solution and an alternative to it do."""
+    """Return whether two of its functions or classes have one name, as a solution and an alternative to it do."""
     tree = parse_python(code)
     names = [node.name for node in (tree.body if tree else []) if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     return len(set(names)) < len(names)
@@ -51,7 +52,10 @@ def _statement_starts(code: str) -> list[int]:
 
 
 def _finished(code: str, cut_off: bool) -> str:
-    """A function that was cut off may still parse, so the last statement always goes."""
+    """Return the code up to where it parses.
+
+    A function that was cut off may still parse, so the last statement goes.
+    """
     return code[: max(_statement_starts(code), default=0)] if cut_off else code
 
 
@@ -65,7 +69,7 @@ def _unfenced(text: str) -> str:
 
 
 def _without_trials(code: str) -> str:
-    """Less a model's own asserts and prints, unless it is a script: one that reads its input, or defines nothing."""
+    """Return code less a model's own asserts and prints, unless it reads its input or defines nothing."""
     lines: list[str | None] = list(code.split("\n"))
     tree = parse_python(code)
     statements = tree.body if tree else []
@@ -83,7 +87,7 @@ def _without_trials(code: str) -> str:
 
 
 def _only_sets_up(function: ast.FunctionDef) -> bool:
-    """Whether it returns, shows and checks nothing, so that a call to it can only be for what it stores."""
+    """Return whether it returns, shows and checks nothing, so that a call to it can only be for what it stores."""
     for node in ast.walk(function):
         match node:
             case ast.Return(ast.expr()) | ast.Assert() | ast.Name("print" | "input"):

@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from momha.kit.labels import normalise
-from momha.kit.parsing import parse_json, strip_reasoning
-from momha.kit.plain import plain_json
-from momha.kit.units import read_quantities
-from momha.kit.values import is_null, read_amounts, read_boolean
+from momha.kit.parsing import parse_json, plain_json, strip_reasoning
+from momha.kit.text import normalise
+from momha.kit.values import is_null, read_amounts, read_boolean, read_quantities
 
 Schema = Mapping[str, Any]
 
@@ -18,12 +16,12 @@ _FIGURE = re.compile(r"\d+(?:[.,'\u00a0\u202f]\d+)*")
 
 
 def field_key(name: object) -> str:
-    """The form in which names of fields are compared: "Due date" is `due_date`."""
+    """Return the form in which names of fields are compared: "Due date" is `due_date`."""
     return re.sub(r"[\s_*`\"-]", "", normalise(name))
 
 
 def pick_fields(record: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
-    """Those of the fields that the record has, under these spellings."""
+    """Return those of the fields that the record has, under these spellings."""
     loose = {field_key(name): value for name, value in record.items() if name not in names}
     return {
         name: record[name] if name in record else loose[field_key(name)]
@@ -33,11 +31,12 @@ def pick_fields(record: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
 
 
 def without_null(schema: Schema) -> Schema:
+    """Return a schema without its null alternative."""
     return schema["anyOf"][0] if "anyOf" in schema else schema
 
 
 def parse_record(reply: str | Mapping[str, Any], schema: Schema) -> dict[str, Any] | None:
-    """The schema's fields from a dict, JSON or `name: value` lines, typed as it says; None if there are none."""
+    """Return the schema's fields from a dict, JSON or `name: value` lines, typed as it says; None if there are none."""
     names = list(schema["properties"])
     value = parse_json(reply) if isinstance(reply, str) else reply
     if isinstance(value, list) and len(value) == 1:
@@ -93,7 +92,7 @@ def _has_other_keys(value: Any, field: Schema) -> bool:
 
 
 def doubtful_fields(record: Mapping[str, Any], schema: Schema, text: str) -> list[str]:
-    """The fields that are missing from the record, or whose value the text does not seem to hold."""
+    """Return the fields that are missing from the record, or whose value the text does not seem to hold."""
     letters = _letters(text)
     figures = [*_FIGURE.findall(text), *(run.lstrip("0") or "0" for run in re.findall(r"\d+", text))]
     numbers = {amount.number for figure in figures for amount in read_amounts(figure).values()}
@@ -121,7 +120,7 @@ def _letters(text: str) -> str:
 
 
 def _typed(value: Any, schema: Schema) -> Any:
-    """A value that does not plainly fit its type stays as it is."""
+    """Return a value as its type. One that does not plainly fit stays as it is."""
     field = without_null(schema)
     kind = field.get("type")
     for option in field.get("enum", ()):

@@ -1,23 +1,23 @@
-"""Examples as text, and text as words."""
+"""Examples as text, text as words, and the form in which labels are compared."""
 
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Example = Mapping[str, Any]
 Turns = list[dict[str, str]]
-
 # Scripts without spaces give one word a character, so that word pairs become character pairs.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{UNSPACED}]|[\u0900-\u0dff]+|[^\W_{UNSPACED}]+|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _WORD_START = re.compile(rf"(?<=[\s{UNSPACED}])\S")
 _SECTION = 2**16
+_DECORATION = " \t\"'`*_.,:;!()[]{}<>\u201c\u201d\u3002"
 
 
 def as_text(example: Example | str) -> str:
-    """An example's inputs as one string: the bare value of a single column, else `name: value` lines."""
+    """Return an example's inputs as one string: the bare value of a single column, else `name: value` lines."""
     if isinstance(example, str):
         return example
     inputs = {name: value for name, value in example.items() if name != "target"}
@@ -28,15 +28,47 @@ def as_text(example: Example | str) -> str:
 
 
 def cell_text(value: object) -> str:
-    """One value as a model should read it: a text as it is, and a list, object, boolean or null as JSON."""
+    """Return one value as a model should read it: a text as it is, and a list, object, boolean or null as JSON."""
     if value is None or isinstance(value, list | tuple | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
 
 
 def is_conversation(value: object) -> bool:
-    """Whether a value is a list of chat messages that can be sent as they are."""
+    """Return whether a value is a list of chat messages that can be sent as they are."""
     return isinstance(value, list) and bool(value) and all(map(_is_turn, value))
+
+
+def transcript(turns: Turns) -> str:
+    """Return chat messages as one text: the content of a single one, else `role: content` lines."""
+    if len(turns) == 1:
+        return turns[0]["content"]
+    return "\n".join(f"{turn['role']}: {turn['content']}" for turn in turns)
+
+
+def sections(text: str) -> Iterator[str]:
+    """Yield a text in parts that are cut between words, as a list of all its words takes ten times its memory."""
+    start = 0
+    while cut := _WORD_START.search(text, start + _SECTION):
+        yield text[start : cut.start()]
+        start = cut.start()
+    yield text[start:]
+
+
+def words(text: str) -> list[str]:
+    """Return a text's words, in lower case."""
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def normalise(text: object) -> str:
+    """Return the form in which labels are compared: letter case and spacing do not count."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def mentioned_labels(text: str, labels: Iterable[str]) -> list[str]:
+    """Return the labels whose words are in a text, whatever it says of them."""
+    loose = {key: label for label in labels if (key := _loosen(label))}
+    return [loose[key] for key in _mentioned(_loosen(text), loose)]
 
 
 def _is_turn(turn: object) -> bool:
@@ -46,21 +78,15 @@ def _is_turn(turn: object) -> bool:
     return False
 
 
-def transcript(turns: Turns) -> str:
-    """Chat messages as one text: the content of a single one, else `role: content` lines."""
-    if len(turns) == 1:
-        return turns[0]["content"]
-    return "\n".join(f"{turn['role']}: {turn['content']}" for turn in turns)
+def _loosen(text: str) -> str:
+    return normalise(text.replace("_", " ")).strip(_DECORATION)
 
 
-def sections(text: str) -> Iterator[str]:
-    """A text in parts that are cut between words, as a list of all its words takes ten times its memory."""
-    start = 0
-    while cut := _WORD_START.search(text, start + _SECTION):
-        yield text[start : cut.start()]
-        start = cut.start()
-    yield text[start:]
-
-
-def words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+def _mentioned(text: str, labels: Iterable[str]) -> list[str]:
+    """Return the labels in a text. Longer ones claim their words first, so "not spam" is no mention of "spam"."""
+    found = []
+    for label in sorted((label for label in labels if label in text), key=len, reverse=True):
+        text, count = re.subn(rf"(?<![a-z0-9]){re.escape(label)}(?![a-z0-9])", "\0", text)
+        if count:
+            found.append(label)
+    return found
