@@ -13,7 +13,7 @@ from scripted import Fault
 from support import ASK, cli, right_label, stored_text, tickets
 
 import momha
-from momha.base.storage import cache_folder
+from momha.base.files import cache_folder
 
 MANY = range(20)
 DAY = 86_400

@@ -10,7 +10,7 @@ import time
 import pytest
 from scripted import Fault
 
-from momha.base.storage import cache_folder
+from momha.base.files import cache_folder
 from momha.errors import BudgetError, HarnessError, InputError, StoppedError
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.calls import Message, Request

@@ -10,7 +10,7 @@ from support import ASK, Listed, harness, right_label, tickets
 
 import momha
 from momha.models.replay import CHECKS
-from momha.search.variation import REPEATS
+from momha.search.study import REPEATS
 
 
 def test_a_cached_call_counts_as_tokens_but_not_as_spend(evaluate, server):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -89,6 +90,19 @@ def test_a_file_is_found_again_and_runs_for_another_user_only_once_approved(data
     assert not Path("../toy.ran").exists()
     with momha.load("../run/best", trust=True) as best:
         assert best.run("anything")["prediction"] == "billing"
+
+
+def test_the_command_line_names_a_file_and_needs_no_approval_for_it(data):
+    Path("toy.py").write_text(TOY)
+    Path("ask.py").write_text(ASK)
+    options = "--harness", "ask.py", "--proposer", "playbook", "--candidates", 0, "--out", "run", "--json"
+    done = cli("optimize", data, "--provider", "toy.py:toy", *options)
+    assert done.returncode == 0 and json.loads(done.stdout)["spent"]["calls"] > 0, done.stderr
+    with momha.serve("run/best", port=0, wait=False) as served:
+        body = json.dumps({"model": "any", "messages": [{"role": "user", "content": "hello"}]}).encode()
+        asked = urllib.request.Request(f"{served.url}/v1/chat/completions", body, {"Content-Type": "application/json"})
+        with urllib.request.urlopen(asked) as response:
+            assert json.load(response)["choices"][0]["message"]["content"] == "billing"
 
 
 def test_an_approved_provider_is_not_sent_to_a_files_server_unasked(data, server):

@@ -44,7 +44,7 @@ def test_on_real_clusters():
 
 
 def test_importing_momha_does_not_import_ray():
-    code = "import sys, momha.api.machinery, momha.cli; sys.exit('ray' in sys.modules)"
+    code = "import sys, momha.api.search, momha.cli; sys.exit('ray' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

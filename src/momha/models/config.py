@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from momha.base import plugins
-from momha.base.options import Options
+from momha.base.validation import Validated
 from momha.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ ProviderLike: TypeAlias = "Provider | type[Provider] | Callable[..., Any] | str"
 _references: dict[int, str] = {}  # Of the providers that were given as objects, by their `id`.
 
 
-class Model(Options):
+class Model(Validated):
     """A model and where it is served. Prices are US dollars for a million tokens.
 
     The name begins with a built-in provider, as in `openai/NAME`. With a `provider` of your own, any name will do.

@@ -11,7 +11,7 @@ _WRAPPER_TOKENS = 16
 
 
 def native_schema(request: Request) -> dict[str, object] | None:
-    """Hosted servers constrain only JSON objects, so a choice travels as the one field of one."""
+    """Return the schema to send. Hosted servers constrain only JSON objects, so a choice is the one field of one."""
     if request.choices is None:
         return request.json_schema
     return {
@@ -23,12 +23,15 @@ def native_schema(request: Request) -> dict[str, object] | None:
 
 
 def fewest_tokens(request: Request) -> int:
-    """A cap below this could cut off a choice, or the JSON around it that the harness never asked for."""
+    """Return the lowest safe cap.
+
+    Less could cut off a choice, or the JSON around it that the harness never asked for.
+    """
     return max((len(choice.encode()) + _WRAPPER_TOKENS for choice in request.choices or ()), default=1)
 
 
 def in_words(request: Request, after: Reply | None = None) -> Request:
-    """The request with its constraint as an instruction: in the last turn, or after a reply that broke it."""
+    """Return the request with its constraint as an instruction: in the last turn, or after a reply that broke it."""
     if request.choices:
         instruction = "Reply with exactly one of these, and nothing else:\n" + "\n".join(request.choices)
     else:
@@ -43,7 +46,7 @@ def in_words(request: Request, after: Reply | None = None) -> Request:
 
 
 def tidy(request: Request, reply: Reply, last_try: bool = False) -> tuple[Reply, bool]:
-    """The reply with the bare choice or clean JSON as its text, and whether it met the constraint."""
+    """Return the reply with the bare choice or clean JSON as its text, and whether it met the constraint."""
     text: str | None = strip_reasoning(reply.text)
     if request.choices:
         text = _choice(reply, request.choices, last_try)

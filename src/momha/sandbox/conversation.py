@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from momha.base.concurrency import gather
 from momha.base.files import digest
-from momha.base.options import explain
+from momha.base.validation import explain
 from momha.errors import HarnessError
 from momha.models.calls import Request
 from momha.sandbox import wire

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, field_validat
 
 from momha.base.documents import Documents
 from momha.base.files import digest
-from momha.base.options import Options
+from momha.base.validation import Validated
 from momha.errors import HarnessError
 from momha.models.calls import Embedding, Reply, Request, pack, unpack
 
@@ -147,7 +147,7 @@ class Sandbox(Protocol):
         """Start a harness and run its `learn`. On exit, every process of that harness is gone."""
 
 
-class Limits(Options):
+class Limits(Validated):
     """What one example may use. `seconds` is the harness's own time: waiting for the model does not count."""
 
     seconds: PositiveFloat = 30
