@@ -7,19 +7,19 @@ from pydantic import BaseModel
 
 from momha.base.concurrency import run_blocking
 from momha.base.files import PathLike, read_harness
+from momha.data.task import Row, TaskInfo
 from momha.errors import RejectedError, StoppedError
 from momha.evaluation.evaluator import Runner
 from momha.evaluation.gates import Gates
 from momha.evaluation.grading import Workshop
-from momha.history.candidates import History
-from momha.history.run import is_workspace, open_history
 from momha.models.config import chat_aliases
 from momha.proposers.headers import read_proposal
 from momha.sandbox.host import open_sandbox
-from momha.sandbox.limits import Limits
+from momha.sandbox.protocol import Limits
 from momha.search.pruning import FreeGates, parents_of
+from momha.storage.history import History
+from momha.storage.run import is_workspace, open_history
 from momha.tasks import kinds
-from momha.tasks.task import Row, TaskInfo
 
 _ANY_TASK = TaskInfo(
     name="any",

@@ -18,22 +18,18 @@ from momha.base.trust import Permission, allow, require
 from momha.config import Config, changed_settings, roles
 from momha.config.project import search_permissions, stored_task_permissions
 from momha.config.roles import JudgeModel
+from momha.data import user_code
+from momha.data.task import Dataset
 from momha.deploy.permissions import permissions as files_to_read
 from momha.errors import InputError
 from momha.evaluation.evaluator import Evaluator
 from momha.evaluation.gates import Gates, fingerprint
 from momha.evaluation.harness_source import source_of as harness_source
-from momha.history.candidates import IMPORTED, USER, Candidate, Proposal
-from momha.history.fingerprints import check_unchanged, fingerprints, of_databases
-from momha.history.folder import check_free
-from momha.history.links import outside_links
-from momha.history.run import Run, RunRecord
-from momha.history.settings import Settings
 from momha.models.budget import MemoryLedger
 from momha.models.config import MAIN, Model, as_settings
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
-from momha.models.stored import named_by_user, reached_today, store
+from momha.models.stored import named_by_user, resolve_models, store
 from momha.options import EndpointOptions
 from momha.proposers.chain import agents_model, close_interrupted_rounds, load_proposers
 from momha.proposers.playbook.proposals import recipe_of
@@ -43,10 +39,13 @@ from momha.sandbox import guard
 from momha.search.preview import expected_cost, first_request, smallest_gain
 from momha.search.recorder import Observer
 from momha.search.study import Study
-from momha.tasks import kinds, own_code
-from momha.tasks.combining import without_seen
+from momha.storage.fingerprints import check_unchanged, fingerprints
+from momha.storage.history import IMPORTED, USER, Candidate, Proposal
+from momha.storage.run import Run, RunRecord, check_free, outside_links
+from momha.storage.settings import Settings
+from momha.tasks import kinds
+from momha.tasks.combine import without_seen
 from momha.tasks.kinds.writing import baseline_recipe, source_of
-from momha.tasks.task import Dataset
 
 _PROPOSER, _JUDGE = "(proposer)", "(judge)"  # Beside the aliases of the harnesses' models.
 
@@ -87,8 +86,8 @@ def resume_study(run: Run, options: Mapping[str, Any], observer: Observer) -> Ab
     """Open a study on a locked run, with its proposers and with the changes that the options of `resume` make."""
     record, before, info = run.record, run.record.settings, run.history.info
     if not options.get("stored_rows"):
-        check_unchanged(record.fingerprints)
-    own_code.supply(info, options.get("scorer"), options.get("tools"))
+        check_unchanged(record.fingerprints, info)
+    user_code.supply(info, options.get("scorer"), options.get("tools"))
     settings = changed_settings(before, options)
     kept = {name: value for name, value in before if name not in options}
     endpoint = pick(options, EndpointOptions) | {"provider": options.get("provider")}
@@ -105,7 +104,7 @@ def resume_study(run: Run, options: Mapping[str, Any], observer: Observer) -> Ab
         "judge_model": roles.stored_judge(found.judge, main),
     }
     if options.get("stored_rows"):  # The databases as they now are, so that `submit` and `finish` go on too.
-        changes["fingerprints"] = record.fingerprints | fingerprints(map(Path, of_databases(record.fingerprints, info)))
+        changes["fingerprints"] = record.fingerprints | fingerprints(info)
     if "max_tokens" in options or "max_cost" in options:
         changes["overshoot"] = 0, 0
     if settings.candidates > before.candidates or settings.proposer != before.proposer:
@@ -159,7 +158,7 @@ class NewRun:
             judge_model=roles.stored_judge(judge, models[MAIN]),
             settings=config.settings,
             data_files=[str(file.resolve()) for file in config.files()],
-            fingerprints=fingerprints([*config.files(), *(task.databases for task in config.tasks if task.databases)]),
+            fingerprints=fingerprints(self.dataset.info, config.files()),
         )
         if earlier:
             record.data_files += earlier.record.data_files
@@ -231,10 +230,10 @@ def run_models(
         stored[_JUDGE] = stored_judge
     if record.proposer_model and search_settings is not None:
         stored[_PROPOSER] = record.proposer_model
-    models, asked = reached_today(stored, **main_changes)
+    models, asked = resolve_models(stored, **main_changes)
     judge, proposer_model = models.pop(_JUDGE, None), models.pop(_PROPOSER, None)
     if stored_judge and judge_base_url:
-        asked += reached_today({MAIN: stored_judge}, base_url=judge_base_url)[1]
+        asked += resolve_models({MAIN: stored_judge}, base_url=judge_base_url)[1]
         judge = Model(**stored_judge)
     asked += [*outside_links(run.path), *_task_permissions(run), *search_permissions(search_settings or {})]
     unapproved = require(run.path, asked, trust)

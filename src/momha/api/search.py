@@ -16,21 +16,20 @@ from momha.config import Config, TaskLike
 from momha.deploy.bundle import write_bundles
 from momha.errors import BudgetError, InputError, RejectedError, StoppedError
 from momha.evaluation.harness_source import HarnessLike, name_of, source_of
-from momha.history.candidates import History
-from momha.history.fingerprints import check_unchanged, of_databases
-from momha.history.result import Result, Waiting
-from momha.history.run import Run
 from momha.models.budget import Spend
 from momha.models.config import MAIN
 from momha.options import NONE, FinishOptions, OptimizeBase, OptimizeOptions, ResumeBase, ResumeOptions, SubmitOptions
 from momha.proposers.headers import read_proposal
 from momha.proposers.prompt import Prompt
-from momha.queries.comparison import Diff, diff
-from momha.queries.detail import Shown, show
-from momha.report.page.live import kept_current
+from momha.report.page import kept_current
 from momha.report.progress import Progress
 from momha.search.preview import split_sizes
 from momha.search.study import Study
+from momha.storage.fingerprints import check_unchanged
+from momha.storage.history import History
+from momha.storage.queries import Diff, Shown, diff, show
+from momha.storage.results import Result, Waiting
+from momha.storage.run import Run
 
 T = TypeVar("T")
 
@@ -150,7 +149,7 @@ async def _finish(study: Study, stopped: str) -> Result:
 
 def _hand_over(run: Run) -> None:
     """Make the workspace ready for someone who submits candidates."""
-    run.workspace.prepare(Prompt(run.shown(), run.skills() or {}).for_people())
+    run.workspace.prepare(Prompt(run.shown(), run.skills()).for_people())
 
 
 @contextmanager
@@ -194,7 +193,7 @@ def _check_ready(run: Run) -> None:
     baseline = run.history.candidates[0]
     if baseline.status == "unfinished" and not baseline.outdated:
         raise InputError(f"The baseline has no score yet. First run: momha resume {shlex.quote(str(run.path))}")
-    check_unchanged(of_databases(run.record.fingerprints, run.history.info))
+    check_unchanged(run.record.fingerprints, run.history.info, only_resources=True)
 
 
 def _ids_of(parents: Sequence[str | int] | str, shown: History) -> list[str]:

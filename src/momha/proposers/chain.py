@@ -9,15 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from momha.base import plugins
-from momha.cluster.connection import has_token
 from momha.config.roles import BUILT_IN_PROPOSERS
 from momha.errors import BudgetError, InputError, StoppedError
-from momha.history.candidates import History, Proposal
-from momha.history.run import Run
-from momha.history.settings import Settings
 from momha.models.budget import Budget
-from momha.models.config import Model
-from momha.models.endpoints import reached_like
+from momha.models.config import Model, inherit_endpoint
 from momha.options import COMMAND, NONE
 from momha.proposers.agent import Agent
 from momha.proposers.outside import Outside
@@ -26,6 +21,10 @@ from momha.proposers.outside.usage import charge_round
 from momha.proposers.playbook import Playbook
 from momha.proposers.protocol import Context, Proposer
 from momha.proposers.rounds import RoundError, close_round
+from momha.sandbox.ray.connection import has_token
+from momha.storage.history import History, Proposal
+from momha.storage.run import Run
+from momha.storage.settings import Settings
 
 _AGENT_TIMEOUT = 600  # Thinking and writing a whole file take far longer than naming a label.
 _FAILURES_IN_A_ROW = 3
@@ -58,7 +57,7 @@ def agents_model(chain: Sequence[Proposer], given: Model | None, main: Model) ->
     """Return the model that the agent needs a gateway to, if any. It shares a local main model, to save a copy."""
     if not any(isinstance(each, Agent) for each in chain) or (given is None and main.provider == "local"):
         return None
-    chosen = reached_like(given or main, main)
+    chosen = inherit_endpoint(given or main, main)
     if chosen.timeout != Model().timeout:
         return chosen
     return chosen.model_copy(update={"timeout": _AGENT_TIMEOUT})

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from momha.base.text import one_line, with_newlines
 from momha.errors import InputError, RejectedError
-from momha.history.candidates import History, Proposal
 from momha.sandbox import guard
+from momha.storage.history import History, Proposal
 
 _FIELD = re.compile(r"^[ \t#\"']*(hypothesis|parents?)[ \t]*:(.*(?:\n#[ \t]{2,}.*)*)\n?", re.IGNORECASE | re.MULTILINE)
 _COMMENTED_FIELD = re.compile(r"\A(#\s*(hypothesis|parents?)\s*:.*\n(#[ \t]{2,}.*\n)*)+", re.IGNORECASE)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from momha.base.text import counted, one_line, shorten
-from momha.history.candidates import History
+from momha.data.task import TaskInfo
 from momha.proposers.skills import PARTS
-from momha.queries.listing import listing
-from momha.tasks.task import TaskInfo
+from momha.storage.history import History
+from momha.storage.queries import listing
 
 _LISTED = 6
 _NOTES_SHOWN = 4000

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from momha.history.candidates import History, Proposal
 from momha.models.gateway import Gateway
 from momha.proposers.rounds import Workspaces
+from momha.storage.history import History, Proposal
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,12 @@ from pathlib import Path
 
 from momha.base.files import read_text, write_text
 from momha.errors import BudgetError
-from momha.history.candidates import History, Proposal
-from momha.history.folder import WORKSPACE
-from momha.history.rounds import Round
-from momha.history.run import Run
-from momha.history.workspace import NOTES, PROMPT, PROPOSALS, Workspace, read_proposals
 from momha.models.budget import Budget
 from momha.proposers.headers import read_proposal
 from momha.proposers.prompt import Prompt
+from momha.storage.history import History, Proposal
+from momha.storage.rounds import NOTES, PROMPT, PROPOSALS, WORKSPACE, Round, Workspace, read_proposals
+from momha.storage.run import Run
 
 LEFT_OVER = "left-over"  # In a round's folder: files that it found in the workspace, and that do not count.
 _NOTES_BEFORE = "notes-before.md"
@@ -106,7 +104,7 @@ class Workspaces:
                 workspace.write(NOTES, run.workspace.notes())
             write_text(folder / _NOTES_BEFORE, workspace.notes())
             workspace.move_proposals(folder / LEFT_OVER)
-        prompt = Prompt(run.shown(), run.skills() or {}, read_text(folder / _NOTES_BEFORE), record.number, wanted)
+        prompt = Prompt(run.shown(), run.skills(), read_text(folder / _NOTES_BEFORE), record.number, wanted)
         workspace.prepare(text := prompt.for_programs())
         write_text(folder / PROMPT, text)
         return OpenRound(run, record, workspace, prompt, resumed)

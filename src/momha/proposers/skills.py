@@ -13,12 +13,12 @@ from typing import Any, get_args
 import momha.kit
 from momha.base.files import read_text
 from momha.base.text import with_newlines
+from momha.data.task import TaskInfo
 from momha.errors import InputError
-from momha.history.settings import Method, SkillPart
 from momha.sandbox import guard
 from momha.sandbox.worker.client import Client, Reply
+from momha.storage.settings import Method, SkillPart
 from momha.tasks import kinds
-from momha.tasks.task import TaskInfo
 
 PARTS: tuple[SkillPart, ...] = get_args(SkillPart)
 _LONGEST = 100_000

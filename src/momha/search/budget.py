@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 
+from momha.data.task import Dataset
 from momha.errors import BudgetError
 from momha.evaluation.traces import Scores, Trace
-from momha.history.candidates import Candidate
-from momha.history.run import Run
 from momha.models.budget import Budget, Ceiling, Spend
 from momha.models.gateway import Gateway
-from momha.tasks.task import Dataset
+from momha.storage.history import Candidate
+from momha.storage.run import Run
 
 _MARGIN = 1.25  # Test rows may cost more than search rows did.
 _ROUND_SHARE = 0.75  # The rest is for scoring what the round proposes.

@@ -3,17 +3,17 @@
 from contextlib import suppress
 from uuid import uuid4
 
+from momha.data.task import Row
 from momha.errors import BudgetError, StoppedError
 from momha.evaluation.openings import log_opening
 from momha.evaluation.scoring import summarise
 from momha.evaluation.traces import Trace
-from momha.history.result import Columns, Result, Tested
-from momha.history.traces import Traces
-from momha.models.checking import CHECKS
-from momha.models.price_gaps import prices_differ
+from momha.models.prices import prices_differ
+from momha.models.replay import CHECKS
 from momha.search.recorder import Recorder
 from momha.search.verdict import Baseline, notes_on, reply_notes, verdicts
-from momha.tasks.task import Row
+from momha.storage.history import Traces
+from momha.storage.results import Columns, Result, Tested
 
 
 class FinalTest:

@@ -4,20 +4,19 @@ import math
 from statistics import fmean
 
 from momha.base.text import plain, shorten
+from momha.data.risk_marks import WANTED
+from momha.data.task import Dataset
 from momha.evaluation.evaluator import Evaluator
 from momha.evaluation.mock import mock_host
 from momha.evaluation.statistics import smallest_provable_gain
-from momha.history.settings import Settings
 from momha.kit.text import as_text
 from momha.models.calls import Reply, Request
 from momha.models.config import MAIN
 from momha.options import NONE, PLAYBOOK
 from momha.sandbox.host import open_sandbox
-from momha.sandbox.limits import Limits
-from momha.sandbox.outcome import Outcome, Program
+from momha.sandbox.protocol import Limits, Outcome, Program
+from momha.storage.settings import Settings
 from momha.tasks import kinds
-from momha.tasks.safety.marking import WANTED
-from momha.tasks.task import Dataset
 
 _LONGEST_TURN, _MOST_TURNS = 1200, 8
 _TRAIN_ROWS = 100

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from momha.data.task import Row
 from momha.errors import RejectedError
 from momha.evaluation.copying import CopyCheck
 from momha.evaluation.evaluator import Runner
@@ -11,13 +12,12 @@ from momha.evaluation.intervals import groups_of
 from momha.evaluation.racing import SAFE_LEAD, Race, lead
 from momha.evaluation.scoring import summarise
 from momha.evaluation.traces import Scores, Trace
-from momha.history.candidates import Candidate, History, Proposal
-from momha.history.settings import Screening
 from momha.models.budget import Budget
 from momha.models.calls import Reply, Request
-from momha.sandbox.outcome import Chat
+from momha.sandbox.protocol import Chat
 from momha.search.recorder import Recorder
-from momha.tasks.task import Row
+from momha.storage.history import Candidate, History, Proposal
+from momha.storage.settings import Screening
 
 
 def parents_of(proposal: Proposal, shown: History) -> list[str]:

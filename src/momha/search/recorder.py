@@ -7,17 +7,16 @@ from dataclasses import replace
 from typing import Protocol
 
 from momha.base.concurrency import gather
+from momha.data.task import Dataset, Row
 from momha.errors import BudgetError, HarnessError, RejectedError, StoppedError
 from momha.evaluation.evaluator import Evaluator, Waves, all_at_once, are_many
 from momha.evaluation.traces import Scores, Trace
-from momha.history.candidates import Candidate
-from momha.history.run import Run
-from momha.history.traces import Traces
 from momha.models.budget import Budget, Spend
 from momha.models.gateway import Caller
-from momha.sandbox.outcome import Call, Chat
+from momha.sandbox.protocol import Call, Chat
 from momha.search.budget import StudyBudget
-from momha.tasks.task import Dataset, Row
+from momha.storage.history import Candidate, Traces
+from momha.storage.run import Run
 
 OWN_REPLIES = "own"  # The draw on which a model that varies is tested.
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from pathlib import Path
 
 from momha.base.files import digest
+from momha.data import user_code
+from momha.data.task import Dataset, Row
 from momha.errors import BudgetError, StoppedError
 from momha.evaluation.evaluator import Evaluator
 from momha.evaluation.traces import Trace
-from momha.history.fingerprints import fingerprints
-from momha.history.run import Run
-from momha.history.traces import Traces
-from momha.tasks import kinds, own_code
-from momha.tasks.task import Dataset, Row
+from momha.storage.fingerprints import fingerprints
+from momha.storage.history import Traces
+from momha.storage.run import Run
+from momha.tasks import kinds
 
 
 async def expire_stale_scores(run: Run, dataset: Dataset, evaluator: Evaluator) -> str | None:
@@ -27,7 +27,7 @@ async def expire_stale_scores(run: Run, dataset: Dataset, evaluator: Evaluator) 
     elif stored and (scoring != run.record.scoring or await evaluator.scores_differently(stored)):
         why = "A scorer, tool, judge, database or momha itself has changed: the replies are scored again."
         run.expire_scores(keeps_replies=True)
-    elif own_code.references(run.history.info) and run.record.concluded:
+    elif user_code.references(run.history.info) and run.record.concluded:
         run.expire_tests()  # The user's code may depend on anything, and a verdict must not span two states of it.
     run.update(scoring=scoring, concluded=False)
     return why
@@ -45,8 +45,7 @@ def _scoring_hash(evaluator: Evaluator) -> str:
     """Return a hash of what gives a score besides the model: momha itself, the user's functions and the databases."""
     if kinds.get(evaluator.info.kind).episodic:  # Each of its tasks is checked as it runs, and none can be replayed.
         return ""
-    places = [Path(place) for part in evaluator.info.each_part() if (place := part.resources.get("databases"))]
-    return digest([version("momha"), evaluator.resources.fingerprints, list(fingerprints(places).values())])
+    return digest([version("momha"), evaluator.resources.fingerprints, list(fingerprints(evaluator.info).values())])
 
 
 async def _model_has_changed(evaluator: Evaluator, traces: list[Trace]) -> bool:

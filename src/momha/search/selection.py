@@ -1,12 +1,12 @@
 """Choosing the best and the other finalists at the end of a search. The test split plays no part in it."""
 
+from momha.data.task import Row
 from momha.errors import BudgetError
 from momha.evaluation.intervals import groups_of
 from momha.evaluation.racing import lead
 from momha.evaluation.scoring import summarise
 from momha.evaluation.traces import Scores
 from momha.search.recorder import Recorder
-from momha.tasks.task import Row
 
 _MOST_FINALISTS = 5
 _MOST_CONTENDERS = 3

@@ -4,13 +4,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
+from momha.data.task import Dataset
 from momha.errors import BudgetError, InputError, RejectedError, StoppedError
 from momha.evaluation.evaluator import Evaluator
 from momha.evaluation.gates import fingerprint
 from momha.evaluation.scoring import summarise
-from momha.history.candidates import IMPORTED, Candidate, Proposal
-from momha.history.result import Result
-from momha.history.run import Run
+from momha.judges.judge import NotEnglishError
 from momha.models.gateway import Gateway
 from momha.options import NONE
 from momha.proposers.chain import Schedule, is_built_in, is_confined
@@ -22,8 +21,9 @@ from momha.search.recorder import Observer, Recorder
 from momha.search.rescoring import expire_stale_scores, require_same_scoring
 from momha.search.selection import Selector
 from momha.search.verdict import saturation_note
-from momha.tasks.judging.judge import NotEnglishError
-from momha.tasks.task import Dataset
+from momha.storage.history import IMPORTED, Candidate, Proposal
+from momha.storage.results import Result
+from momha.storage.run import Run
 
 REPEATS = 12  # Calls that a run asks twice, to see whether the model varies.
 _MOST_LOST = 0.1  # If lost replies hold more of the budget, running out of it is the provider's fault.

@@ -8,18 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from momha.base.text import counted
+from momha.data.task import Row, TaskInfo
 from momha.evaluation.evaluator import MANY
 from momha.evaluation.scoring import summarise
 from momha.evaluation.statistics import Comparison, Difference, Verdict, compare
 from momha.evaluation.traces import Scores, Trace
 from momha.evaluation.unread import answering_call, is_unread
-from momha.history.candidates import Candidate, History
-from momha.history.result import Result
 from momha.kit import normalise
 from momha.models.config import MAIN
 from momha.models.gateway import Gateway
+from momha.storage.history import Candidate, History
+from momha.storage.results import Result
 from momha.tasks import kinds
-from momha.tasks.task import Row, TaskInfo
 
 _OUR_LIMITS = ("timeout", "memory", "calls", "tokens", "output")
 _SHARES = ("accuracy", "safety")
@@ -192,7 +192,7 @@ def reuse_note(times: int) -> str:
 def judge_notes(judge: str | None, model: str) -> Iterator[str]:
     """Yield what should be known of the judge."""
     if judge == "embedded":
-        from momha.tasks.judging.embedded import agreement
+        from momha.judges.embedded import agreement
 
         yield agreement()
     elif judge == model:

@@ -13,8 +13,6 @@ from itertools import count
 from momha.base.files import read_json, write_json
 from momha.base.text import one_line
 from momha.errors import HarnessError, RejectedError, StoppedError
-from momha.history.candidates import History, Proposal
-from momha.history.workspace import PROPOSALS
 from momha.kit import parse_json
 from momha.models.calls import Message, Reply, Request, Tool, ToolCall
 from momha.models.config import MAIN
@@ -23,7 +21,9 @@ from momha.proposers.agent.tools import PASSES, Toolbox, cut, identity, size_of
 from momha.proposers.headers import read_proposal
 from momha.proposers.protocol import Context, Proposer
 from momha.proposers.rounds import LEFT_OVER, OpenRound
-from momha.queries.detail import show
+from momha.storage.history import History, Proposal
+from momha.storage.queries import show
+from momha.storage.rounds import PROPOSALS
 
 _HOSTED_CONTEXT = 48_000  # Each step pays for the whole conversation again, so more is rarely worth it.
 _MOST_STEPS = 30

@@ -13,19 +13,16 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from momha.base.files import read_text
-from momha.base.options import explain
 from momha.base.text import shorten
+from momha.base.validation import explain
 from momha.errors import InputError, RejectedError
 from momha.evaluation.gates import fingerprint
-from momha.history.workspace import HISTORY, NOTES, PROPOSALS
 from momha.models.calls import Tool, ToolCall
 from momha.proposers.headers import read_proposal, with_header
 from momha.proposers.protocol import Context
 from momha.proposers.rounds import OpenRound
-from momha.queries.comparison import Diff, diff
-from momha.queries.detail import Shown, show
-from momha.queries.listing import pareto, top
-from momha.queries.tracing import Traced, trace
+from momha.storage.queries import Diff, Shown, Traced, diff, pareto, show, top, trace
+from momha.storage.rounds import HISTORY, NOTES, PROPOSALS
 
 # What the model reads of the queries. Of its own tools, it reads the docstrings.
 _QUERIES = {

@@ -5,9 +5,6 @@ from functools import partial
 
 from momha.base.text import one_line
 from momha.errors import InputError
-from momha.history.candidates import History, Proposal
-from momha.history.run import Run
-from momha.history.workspace import HISTORY, PROMPT
 from momha.models.budget import Budget, Spend
 from momha.models.config import Model
 from momha.proposers.outside.confinement import Home, Log, jail_for
@@ -16,6 +13,9 @@ from momha.proposers.outside.usage import charge_round, price
 from momha.proposers.protocol import Context, Proposer
 from momha.proposers.rounds import OpenRound
 from momha.sandbox import programs
+from momha.storage.history import History, Proposal
+from momha.storage.rounds import HISTORY, PROMPT
+from momha.storage.run import Run
 
 _CAUSE_WIDTH = 400
 _LOGIN_SECONDS = 0.5

@@ -12,7 +12,7 @@ from typing import Self
 
 from momha.proposers.outside.presets import Program
 from momha.proposers.rounds import OpenRound
-from momha.sandbox import reach
+from momha.sandbox import programs
 from momha.sandbox.programs import Jail
 
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -124,8 +124,8 @@ def jail_for(round: OpenRound, line: str, home: Home) -> Jail:
     run, shown = round.run, round.history
     own, history = run.path.resolve(), shown.folder.resolve()
     granted = {Path(path).resolve() for path in run.record.settings.proposer_reads}
-    named = [file for file in reach.named_files(home.mentions()) if _may_open(file.resolve())]
-    roots = {*filter(_may_open, granted), *reach.roots(line, home.environment()["PATH"], named)}
+    named = [file for file in programs.named_files(home.mentions()) if _may_open(file.resolve())]
+    roots = {*filter(_may_open, granted), *programs.roots(line, home.environment()["PATH"], named)}
     others = {*run.neighbours(), *(found for folder in granted for found in _runs_within(folder))}
     exposed = [other for other in others if not own.is_relative_to(other) and not roots.isdisjoint(other.parents)]
     folders = [history / candidate.id for candidate in shown.candidates]

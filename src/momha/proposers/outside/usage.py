@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from momha.history.rounds import Round
-from momha.history.run import Run
 from momha.models.budget import Budget, Charge
 from momha.models.config import Model
 from momha.models.prices import Price
+from momha.storage.rounds import Round
+from momha.storage.run import Run
 
 
 class Usage(BaseModel):
