@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from released import json_of, run_command
 from scripted import Fault
 from support import ASK, cli, command, harness, tickets, write_csv
 
@@ -25,10 +26,10 @@ def test_optimize_list_show_eval_and_resume(data, on_server):
     for progress in ("Inferred: input 'text'; answer 'label'", "0001-no-model: Plain code", "spent 22 calls", "left"):
         assert progress in done.stderr
 
-    assert json.loads(cli("list", "run", "--json").stdout)["frontier"] == ["0001-no-model"]
-    assert "best, frontier" in cli("list", "run").stdout
-    assert json.loads(cli("show", "run", 1, "--json").stdout)["source"] == Path("run/best/harness.py").read_text()
-    assert "class Harness" in cli("show", "run", "baseline").stdout
+    assert json_of("list run")["frontier"] == ["0001-no-model"]
+    assert "best, frontier" in run_command("list", "run")[1]
+    assert json_of("show run 1")["source"] == Path("run/best/harness.py").read_text()
+    assert "class Harness" in run_command("show", "run", "baseline")[1]
 
     scored = json.loads(cli("eval", "run/best/harness.py", data, "--json", *on_server).stdout)
     assert (scored["examples"], scored["accuracy"]) == (22, result["best"]["search"]["accuracy"])
@@ -76,15 +77,15 @@ def test_a_project_file_with_options_on_top(server, tmp_path):
         (["tickets.csv", "--harness", "banned.py"], "line 8: importing os"),
     ],
 )
-def test_bad_input_gives_one_message_and_status_2(data, server, on_server, tmp_path, arguments, message):
+def test_bad_input_gives_one_message_and_status_2(data, server, on_server, tmp_path, capsys, arguments, message):
     write_csv(tmp_path / "few.csv", tickets(6))
     Path("typo.toml").write_text('[task]\ndata = "tickets.csv"\n[search]\ncandidats = 3')
     Path("banned.py").write_text(harness("import os"))
-    done = cli("optimize", *on_server, *arguments, "--out", "run", "--json")
-    assert (done.returncode, server.seen, Path("run").exists()) == (2, [], False)
-    errors = [line for line in done.stderr.splitlines() if not line.startswith("Inferred")]
+    status, printed = run_command("optimize", *on_server, *arguments, "--out", "run", "--json")
+    assert (status, server.seen, Path("run").exists()) == (2, [], False)
+    errors = [line for line in capsys.readouterr().err.splitlines() if not line.startswith("Inferred")]
     assert len(errors) == 1 and message in errors[0]
-    assert message in json.loads(done.stdout)["error"]
+    assert message in json.loads(printed)["error"]
 
 
 def test_a_missing_openai_key(data, server, on_server):
