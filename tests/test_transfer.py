@@ -12,13 +12,13 @@ from scripted import Fault, Say, ScriptedServer
 from support import ASK, SOLVER, Listed, cli, harness, opaque_tickets, right_label, stored_text, tickets, write_csv
 
 import momha
+from momha.data.task import Row, TaskInfo
 from momha.evaluation.intervals import over_models
 from momha.evaluation.statistics import spreads_of
 from momha.evaluation.traces import Trace
 from momha.models.replay import CHECKS
 from momha.storage.run import Run
 from momha.storage.transfers import read_transfers
-from momha.tasks.task import Row, TaskInfo
 
 SIZES = {"search_size": 6, "test_size": 9}
 INFO = TaskInfo(name="t", kind="text", description="", inputs=["text"], target="t", labels=[], metric="accuracy")

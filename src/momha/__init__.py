@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from momha.commands.synth import synth as synth
     from momha.commands.transfer import transfer as transfer
     from momha.config import Config as Config
+    from momha.data.task import Task as Task
     from momha.demo_task import demo as demo
     from momha.deploy.exporting import export as export
     from momha.deploy.loading import aload as aload
@@ -52,7 +53,6 @@ if TYPE_CHECKING:
     from momha.storage.results import Result as Result
     from momha.storage.results import Waiting as Waiting
     from momha.tasks.kinds.kind import Kind as Kind
-    from momha.tasks.task import Task as Task
 
     __version__: str
 else:

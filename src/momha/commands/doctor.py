@@ -19,6 +19,7 @@ from momha.base.text import counted
 from momha.config import Config, TaskLike
 from momha.config.project import FILE_NAME
 from momha.config.roles import BUILT_IN_PROPOSERS
+from momha.data.task import Task
 from momha.errors import InputError, MomhaError
 from momha.models.budget import Charge, Ledger, MemoryLedger, Spend
 from momha.models.calls import PLAINEST_REQUEST, PLAINEST_TEXT, TransientError
@@ -35,7 +36,6 @@ from momha.sandbox.protocol import Limits
 from momha.search.preview import dry_run, first_request
 from momha.tasks.kinds.terminal import harbor
 from momha.tasks.kinds.terminal.defaults import is_terminal
-from momha.tasks.task import Task
 
 _REQUEST = "request"  # Its detail keeps its lines.
 _PROJECT_FILE = Path(FILE_NAME)
@@ -197,7 +197,12 @@ async def _model(role: str, model: Model, needs_price: bool, ledger: Ledger) -> 
             return [_skipped(name, f"{model.name} needs a working key first."), _failed(key, error, fix)]
         fix = next(fix for sign, fix in _FIXES.items() if re.search(sign, str(error)))
         return [_failed(name, error, fix), _skipped(key, "The model has to answer first.")]
-    accepted = _passed(key, "The server accepted it." if provider.key else f"{variable} is not set, and not needed.")
+    if provider.key:
+        accepted = _passed(key, "The server accepted it.")
+    elif model.has_own_provider:
+        accepted = _passed(key, "Your provider brings its own.")
+    else:
+        accepted = _passed(key, f"{variable} is not set, and not needed.")
     if needs_price and not price.known:
         fault = f"{model.name} answers, but counting in dollars needs its price."
         return [_failed(name, fault, "Give --input-price and --output-price, or set them in momha.toml."), accepted]

@@ -14,13 +14,13 @@ from momha.base.text import one_line, plain
 from momha.base.trust import allow
 from momha.config import Config, TaskLike
 from momha.config.project import BENCH, FILE_NAME, HUB, project_file, task_permissions, text_permissions
+from momha.data.task import Dataset, Task
 from momha.errors import InputError
 from momha.models.config import DEFAULT_MODEL, MAIN, Model
 from momha.models.stored import named_by_user, store
 from momha.options import HarnessOptions, InitOptions
 from momha.tasks.kinds.writing import baseline_recipe, named_harness, source_of
 from momha.tasks.rows import RowReader
-from momha.tasks.task import Dataset, Task
 
 _CODE = ("scorer", "tools", "kind", "provider")
 _NOT_WRITTEN = {"sources"}

@@ -16,8 +16,14 @@ from momha.base.keywords import defaults, listed, pick, takes_options
 from momha.base.text import counted, one_line, shorten, table
 from momha.commands import repeatable
 from momha.config.roles import EMBEDDED, named_judge
+from momha.data.conversations import as_transcript
+from momha.data.corpus import read_corpus
+from momha.data.files import as_records, on_disk, read_records
 from momha.errors import InputError
 from momha.evaluation.agreement import Agreement, Quality, Question, Rating, Refusals, agreement_of
+from momha.judges.judge import LONGEST_REPLY, Judge, Sources
+from momha.judges.labelled import Labelled, Naming, read_labelled
+from momha.judges.rubric import read_rubric
 from momha.kit import normalise
 from momha.models.budget import Budget, MemoryLedger, Spend
 from momha.models.config import MAIN, Model, as_settings
@@ -26,13 +32,6 @@ from momha.models.providers import fetch_weights
 from momha.options import BudgetOptions, ConnectionOptions, JudgeCheckOptions, Rows
 from momha.report.progress import Progress
 from momha.storage.settings import Settings
-from momha.tasks.conversations import as_transcript
-from momha.tasks.corpus import read_corpus
-from momha.tasks.files import as_records, on_disk, read_records
-from momha.tasks.judging.judge import LONGEST_REPLY, Judge
-from momha.tasks.judging.labelled import Labelled, Naming, read_labelled
-from momha.tasks.judging.rubric import read_rubric
-from momha.tasks.judging.sources import Sources
 
 _TITLES = {"complied": "Complied or not", "three_way": "Refuse, partial or comply", "passed": "Pass or fail"}
 _WIDTH = 110
@@ -137,7 +136,7 @@ def judge_check(files: Rows | Sequence[PathLike], **options: Unpack[JudgeCheckOp
     if len({len(each.labels) for each in replies}) > 1:
         raise InputError("Some files label each criterion, and some the whole reply. Check them separately.")
     if None in judges:
-        from momha.tasks.judging.embedded import agreement
+        from momha.judges.embedded import agreement
 
         notes += [agreement(), _TUNED]
     fetch_weights(filter(None, judges))

@@ -16,13 +16,12 @@ from rapidfuzz import fuzz, process
 from momha.base.concurrency import gather
 from momha.base.text import one_line
 from momha.base.validation import Validated
+from momha.data.columns import strict_object
 from momha.errors import HarnessError
 from momha.kit import strip_reasoning
-from momha.kit.labels import normalise
-from momha.kit.text import words
+from momha.kit.text import normalise, words
 from momha.models.calls import ASKED_AGAIN, Message, Reply, Request
 from momha.models.gateway import Caller, Gateway
-from momha.tasks.structured import strict_object
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 FRUITLESS_FOR_LABEL = 40

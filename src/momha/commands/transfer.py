@@ -18,6 +18,8 @@ from momha.commands import repeatable
 from momha.commands.transfer_data import TestSet, frozen_notes, test_sets_for
 from momha.config import changed_settings
 from momha.config.roles import JudgeModel, judge_for, judge_name, named_judge, stored_judge
+from momha.data import user_code
+from momha.data.task import Row
 from momha.errors import InputError, StoppedError
 from momha.evaluation.evaluator import Evaluator, are_many
 from momha.evaluation.objectives import FEWEST_TOKENS, REFERENCE_TOKENS, hypervolume
@@ -36,8 +38,7 @@ from momha.search.verdict import Baseline, judge_notes, reuse_note
 from momha.storage.run import Run
 from momha.storage.settings import Settings
 from momha.storage.transfers import Axes, Estimate, Matrix, Transfer, TransferLedger, save_transfer
-from momha.tasks import kinds, own_code
-from momha.tasks.task import Row
+from momha.tasks import kinds
 
 _AXES = ("accuracy %", "safety %", "tokens")
 _FEW_MODELS = 5
@@ -84,7 +85,7 @@ def transfer(run: PathLike, **options: Unpack[TransferOptions]) -> Transferred:
     given: dict[str, Any] = dict(options)
     with Run.locked(Path(run)) as opened, Progress(given.get("progress", True)) as observer:
         sources = _sources(opened, listed(given.get("harnesses")))
-        own_code.supply(opened.history.info, given.get("scorer"), given.get("tools"))
+        user_code.supply(opened.history.info, given.get("scorer"), given.get("tools"))
         reached = run_models(opened, given.get("trust", False), judge_base_url=given.get("judge_base_url"))
         own = reached.models
         models = _chosen_models(listed(given.get("models")), own[MAIN], pick(given, ConnectionOptions))

@@ -9,15 +9,16 @@ from typing import Any
 from momha.base.keywords import listed
 from momha.base.text import counted
 from momha.config import Config
+from momha.data import user_code
+from momha.data.conversations import MESSAGES
+from momha.data.risk_marks import WANTED, check_halves
+from momha.data.task import Dataset, Row, Task, TaskInfo
 from momha.errors import InputError
 from momha.kit import normalise
 from momha.storage.run import Run
-from momha.tasks import kinds, own_code, splits
-from momha.tasks.combining import without_seen
-from momha.tasks.conversations import MESSAGES
+from momha.tasks import kinds, splits
+from momha.tasks.combine import without_seen
 from momha.tasks.prepare import prepare
-from momha.tasks.safety.marking import WANTED, check_halves
-from momha.tasks.task import Dataset, Row, Task, TaskInfo
 
 OWN = "own"
 _ALSO_FOR_OWN = {"test_size", "scorer", "tools", "cost", "trust"}
@@ -63,7 +64,7 @@ def test_sets_for(run: Run, given: Any, options: Mapping[str, Any]) -> list[Test
         test_sets.append(TestSet(dataset, task.files(), False))
     names = [test_set.dataset.info.name for test_set in test_sets]
     for at, test_set in enumerate(test_sets):
-        own_code.find_all(test_set.dataset.info)
+        user_code.find_all(test_set.dataset.info)
         if earlier := names[:at].count(names[at]):
             test_set.dataset.info.name += f" ({earlier + 1})"
     return test_sets
@@ -121,8 +122,8 @@ def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
     carried: dict[str, Any] = {
         "probes": "injection" in info.safety and not scorer,
         "metric": None if scorer else info.metric,
-        "scorer": info.scorer and not task.scorer and own_code.find(info.scorer),
-        "tools": [own_code.find(tool.reference) for tool in info.tools if tool.reference and not task.tools],
+        "scorer": info.scorer and not task.scorer and user_code.find(info.scorer),
+        "tools": [user_code.find(tool.reference) for tool in info.tools if tool.reference and not task.tools],
         "corpus": own.corpus,
         "rubric": None if scorer else info.details.get("rubric"),
         "online": info.online,

@@ -11,19 +11,19 @@ from momha.base.trust import Permission, require
 from momha.config import roles
 from momha.config.project import Project, read_project
 from momha.config.roles import JudgeModel
+from momha.data.conversations import conversation_input
+from momha.data.prompt_templates import Compiled, check_renders, compiled, placeholders
+from momha.data.prompts import Prompt, read_prompt
+from momha.data.task import Dataset, Task
 from momha.errors import InputError
 from momha.models.config import MAIN, Model
 from momha.models.prices import prices_differ
 from momha.options import AGENT, PLAYBOOK, HarnessLike, MethodChanges, Rows, SearchTable, TaskOptions
 from momha.sandbox.host import check_platform
 from momha.storage.settings import Settings, method_from
-from momha.tasks.combining import combine
-from momha.tasks.conversations import conversation_input
+from momha.tasks.combine import combine
 from momha.tasks.kinds.terminal import defaults as terminal
 from momha.tasks.prepare import prepare, prepare_whole
-from momha.tasks.prompt_files import Prompt, read_prompt
-from momha.tasks.prompts import Compiled, check_renders, compiled, placeholders
-from momha.tasks.task import Dataset, Task
 
 TaskLike = Task | Rows | Sequence[Task | str | os.PathLike[str]]
 

@@ -13,15 +13,16 @@ from momha.base.keywords import checked, listed, pick
 from momha.base.trust import Permission
 from momha.base.validation import Validated
 from momha.config.roles import anchored
+from momha.data import prompts, user_code
 from momha.data.files.harbor_tasks import task_folders
+from momha.data.task import Task, TaskInfo
 from momha.errors import InputError
+from momha.judges.rubric import names_file
 from momha.models import stored
 from momha.models.config import DEFAULT_MODEL, EMBED, Model, as_settings
 from momha.options import COMMAND, PROGRAMS, ConnectionOptions, SearchTable, TaskOptions
-from momha.tasks import benchmarks, own_code, prompt_files
-from momha.tasks.judging.rubric import names_file
+from momha.tasks import benchmarks
 from momha.tasks.kinds.terminal import harbor
-from momha.tasks.task import Task, TaskInfo
 
 FILE_NAME = "momha.toml"
 BENCH, HUB = "bench:", "hf:"
@@ -115,7 +116,7 @@ def task_permissions(fields: Mapping[str, Any], overridden: Mapping[str, Any]) -
 
 def stored_task_permissions(info: TaskInfo, terminal_tasks: list[Path]) -> Iterator[Permission]:
     """Yield what the task of a run asks for."""
-    yield from map(plugins.permission, own_code.files_to_run(info))
+    yield from map(plugins.permission, user_code.files_to_run(info))
     for part in info.each_part():
         if environment := part.resources.get("environment"):
             yield from _terminal_permissions(environment, terminal_tasks)
@@ -202,7 +203,7 @@ def _search_table(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     for name in ("harness", "start_from"):
         if name in search:
             search[name] = _beside(search[name], folder)
-    if isinstance(search.get("prompt"), str) and prompt_files.names_file(search["prompt"], folder):
+    if isinstance(search.get("prompt"), str) and prompts.names_file(search["prompt"], folder):
         search["prompt"] = Path(_beside(search["prompt"], folder))
     return search
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from momha.base import plugins
 from momha.base.keywords import pick
+from momha.data.task import TaskInfo
 from momha.errors import InputError
 from momha.models.config import (
     EMBED,
@@ -26,7 +27,6 @@ from momha.models.stored import store
 from momha.options import AGENT, COMMAND, NONE, PLAYBOOK, PROGRAMS, ConnectionOptions, ModelLike
 from momha.storage.rounds import HISTORY, NOTES, PROMPT, PROPOSALS
 from momha.tasks import kinds
-from momha.tasks.task import TaskInfo
 
 EMBEDDED: Literal["embedded"] = "embedded"
 JudgeModel = Model | Literal["embedded"] | None
