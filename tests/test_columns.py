@@ -137,6 +137,72 @@ def test_each_kind_knows_the_other_forms_of_its_answer(row, options, leaks):
     assert error.inputs == ["question"] and f"{leaks}: seems to give the answer away" in error.reason
 
 
+def test_an_object_is_one_input_unless_a_part_of_it_tells_the_answer():
+    rows = [{"ticket": {"body": row["text"], "size": n}, "label": row["label"]} for n, row in enumerate(table())]
+    assert used(rows) == (["ticket"], "label")
+    for row in rows:
+        row["ticket"]["queue"] = row["label"]
+    error = doubt(rows)
+    assert error.inputs == ["ticket.body"] and "'ticket.queue': seems to give the answer away" in error.reason
+    assert used(rows, inputs=error.inputs, target=error.target) == (["ticket.body"], "label")
+
+
+@pytest.mark.parametrize(
+    ("row", "inputs", "target"),
+    [
+        (lambda n, t, q: {"text": t, "label": {"name": q, "score": n / 100}}, "text", "label.name"),
+        (lambda n, t, q: {"item": {"body": t}, "review": {"label": q, "by": "Kim"}}, "item.body", "review.label"),
+        (lambda n, t, q: {"answer": t, "theme": q}, "answer", "theme"),
+        (lambda n, t, q: {"input": t, "output": q, "text": f"One of {QUEUES}: {t} => {q}"}, "input", "output"),
+        (lambda n, t, q: {"text": t, "predicted_label": QUEUES[n // 2 % 3], "true_label": q}, "text", "true_label"),
+    ],
+)
+def test_the_likeliest_columns_of_a_file_that_reads_two_ways(row, inputs, target):
+    error = doubt([row(n, each["text"], each["label"]) for n, each in enumerate(table())])
+    assert (error.inputs, error.target) == ([inputs], [target])
+
+
+def test_free_text_is_not_taken_for_labels():
+    rows = [{"question": row["text"], "answer": f"Desk {row['text'][::-1][:9]} {n}x"} for n, row in enumerate(table())]
+    with pytest.raises(momha.InputError, match="give --kind text"):
+        used(rows)
+    assert "--kind text" in str(doubt([{**row, "source": "web"} for row in rows]))
+
+
+def test_a_column_of_empty_lists_is_empty():
+    assert used([{**row, "Comments": []} for row in table()]) == (["text"], "label")
+
+
+def test_a_question_may_be_a_columns_name():
+    question = "What should we do better next time?"
+    assert used(table(question, "Theme")) == ([question], "Theme")
+
+
+def test_a_decimal_comma_divides_no_columns():
+    lines = [f"{row['text']};-{n},50;{row['label']}" for n, row in enumerate(table())]
+    Path("bank.csv").write_text("\n".join(["Saldo:;1,00", "", "Zweck;Betrag;Kategorie", *lines]))
+    assert doubt("bank.csv").target == ["Kategorie"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda t, q: {
+            "system": "Route it.",
+            "messages": [{"role": "user", "content": t}, {"role": "assistant", "content": q}],
+        },
+        lambda t, q: {
+            "systemInstruction": {"parts": [{"text": "Route it."}]},
+            "contents": [{"role": "user", "parts": [{"text": t}]}, {"role": "model", "parts": [{"text": q}]}],
+        },
+    ],
+)
+def test_a_system_message_beside_the_turns_is_kept(row):
+    first = prepare_whole(momha.Task([row(*each.values()) for each in table()])).test[0]
+    ((system, user),) = first.inputs.values()
+    assert (system["content"], user["content"], first.target) == ("Route it.", *table()[0].values())
+
+
 def test_a_topic_is_no_reference_reply():
     error = doubt(table("question", "category"), rubric=["It is polite."])
     assert (error.inputs, error.target) == (["question"], [])
@@ -178,6 +244,7 @@ def test_a_command_with_a_header_is_not_printed_again():
     "lines",
     [
         [f"{['Wetter', 'Verkehr'][n % 2]};Bericht {n} aus Linz, gestern" for n in range(20)],
+        [f"Tell me about item {n},{['question', 'praise'][n % 2]}" for n in range(20)],
         [f"What is {n} times seven?,{7 * n}" for n in range(20)],
         [f"Please put this into French: word {n},mot{n}" for n in range(20)],
     ],

@@ -26,19 +26,26 @@ class RejectedError(InputError):
 class ColumnsError(InputError):
     """It is not plain which columns are the inputs and the answer. `inputs` and `target` are the likeliest."""
 
-    def __init__(self, reason: str, inputs: list[str], target: list[str]) -> None:
-        self.reason, self.inputs, self.target = reason, inputs, target
+    def __init__(self, reason: str, inputs: list[str], target: list[str], kind: str | None = None) -> None:
+        self.reason, self.inputs, self.target, self.kind = reason, inputs, target, kind
         super().__init__(f"{reason}\nName the columns. The likeliest: {shlex.join(self.options)}\n{self.in_python}")
 
     @property
     def options(self) -> list[str]:
-        """For the command line. One that the user has given is left out."""
+        """The words to add to the command line. What the user has given is left out."""
         flags = [*(("--input", name) for name in self.inputs), *(("--target", name) for name in self.target)]
+        if self.kind:
+            flags.append(("--kind", self.kind))
         return [word for pair in flags for word in pair]
 
     @property
     def in_python(self) -> str:
-        named = {"inputs": self.inputs, "target": self.target[0] if len(self.target) == 1 else self.target}
+        """The same as settings."""
+        named = {
+            "inputs": self.inputs,
+            "target": self.target[0] if len(self.target) == 1 else self.target,
+            "kind": self.kind,
+        }
         settings = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in named.items() if value)
         return f"In momha.toml or Python: {', '.join(settings)}"
 

@@ -20,17 +20,29 @@ from momha.data.files import Record
 from momha.data.files.frames import Binary
 from momha.errors import InputError
 from momha.kit import normalise
-from momha.kit.text import words
+from momha.kit.text import is_conversation, words
 
 LEAK = "seems to give the answer away"
 _UNKNOWN = "may be bookkeeping, or known only with the answer"
 TOPIC_NAMES = {"category", "class", "intent"}  # As often a fact about a row as its answer.
 # Words in the name of an answer column, likeliest first.
 _SURE_WORDS = ("truth", "gold", "expected", "ideal", "label", "target", "answer")
-_LIKELY_WORDS = (*_SURE_WORDS, "output", "response", "completion", "sentiment", "intent", "class", "category")
+_LIKELY_WORDS = (
+    *_SURE_WORDS,
+    "reference",
+    "output",
+    "response",
+    "completion",
+    "sentiment",
+    "intent",
+    "class",
+    "category",
+)
+_UNLIKELY_WORD = re.compile(r"predict|suggest|actual|reject")  # A model's answer, or a wrong one.
+_ANSWER_KEYS = ("label", "value", "answer", "name")  # Of an object that wraps one answer.
 _INPUT_NAMES = {
     *("text", "input", "prompt", "instruction", "question", "query", "request", "problem", "message", "messages"),
-    *("subject", "title", "body", "content", "description", "sentence", "review", "document", "article"),
+    *("subject", "title", "body", "content", "contents", "description", "sentence", "review", "document", "article"),
     *("context", "passage", "claim", "evidence", "premise", "hypothesis"),
 }
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|uuid)|idx|index|row|unnamed: \d+|#|labelled_by|")
@@ -42,6 +54,7 @@ _OTHER_FORM = r"(names?|ids?|codes?|index|idx|text|toks|tokens|letter|number)"
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 _NEARLY_ALWAYS = 0.9
 _SENTENCE_WORDS = 5
+_MOST_KEYS, _DEEPEST = 30, 4  # Of an object whose parts are looked at one by one.
 _ROWS_UNDER_HEADER = 2000
 _MOST_COMPARED = 12  # Each such column is compared with each other one.
 _OCCASIONAL = 0.1  # A column that is filled on fewer rows holds remarks.
@@ -71,11 +84,39 @@ def content_columns(records: list[Record], taken: Collection[str]) -> list[str]:
     """Return the columns that could be an input or the answer: not ids, and not occasional remarks."""
     found = []
     for name in columns.names(records):
-        plain, filled = normalise(name), sum(record.get(name) not in (None, "") for record in records)
+        plain, filled = normalise(name), sum(record.get(name) not in (None, "", [], {}) for record in records)
         is_known = plain in columns.ANSWER_NAMES or (filled and _has_input_name(name))
-        if name not in taken and not _ID_NAME.fullmatch(plain) and (is_known or filled > _OCCASIONAL * len(records)):
+        is_id = _ID_NAME.fullmatch(plain) and not _is_prose(records[:200], name)
+        if name not in taken and not is_id and (is_known or filled > _OCCASIONAL * len(records)):
             found.append(name)
     return found
+
+
+def leaves(sample: list[Record], name: str) -> list[str]:
+    """Return the paths of the parts of a column of objects, and add each to the sample. Any other column is its own."""
+    cells = [decoded(record.get(name)) for record in sample]
+    filled = [cell for cell in cells if cell not in (None, "", [], {})]
+    step = name
+    if filled and all(isinstance(cell, list) and len(cell) == 1 and not is_conversation(cell) for cell in filled):
+        step, filled = f"{name}.0", [cell[0] for cell in filled]
+    if not filled or not all(isinstance(cell, dict) for cell in filled) or name.count(".") >= _DEEPEST:
+        return [name]
+    if len(keys := columns.names(filled)) > _MOST_KEYS:
+        return [name]
+    paths = [f"{step}.{key}" for key in keys]
+    for record, cell in zip(sample, cells, strict=True):
+        record.update({path: columns.value_at(cell, path[len(name) + 1 :]) for path in paths})
+    parts = content_columns([{path: record[path] for path in paths} for record in sample], ())
+    return [leaf for path in parts for leaf in leaves(sample, path)] or [name]
+
+
+def wrapped_answer(sample: list[Record], name: str) -> str | None:
+    """Return the path of the one answer that a column of objects seems to wrap, as `{"label": ..., "by": ...}` does.
+
+    A record to extract may have a `name` too, so that counts only in a column such as `label`.
+    """
+    keys = _ANSWER_KEYS if normalise(name) == "label" else _ANSWER_KEYS[:-1]
+    return columns.named(leaves(sample, name), (f"{normalise(name)}.{key}" for key in keys))
 
 
 def evident_answer(sample: list[Record], free: list[str], has_inputs: bool) -> str | None:
@@ -90,6 +131,10 @@ def evident_answer(sample: list[Record], free: list[str], has_inputs: bool) -> s
 def infer_answer(sample: list[Record], free: list[str], evident: str | None, has_inputs: bool) -> tuple[str, list[str]]:
     """Return the likeliest answer among the `free` columns, and the others that could be it."""
     named = [name for name in free if normalise(name) in columns.ANSWER_NAMES]
+    prose = [name for name in free if _is_prose(sample, name)]
+    rest = [name for name in free if name not in prose]
+    if not has_inputs and len(prose) == 1 and prose[0] in named and _repeating(sample, free):
+        return _ranked(sample, rest)[0], prose  # The only text, such as a survey's `answer`, is rather the input.
     if evident in free and len(free) == 2 and len(named) < 2 and not has_inputs:
         return evident, []
     likeliest, *others = _ranked(sample, free)
@@ -103,36 +148,57 @@ def infer_answer(sample: list[Record], free: list[str], evident: str | None, has
 
 
 def infer_inputs(sample: list[Record], free: list[str], leaks: Collection[str], vouched: Collection[str]) -> Inputs:
-    """Infer the inputs.
-
-    A lone column is one. Several are plain if each is named like one, and none tells the answer.
-    """
+    """Infer the inputs. Several are plain only if each is named like one, and none tells the answer."""
     if len(free) < 2:
         return Inputs(free, {})
     usual = [name for name in free if _has_input_name(name) and not _is_category(sample, name)]
 
     def likelihood(name: str) -> tuple[int, ...]:
-        is_fair = _has_input_name(name) or name not in leaks
-        return name not in vouched, name in usual, _is_wordy(sample, name), is_fair, _variety(sample, name)
+        is_clean = name not in leaks
+        hints = name in usual and is_clean, name in usual, _is_wordy(sample, name), is_clean or _has_input_name(name)
+        return name not in vouched, *hints, _variety(sample, name)
 
     main = max(free, key=likelihood)
     doubts = dict.fromkeys(leaks, LEAK)
     doubts |= {name: _UNKNOWN for name in free if name not in (main, *usual, *vouched, *leaks)}
     if not _is_wordy(sample, main):  # A table of measurements.
         return Inputs([name for name in free if name not in leaks] or [main], doubts)
-    return Inputs([name for name in free if name == main or name not in doubts], doubts)
+    if main not in usual:  # Names tell nothing here, so every text is as likely as the longest.
+        usual = [name for name in free if _is_prose(sample, name)]
+    likeliest = {main, *vouched, *(name for name in usual if name not in leaks)}
+    return Inputs([name for name in free if name in likeliest], doubts)
+
+
+def repeats_with_answer(sample: list[Record], name: str, others: list[str], target: str) -> bool:
+    """Return whether a column holds another input and more, as a training text or a logged conversation does."""
+    values, answers = _values(sample, name), _values(sample, target)
+    is_chat = is_conversation(decoded(sample[0].get(name)))
+    for other in others:
+        if other != name and _is_prose(sample, other):
+            triples = list(zip(values, _values(sample, other), answers, strict=True))
+            holding = sum(
+                part in whole and (is_chat or answer in whole.replace(part, ""))
+                for whole, part, answer in triples
+                if part
+            )
+            if holding >= _NEARLY_ALWAYS * sum(bool(part) for _, part, _ in triples):
+                return True
+    return False
 
 
 def check_header(records: list[Record], source: str) -> None:
     """Refuse a table in which a column's name is like the cells under it, as its header is then missing."""
     sample = records[:_ROWS_UNDER_HEADER]
     known = columns.names(sample)
-    if any(normalise(name) in columns.ANSWER_NAMES or _has_input_name(name) for name in known):
-        return
+    usual = {name for name in known if normalise(name) in columns.ANSWER_NAMES or _has_input_name(name)}
+    has_label_name = any(normalise(name) not in _values(sample, name) for name in _repeating(sample, known))
     for name in known:
+        if usual - {name}:
+            continue
         values = _values(sample, name)
         is_sentence = len(name.split()) >= _SENTENCE_WORDS and 3 * len(name) > median(map(len, values)) > len(name) / 3
-        if normalise(name) in values or is_sentence or all(map(_NUMBER.fullmatch, [name, *values])):
+        is_number = all(map(_NUMBER.fullmatch, [name, *values]))
+        if normalise(name) in values or is_number or (is_sentence and not has_label_name):
             raise InputError(
                 f"{source} seems to have no header: {name!r:.60} looks like the cells under it. Name its columns "
                 "in line 1. If that line is the header, name both columns with --input and --target."
@@ -188,6 +254,13 @@ def are_short(answers: list[Any]) -> bool:
     return sum(len(words(columns.as_answer(answer))) <= _SHORT_WORDS for answer in answers) >= _MOST * len(answers)
 
 
+def free_text_kind(answers: list[Any]) -> str | None:
+    """Return `text` for short answers, which must match, and `assist` for long ones. Return None for labels."""
+    if are_labels(answers):
+        return None
+    return "text" if are_short(answers) else "assist"
+
+
 def is_listing_name(path: str) -> bool:
     """Return whether a name says that a list under it holds acceptable answers, and not the parts of one."""
     return any(_LISTING_NAME.fullmatch(step) for step in normalise(path).split("."))
@@ -229,9 +302,14 @@ def _ranked(sample: list[Record], free: list[str]) -> list[str]:
         is_label = name in labels
         # Assignees, subcategories and reasons each follow from the label.
         told_by = sum(_determines(sample, other, name) for other in labels if other != name) if is_label else 0
-        is_full = all(_values(sample, name))
-        hints = is_label, not _has_input_name(name), _is_wordy(sample, name), is_full, told_by
-        return -_place(name, _LIKELY_WORDS), *hints, free.index(name)
+        # A word such as `reference` or `class` says nothing of a column of serial numbers.
+        place = _place(name, _LIKELY_WORDS)
+        if place >= len(_SURE_WORDS) and not (is_label or _is_wordy(sample, name)):
+            place = len(_LIKELY_WORDS)
+        is_exact = normalise(name.rpartition(".")[2]) in _SURE_WORDS
+        by_name = not _UNLIKELY_WORD.search(name.lower()), -place, is_exact
+        by_values = is_label, not _has_input_name(name), _is_wordy(sample, name), all(_values(sample, name)), told_by
+        return *by_name, *by_values, _distinct(sample, name) if is_label else free.index(name)
 
     labels = _repeating(sample, free)[-_MOST_COMPARED:]
     return sorted(free, key=likelihood, reverse=True)
@@ -275,6 +353,13 @@ def _is_wordy(records: list[Record], name: str) -> bool:
     return sum(map(str.isalpha, text)) > sum(map(str.isdigit, text))
 
 
+def _is_prose(records: list[Record], name: str) -> bool:
+    """Return whether a column holds varied texts of several words."""
+    filled = [value for value in _values(records[:200], name) if value]
+    has_words = sum(len(words(value[:100])) for value in filled) >= 2 * len(filled) > 0
+    return has_words and _is_wordy(records, name) and not _is_category(records, name)
+
+
 def _variety(records: list[Record], name: str) -> int:
     return sum(map(len, set(_values(records, name))))
 
@@ -306,7 +391,7 @@ def _is_file(cell: object, folder: Path) -> bool:
     address = text.partition("?")[0] if text.startswith(("http://", "https://")) else text
     if not (_PATH.fullmatch(address) and Path(address).suffix):
         return False
-    is_name = " " not in re.split(r"[/\\]", address)[0]  # A sentence may end in a file's name.
+    is_name = " " not in address or bool(re.search(r"\S[/\\]\S", address))  # A sentence may end in a file's name.
     is_media = (_types().guess_type(address)[0] or "").startswith(_MEDIA)
     return (is_name and is_media) or os.path.isfile(folder / address) or os.path.isfile(address)
 

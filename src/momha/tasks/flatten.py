@@ -316,7 +316,7 @@ def _read_answers(table: Table, column: str, from_text: bool) -> None:
         table.put(column, [_reply_in(record.get(column)) for record in table.records])
     if _lists_acceptable_answers(table, column):
         _read_lists(table, column, from_text)
-    elif normalise(column).rpartition(".")[2] == "answer" and not (
+    elif normalise(column).rpartition(".")[2] in columns.ANSWER_NAMES and not (
         table.task.kind or table.task.labels or table.task.rubric
     ):
         _refuse_lists_of_free_text(table, column, from_text)
@@ -325,7 +325,7 @@ def _read_answers(table: Table, column: str, from_text: bool) -> None:
 
 
 def _refuse_lists_of_free_text(table: Table, column: str, from_text: bool) -> None:
-    """Refuse lists under `answer` whose items do not repeat, as they may be acceptable answers or a set."""
+    """Refuse lists of answers whose items do not repeat, as they may be acceptable answers or a set."""
     sample = table.records[:: len(table.records) // _SAMPLE_ROWS + 1]
     lists = [each for record in sample if (each := inference.listed_answers(record.get(column), from_text))]
     items = [item for each in lists for item in each]

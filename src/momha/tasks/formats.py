@@ -24,8 +24,11 @@ Rows = Iterator[Record | str]
 ASSISTANT = "assistant"  # The column of a conversation's last reply.
 QUOTED = "__quoted"  # The column that lists the variables which a test's assertions quote.
 UNANSWERABLE = ("unanswerable", "no answer", "")
-CHAT_COLUMNS = ("messages", "conversations")
-_CHAT_BOOKKEEPING = re.compile(r"(.*_)?id|tools|tool_choice|parallel_tool_calls|functions|metadata|split|source")
+CHAT_COLUMNS = ("messages", "conversations", "contents")
+_SYSTEM_COLUMNS = ("system", "systeminstruction", "system_instruction", "system_prompt")
+_CHAT_BOOKKEEPING = re.compile(
+    r"(.*_)?id|tools|tool_choice|parallel_tool_calls|functions|metadata|split|source|system.*|schemaversion"
+)
 _JUDGED_BY = ("reference", "reply", "response", "ideal", "rubric")
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _CHANGES_A_TEST = (
@@ -219,11 +222,14 @@ def completion(record: Record) -> Rows:
 
 
 def chat(record: Record) -> Rows:
-    """Yield the turns up to the user's last, and the reply to them."""
+    """Yield the turns up to the user's last, after any system message that stands beside them, and the reply."""
     column = columns.named(record, CHAT_COLUMNS) or ""
     cell = decoded(record.get(column))
     try:
         turns, reply = conversations.split_reply(conversations.read_turns(cell))
+        if turns and (system := record.get(columns.named(record, _SYSTEM_COLUMNS) or "")):
+            content = system.get("parts") if isinstance(system, dict) else system
+            turns = [*conversations.read_turns({"role": "system", "content": content}), *turns]
     except InputError:
         yield "whose messages hold tool calls, images or other things than text"
         return
@@ -438,9 +444,9 @@ FORMATS = (
     ),
     Format(
         "a fine-tuning file",
-        marks=("messages|conversations",),
+        marks=("|".join(CHAT_COLUMNS),),
         fits=ends_in_answers,
-        inputs="messages|conversations",
+        inputs="|".join(CHAT_COLUMNS),
         answers=ASSISTANT,
         rows=chat,
     ),

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from momha.data import columns, inference
+from momha.data.columns import is_within
 from momha.data.files import Record
 from momha.data.files.source import listed
-from momha.data.inference import holds_files
+from momha.data.inference import holds_files, repeats_with_answer
 from momha.data.task import Task
 from momha.errors import ColumnsError, InputError
 from momha.kit import normalise
@@ -35,7 +36,7 @@ def lay_out(task: Task, records: list[Record], source: str) -> Layout:
     evident = inference.evident_answer(table.sample, table.free, bool(table.inputs))
     name = task.kind or kinds.infer(task, records, table.targets[0] if table.targets else evident)
     kind = kinds.get(name)
-    targets = table.targets or table.infer_targets(kind, evident)
+    targets = table.targets or table.unwrapped(table.infer_targets(kind, evident))
     if len(targets) > 1 and name != "extract" and not task.scorer:
         raise InputError(f"Several answer columns make a task of the kind extract, not {name}.")
     inputs = table.inputs or table.infer_inputs(kind, targets)
@@ -46,7 +47,8 @@ def lay_out(task: Task, records: list[Record], source: str) -> Layout:
         )
     if table.doubts:
         reason = "\n  ".join([f"The columns of {source} are not plain:", *table.doubts])
-        raise ColumnsError(reason, [] if table.inputs else inputs, [] if table.targets else targets)
+        likeliest_kind = None if task.kind else _kind_to_name(task, table.sample, targets)
+        raise ColumnsError(reason, [] if table.inputs else inputs, [] if table.targets else targets, likeliest_kind)
     if both := [each for each in targets if each in inputs]:
         raise InputError(f"The answer column {both[0]!r} cannot also be an input.")
     if "target" in inputs:
@@ -64,7 +66,7 @@ class _Table:
 
     def __init__(self, task: Task, records: list[Record], source: str) -> None:
         self._task, self._source, self._known = task, source, columns.names(records)
-        self.sample = records[:: len(records) // _SAMPLE_ROWS + 1]
+        self.sample = [dict(record) for record in records[:: len(records) // _SAMPLE_ROWS + 1]]
         self.inputs, self.targets = self._find(task.inputs or []), self._find(task.targets)
         taken = [*self.inputs, *self._find([task.group] if task.group else [])]
         self._prompted = [] if self.inputs else columns_named(task.placeholders, self._known)
@@ -86,6 +88,10 @@ class _Table:
             free = [name for name in free if normalise(name) in usual_names]
             if len(free) < 2:
                 return free
+        if not (evident or self.inputs):
+            free = [leaf for name in free for leaf in inference.leaves(self.sample, name)]
+            if set(free) - set(self.free):
+                self.doubts.append("Some columns hold objects.")
         if len(free) < (1 if self.inputs else 2) and not evident:
             raise InputError(f"Name the answer column of {self._source} with --target. {self._columns_in_words()}")
         rest = [name for name in free if name not in self._prompted]
@@ -99,22 +105,36 @@ class _Table:
             self.doubts.append(f"The answer could be {listed([likeliest, *rivals])}.")
         return [likeliest]
 
+    def unwrapped(self, targets: list[str]) -> list[str]:
+        """Return the inferred answer columns, or with a doubt the one answer that their objects seem to wrap."""
+        is_settled = len(targets) != 1 or self._task.kind or self._task.json_schema or self._task.scorer
+        if is_settled or not (path := inference.wrapped_answer(self.sample, targets[0])):
+            return targets
+        self.doubts.append(f"The answer could be {path!r}, or all of {targets[0]!r} as a record to extract.")
+        return [path]
+
     def infer_inputs(self, kind: Kind, targets: list[str]) -> list[str]:
         """Return the likeliest inputs, and note any doubt."""
         if prompted := [name for name in self._prompted if name not in targets and not _is_own(name, kind)]:
             self._doubt(dict.fromkeys(self._leaks(prompted, kind, targets), inference.LEAK))
             return prompted
-        free = [name for name in self.free if name not in targets and not _is_own(name, kind)]
+        free = [name for name in self.free if not (_is_own(name, kind) or any(is_within(t, name) for t in targets))]
         files = [name for name in self._known if name not in targets and self.holds_files(name)]
         free = [name for name in free if name not in files]
         if not free and files:
             return files
+        if not free:  # One object may hold both the inputs and the answer.
+            holders = [name for name in self.free if name not in targets and not _is_own(name, kind)]
+            free = [leaf for name in holders for leaf in inference.leaves(self.sample, name) if leaf not in targets]
         if not free:
             raise InputError(f"Name the input columns of {self._source} with --input. {self._columns_in_words()}")
         if self._task.scorer and not targets and len(free) > 1:
             self.doubts.append("Some columns may be for your scorer alone.")
         vouched = [name for name in free if normalise(name) in kind.input_names]
         found = inference.infer_inputs(self.sample, free, self._leaks(free, kind, targets), vouched)
+        parts = [leaf for name in free for leaf in inference.leaves(self.sample, name)]
+        if parts != free and ((leaks := self._leaks(parts, kind, targets)) or found.doubts or self.doubts):
+            found = inference.infer_inputs(self.sample, parts, leaks, vouched)
         self._doubt(found.doubts | dict.fromkeys(files, _FILES))
         return found.likeliest
 
@@ -128,7 +148,11 @@ class _Table:
         """Return those of several inputs that give the answer away. A lone one is the task, however easy."""
         if len(inputs) < 2:
             return []
-        return [name for name in inputs if any(kind.reveals(self.sample, name, target) for target in targets)]
+
+        def leaks(name: str, target: str) -> bool:
+            return kind.reveals(self.sample, name, target) or repeats_with_answer(self.sample, name, inputs, target)
+
+        return [name for name in inputs if any(leaks(name, target) for target in targets)]
 
     def _doubt(self, reasons: dict[str, str]) -> None:
         for why in dict.fromkeys(reasons.values()):
@@ -140,6 +164,15 @@ class _Table:
     def _columns_in_words(self) -> str:
         empty = [name for name in self._known if all(row.get(name) in (None, "") for row in self.sample)]
         return f"Its columns: {listed(self._known)}." + (f" Empty: {listed(empty)}." if empty else "")
+
+
+def _kind_to_name(task: Task, sample: list[Record], targets: list[str]) -> str | None:
+    """Return the likeliest kind for answers that are no labels, if none would be inferred."""
+    if len(targets) != 1 or kinds.infer(task, sample, targets[0]) != kinds.DEFAULT:
+        return None
+    return inference.free_text_kind(
+        [record[targets[0]] for record in sample if record.get(targets[0]) not in (None, "")]
+    )
 
 
 def _is_own(column: str, kind: Kind) -> bool:

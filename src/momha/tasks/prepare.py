@@ -9,6 +9,7 @@ from momha.base.documents import Document
 from momha.base.text import counted
 from momha.data import user_code
 from momha.data.corpus import copy_of, read_corpus
+from momha.data.inference import free_text_kind
 from momha.data.task import SEARCH_CAP, SEARCH_SHARE, TEST_CAP, TEST_SHARE, Dataset, Row, Source, Task, TaskInfo
 from momha.errors import InputError
 from momha.tasks import kinds, splits
@@ -18,6 +19,7 @@ from momha.tasks.safety_rows import with_safety
 from momha.tasks.twins import Families, twins_of
 
 FEWEST_ROWS = 12
+_NEARLY_ALL = 0.9
 _PLENTY, _PLENTY_TIMES = 1000, 10  # So many train rows can spare as many as the search split has.
 
 
@@ -30,7 +32,8 @@ def prepare(task: Task) -> Dataset:
     pool = _apart(reader, pool, own_test + own_search, "the data")
     total = len(pool) + len(own_search) + len(own_test)
     if total < FEWEST_ROWS:
-        raise InputError(f"Too few rows: there are {total} distinct ones, and three splits need {FEWEST_ROWS}.")
+        needed = f"Too few rows: there are {total} distinct ones, and three splits need {FEWEST_ROWS}."
+        raise InputError(" ".join([needed, *reader.notes]))
     kind = reader.kind
     if not task.kind and reader.layout.kind == kinds.DEFAULT:
         _check_labels(pool + own_search + own_test)
@@ -84,6 +87,9 @@ def prepare_whole(task: Task) -> Dataset:
     """Read a task with every row as a test row, and none to learn from."""
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
+    is_free_text = len({repr(row.target) for row in rows}) > max(FEWEST_ROWS, _NEARLY_ALL * len(rows))
+    if is_free_text and not (task.kind or task.labels) and reader.layout.kind == kinds.DEFAULT:
+        _check_labels(rows)  # A few rows may well have a label each.
     rows = splits.tied(rows, _families(task, reader, rows))
     info, corpus = _describe(task, reader, rows, rows)
     return _completed(Dataset(info, [], [], rows, reader.notes, corpus), task)
@@ -202,10 +208,10 @@ def _check_labels(rows: list[Row]) -> None:
     answers = len({row.target for row in rows})
     if answers < 2:
         raise InputError("Every row has the same answer, so there is nothing to search for. Is --target right?")
-    if 2 * answers > len(rows):
+    if likeliest := free_text_kind([row.target for row in rows]):
         raise InputError(
-            f"{len(rows)} rows have {answers} different answers: too few rows for each label, or free text. "
-            f"Check --target, or insist with --kind classify. The other kinds: {', '.join(sorted(kinds.NAMES[:-1]))}."
+            f"{len(rows)} rows have {answers} different answers: too few rows for each label, or free text. Check "
+            f"--target. For free text, give --kind {likeliest}; or insist with --kind classify."
         )
 
 

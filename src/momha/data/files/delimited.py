@@ -104,7 +104,7 @@ def _sample(text: str, delimiter: str) -> list[list[str]]:
     return [cells for cells in rows if cells]
 
 
-def _fit(text: str, delimiter: str) -> tuple[bool, int]:
+def _fit(text: str, delimiter: str) -> tuple[bool, bool, int]:
     """Return how well a delimiter fits.
 
     Of those that divide most rows alike, the right one also follows each closing quote.
@@ -112,7 +112,9 @@ def _fit(text: str, delimiter: str) -> tuple[bool, int]:
     sample = _sample(text, delimiter)
     regular = _regular_rows(sample)
     fault = _quote_fault(io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter)
-    return 2 * regular > len(sample) and "expected after" not in fault, regular
+    # One that stands only between digits is a decimal comma.
+    divides_words = re.search(rf"\D{re.escape(delimiter)}|{re.escape(delimiter)}\D", text[:_SAMPLE_CHARACTERS])
+    return 2 * regular > len(sample) and "expected after" not in fault, bool(divides_words), regular
 
 
 def _is_bare(text: str, file: DataFile) -> bool:
