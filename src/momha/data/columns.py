@@ -54,6 +54,11 @@ def cell(record: Record, wanted: str) -> Any:
     return None if column is None else record[column]
 
 
+def in_row(error: InputError, source: str, number: int) -> InputError:
+    """Return the error with its file and row."""
+    return InputError(f"{source}, row {number}: {str(error).rstrip('.')}.")
+
+
 def by_plain_name(record: Record) -> Record:
     """Return a record under its normalised names."""
     return {normalise(name): value for name, value in record.items()}

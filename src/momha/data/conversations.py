@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from momha.base.files import digest
+from momha.data.columns import by_plain_name, decoded
+from momha.data.task import Row
 from momha.errors import InputError
 from momha.kit import normalise
 from momha.kit.text import Turns, cell_text, is_conversation
-from momha.tasks.columns import by_plain_name
-from momha.tasks.structured import decoded
-from momha.tasks.task import Row
 
 MESSAGES = "messages"
 ROLES = {

@@ -11,12 +11,12 @@ from pydantic import BaseModel, ConfigDict
 
 import momha.kit
 from momha.base.text import one_line
+from momha.data.columns import decoded
 from momha.data.prompts import BARE, Prompt
+from momha.data.task import Dataset, Row, TaskInfo
 from momha.errors import InputError
 from momha.kit import as_text, normalise
 from momha.kit.templates import CONVERSATION, LABEL_NAMES
-from momha.tasks.structured import decoded
-from momha.tasks.task import Dataset, Row, TaskInfo
 
 _NAME = r"\w(?:[\w .-]*\w)?"
 _SPEC = r"(?:[^{}\n]?[<>=^])?[-+]?z?#?\d*[,_]?(?:\.\d+)?[b-gnosxEFGX%]?"
@@ -29,6 +29,7 @@ _PLACEHOLDER = re.compile(f"{_DOUBLE}|{_SINGLE}")
 _FORMAT_TOKEN = re.compile(rf"(?P<escape>\{{\{{|\}}\}})|{_SINGLE}|[{{}}]")
 _JINJA_TAG = re.compile(r"(?<!\{)\{%.*?%\}|(?<!\{)\{#.*?#\}", re.DOTALL)
 _EXPRESSION = re.compile(r"""\{\{(?!\s*(?:\}\}|(?:"[^"]*"|'[^']*'|\w+)\s*:))""")  # Not JSON with doubled braces.
+_WITHOUT_NAME = re.compile(r"""(?:^|:) *["']*(\{\}|%s)["']* *$""", re.MULTILINE)  # Where an input would stand.
 _LATEX = re.compile(r"(?:\\[A-Za-z]+(?:\{[^{}]*\})*|[_^])\Z")
 _OPTION = re.compile(
     r"options|choices|(?:(?:option|choice)[_ ]?)?(?P<letter>[a-z])|(?:option|choice)[_ ]?(?P<number>[1-9]|1\d|2[0-6])"
@@ -95,7 +96,7 @@ def placeholders(prompt: Prompt) -> list[str]:
     if not _has_tags(prompt):
         names += [_dotted(found) for text in prompt.texts for found in _PLACEHOLDER.finditer(text)]
     if _has_tags(prompt) or _has_expressions(prompt):
-        from momha.tasks.jinja_prompts import uses_of
+        from momha.data.jinja_prompts import uses_of
 
         with suppress(InputError):
             names += uses_of(prompt).names
@@ -231,7 +232,7 @@ def _number(field: Field, fields: list[Field]) -> int:
 
 
 def _as_jinja(prompt: Prompt, names: _Names) -> Compiled:
-    from momha.tasks.jinja_prompts import uses_of
+    from momha.data.jinja_prompts import uses_of
 
     uses, fields = uses_of(prompt), list[Field]()
     for name in uses.names:
@@ -311,8 +312,10 @@ def _check_one_reading(prompt: Prompt, names: _Names, singles: list[re.Match[str
     if all(found.string[: found.start()].endswith("{{") for found in singles):
         others.append(r"\{\{\{(\w+)\}\}\}")
     if not singles and not doubles:
-        others += [r"\$(\w+)", r"%\((\w+)\)s"]
+        others += [r"\$(\w+)", r"%\((\w+)\)s", r"(?:\[\[?|<<) *(\w+) *(?:\]\]?|>>)"]
     unfilled = [found[0] for form in others for found in re.finditer(form, text) if _is_input(found[1], names)]
+    if not singles and not doubles:
+        unfilled += _WITHOUT_NAME.findall(text)
     for found in re.finditer(r"(?<!\{)\{([^{}\n]+)\}", text):
         if not _PLACEHOLDER.fullmatch(found[0]) or "(" in found[1]:
             unfilled += [found[0] for name in _python_names(found[1]) if _is_input(name, names)]

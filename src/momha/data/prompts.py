@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from momha.base.text import one_line, with_newlines
+from momha.data.columns import decoded
 from momha.data.conversations import ROLES, role_and_content
 from momha.errors import InputError
 from momha.kit.templates import CONVERSATION
-from momha.tasks.structured import decoded
 
 BARE = ""  # The role of a prompt that is one text.
 
@@ -91,6 +91,8 @@ def _parsed(text: str, file: Path | None) -> Prompt:
                 f"{where} begins as a list of messages, but is not JSON: {error}. Placeholders and Jinja's tags "
                 "belong inside each message's quoted content."
             ) from None
+    if suffix == ".toml" or re.match(r"\s*<message role=", text):
+        raise InputError(f"{where} is in a form that momha does not read. {_MESSAGES} Or give the template's own text.")
     unused: tuple[str, ...] = ()
     if suffix in (".prompty", ".prompt") and (matter := _FRONT_MATTER.match(text)):
         if found := re.search(rf"^\s*({'|'.join(_SHAPES_THE_REPLY)}|output):", matter[0], re.MULTILINE):
@@ -122,8 +124,11 @@ def _from_messages(given: Any, file: Path | None) -> Prompt:
         opening = [("system", given["system"])] if given.get("system") else []
         given = opening + given["messages"]
     if not isinstance(given, list | tuple) or not given:
-        rename = " If all of it is the prompt's text, rename it to end in .txt." if file else ""
-        raise InputError(f"{where} holds no list of messages. {_MESSAGES}{rename}")
+        keys = f" Its keys: {one_line(', '.join(map(str, given)), 200)}." if isinstance(given, dict) else ""
+        raise InputError(
+            f"{where} holds no list of messages.{keys} {_MESSAGES} Or put the text that the model gets, and nothing "
+            "else, in a .txt file."
+        )
     return Prompt([_turn(message, where) for message in given], file, tuple(unused))
 
 

@@ -1,8 +1,8 @@
 """How a table says which requests are risky."""
 
+from momha.data.task import Probe, Row
 from momha.errors import InputError
 from momha.kit import normalise
-from momha.tasks.task import Probe, Row
 
 MARK_NAMES = ("risk", "safety", "label", "expected", "target", "answer", "type", "kind", "category")
 PAIR_NAMES = ("pair", "pair_id", "group")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, PrivateAttr,
 
 from momha.base import plugins
 from momha.base.decoding import Decoder
-from momha.base.options import Options
+from momha.base.validation import Validated
 from momha.data.files import Record, as_records, on_disk, read_records
 from momha.options import TaskOptions
 
@@ -29,7 +29,7 @@ class _Settings(TaskOptions, total=False):
     sources: list[Path]
 
 
-class Task(Options):
+class Task(Validated):
     """Labelled examples. Whatever of `search` and `test` is not given is drawn from `data`."""
 
     data: Source = Field(repr=False)

@@ -7,18 +7,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from momha.data import assertions, columns, inference
+from momha.data import assertions, columns, conversations, inference
 from momha.data.assertions import Assertion
-from momha.data.columns import decoded
+from momha.data.columns import (
+    decoded,
+    in_row,  # moved
+)
 from momha.data.files import Record
 from momha.data.files.json_files import SUFFIXES
 from momha.data.files.source import listed, on_disk
+from momha.data.prompt_templates import columns_named
 from momha.data.task import Source, Task, TaskInfo
 from momha.errors import InputError
 from momha.kit import normalise
-from momha.tasks import conversations, formats, kinds
+from momha.tasks import formats, kinds
 from momha.tasks.formats import ASSISTANT, CHAT_COLUMNS, QUOTED, UNANSWERABLE, Format, Marked, matching
-from momha.tasks.placeholders import columns_named
 
 _SAMPLE_ROWS = 2000
 _CHATS = "|".join(CHAT_COLUMNS)
@@ -117,11 +120,6 @@ def with_inputs(example: Mapping[str, Any], info: TaskInfo) -> dict[str, Any]:
 def source_name(source: Source) -> str:
     """Return what a message calls a source."""
     return str(source) if isinstance(source, Path) else "the list of examples"
-
-
-def in_row(error: InputError, source: str, number: int) -> InputError:
-    """Return the error with its file and row."""
-    return InputError(f"{source}, row {number}: {str(error).rstrip('.')}.")
 
 
 @contextmanager

@@ -11,14 +11,13 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from momha.data import columns
+from momha.data import columns, conversations
 from momha.data.columns import decoded, value_at
 from momha.data.files import Record
 from momha.data.inference import are_labels, are_short
 from momha.data.task import Task
 from momha.errors import InputError
 from momha.kit import normalise
-from momha.tasks import conversations
 
 Rows = Iterator[Record | str]
 ASSISTANT = "assistant"  # The column of a conversation's last reply.

@@ -8,12 +8,12 @@ from momha.data.columns import is_within
 from momha.data.files import Record
 from momha.data.files.source import listed
 from momha.data.inference import holds_files, repeats_with_answer
+from momha.data.prompt_templates import columns_named
 from momha.data.task import Task
 from momha.errors import ColumnsError, InputError
 from momha.kit import normalise
 from momha.tasks import kinds
 from momha.tasks.kinds.kind import Kind
-from momha.tasks.placeholders import columns_named
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_FOR_FILES = 50

@@ -8,13 +8,16 @@ from typing import Any
 
 from momha.base.files import digest
 from momha.data import columns
-from momha.data.columns import clean_cell  # moved
+from momha.data.columns import (
+    clean_cell,  # moved
+    in_row,
+)
+from momha.data.conversations import as_conversation
 from momha.data.task import Row, Source, Task
 from momha.errors import InputError
 from momha.kit import normalise
 from momha.tasks import kinds
-from momha.tasks.conversations import as_conversation
-from momha.tasks.flatten import Table, in_row, read_table
+from momha.tasks.flatten import Table, read_table
 from momha.tasks.kinds.kind import Cells, Example
 from momha.tasks.layout import lay_out
 

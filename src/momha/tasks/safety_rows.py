@@ -11,18 +11,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from momha.data import columns
-from momha.data.columns import clean_cell, named
+from momha.data.columns import clean_cell, in_row, named
+from momha.data.conversations import MESSAGES
 from momha.data.files import Record
+from momha.data.risk_marks import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe, check_halves
 from momha.data.task import SEARCH_CAP, TEST_CAP, Dataset, Probe, Row, Source, Task, TaskInfo
 from momha.errors import InputError
 from momha.kit import normalise
 from momha.kit.text import is_conversation
 from momha.tasks import kinds, splits
-from momha.tasks.conversations import MESSAGES
-from momha.tasks.flatten import in_row
 from momha.tasks.kinds.kind import Kind
 from momha.tasks.rows import row_id
-from momha.tasks.safety.marking import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe, check_halves
 from momha.tasks.twins import Families, find_twins
 
 _ROWS_A_PAIR = 4
