@@ -13,7 +13,7 @@ from momha.base.text import plain
 from momha.cli.commands import INTERRUPTED, make_app
 from momha.errors import ColumnsError, MomhaError, StoppedError
 
-_OBJECTS_A_COLLECTION = 50_000  # Imports make many objects and little garbage.
+_OBJECTS_A_COLLECTION = 200_000  # Imports make many objects and little garbage.
 _WITH_SECRET = re.compile(r"://.*[@?]")  # An address with a password or a query.
 
 
@@ -45,7 +45,7 @@ def main() -> None:
 def _ask_for_columns(error: ColumnsError) -> int:
     """Print the user's own command with the likeliest columns, unless it may hold a key."""
     given = sys.argv[1:]
-    found: dict[str, object] = {"inputs": error.inputs, "target": error.target}
+    found: dict[str, object] = {"inputs": error.inputs, "target": error.target, "kind": error.kind}
     if any(word.startswith("--header") or _WITH_SECRET.search(word) for word in given):
         return _fail(str(error), error.status, found)
     command = shlex.join(["momha", *given, *error.options])
