@@ -11,13 +11,15 @@ LABELS = ["billing", "login", "shipping"]
 
 
 def folder_with(source, where, model, inputs=("text",), kind="classify", **task):
-    """A shipped folder of format 2 with this harness in it, made without a search."""
+    """A shipped folder of format 3 with this harness in it, made without a search."""
     scores = {"examples": 1, "metric": "accuracy", "accuracy": 0, "tokens": 0, "calls": 0, "usd": 0}
     scores |= {"model_share": 0, "failed": 0, "failures": {}}
     about = {"name": "tickets", "kind": kind, "description": "", "target": "label", "metric": "accuracy"}
     manifest = {
-        "format": 2,
-        "momha": "0.2.0",
+        "format": 3,
+        "id": "0001-given",
+        "search": scores,
+        "momha": "0.4.0",
         "task": {**about, "inputs": list(inputs), "labels": LABELS, **task},
         "models": {"main": {**model.model_dump(exclude_defaults=True), "headers": {}}},
         "limits": {},
@@ -62,3 +64,43 @@ def worse_run(model, server, **options):
     result = momha.finish("run", progress=False)
     assert (result.best.id, result.verdict["accuracy"]) == ("0001-given0", "worse")
     return result
+
+
+def embedding(seen):
+    if "input" not in seen.body:
+        return right_label(seen)
+    return json.dumps({"data": [{"embedding": [1, len(text)]} for text in seen.body["input"]]}).encode()
+
+
+SHARES_EVERYTHING = """
+import itertools, re
+
+SEEN, COUNT, PATTERN, NUMBERS = [], 0, re.compile("a"), {1: 2}.keys()
+
+
+def remember(text, memory=[]):
+    memory.append(text)
+    return memory
+
+
+class Harness:
+    asked = 0
+
+    def __init__(self, client, config=None):
+        self.client = client
+
+    def learn(self, examples):
+        self.rows, self.same, held = examples, SEEN, []
+        self.hold = lambda text: held.append(text) or held
+
+    def run(self, example):
+        global COUNT
+        COUNT, Harness.asked, text = COUNT + 1, Harness.asked + 1, example["text"]
+        SEEN.append(text)
+        self.rows[0]["text"] += text
+        self.rows[0]["tags"].append(text)
+        self.rows[1]["tags"][0]["seen"] = text
+        target, kept = self.rows[1].pop("target"), [remember(text), self.hold(text)]
+        self.client.chat(text)
+        return {"prediction": [COUNT, Harness.asked, SEEN, self.same, self.rows, target, kept]}
+"""

@@ -5,9 +5,9 @@ from inspect import signature
 
 import numpy as np
 
+from momha.data.task import Row, TaskInfo
 from momha.evaluation.racing import Race
-from momha.evaluation.records import Trace
-from momha.tasks.task import Row, TaskInfo
+from momha.evaluation.traces import Trace
 
 
 @dataclass

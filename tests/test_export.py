@@ -1,4 +1,4 @@
-"""`export`, standalone folders and `load`."""
+"""`export` and `load`."""
 
 import asyncio
 import json
@@ -9,7 +9,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import tarfile
 import threading
 import time
 from contextlib import closing
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import pytest
 from scripted import Fault
-from shipping import ASK_OR_FAIL, folder_with, open_run
+from shipping import ASK_OR_FAIL, SHARES_EVERYTHING, embedding, folder_with, open_run
 from support import (
     ASK,
     SOLVER,
@@ -33,7 +32,6 @@ from support import (
 )
 
 import momha
-from momha.deploy.loading import aload
 
 LEARNS = harness(
     'return {"prediction": self.client.chat(self.lesson + example["text"]).text}',
@@ -84,23 +82,18 @@ def test_an_export_is_chosen_on_search_scores_and_outlives_its_run(model, server
         assert shipped.run_many([trace["inputs"] for trace in tested]) == [trace["result"] for trace in tested] != []
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
-def test_older_runs_export_and_their_folders_load(number, server, monkeypatch):
-    with tarfile.open(Path(__file__).parent / f"stored/run-format-{number}.tar.gz") as archive:
-        archive.extractall(filter="data")
-    run = next(Path().glob("*/run.json")).parent
-    exported = momha.export(run, "export")
-    with momha.load(run / "best", base_url=server.url, confined=False) as old:
-        assert (old.manifest.format, old.manifest.id, old.manifest.search) == (number, exported.id, exported.search)
-        with momha.load("export", base_url=server.url, confined=False) as new:
-            assert new.run("a refund for case 3") == old.run("a refund for case 3")
+def test_a_folder_of_a_format_that_was_never_released_is_refused(model):
+    manifest = folder_with(ASK, "shipped", model) / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format": 3', '"format": 2'))
+    with pytest.raises(momha.InputError, match=r"format version 2.*Export it again"):
+        momha.load("shipped")
 
 
 def test_a_loaded_harness_is_async_and_outlives_its_worker(model, server, workers_folder):
     server.script = lambda seen: time.sleep(0.05) or right_label(seen)
 
     async def use():
-        async with await aload(folder_with(ASK_OR_FAIL, "shipped", model)) as shipped:
+        async with await momha.aload(folder_with(ASK_OR_FAIL, "shipped", model)) as shipped:
             asked, turns = asyncio.ensure_future(shipped.arun("case 1")), 0
             while not asked.done():
                 turns += 1
@@ -147,40 +140,6 @@ def test_unconfined_examples_are_independent_and_seeded_alike(model):
     assert "harness" not in sys.modules
 
 
-SHARES_EVERYTHING = """
-import itertools, re
-
-SEEN, COUNT, PATTERN, NUMBERS = [], 0, re.compile("a"), {1: 2}.keys()
-
-
-def remember(text, memory=[]):
-    memory.append(text)
-    return memory
-
-
-class Harness:
-    asked = 0
-
-    def __init__(self, client, config=None):
-        self.client = client
-
-    def learn(self, examples):
-        self.rows, self.same, held = examples, SEEN, []
-        self.hold = lambda text: held.append(text) or held
-
-    def run(self, example):
-        global COUNT
-        COUNT, Harness.asked, text = COUNT + 1, Harness.asked + 1, example["text"]
-        SEEN.append(text)
-        self.rows[0]["text"] += text
-        self.rows[0]["tags"].append(text)
-        self.rows[1]["tags"][0]["seen"] = text
-        target, kept = self.rows[1].pop("target"), [remember(text), self.hold(text)]
-        self.client.chat(text)
-        return {"prediction": [COUNT, Harness.asked, SEEN, self.same, self.rows, target, kept]}
-"""
-
-
 def test_unconfined_examples_share_no_variable_and_no_row(model):
     folder = folder_with(SHARES_EVERYTHING, "shipped", model)
     (folder / "train.jsonl").write_text('{"text": "a", "tags": [{}], "target": "login"}\n' * 2)
@@ -215,26 +174,6 @@ def test_a_harness_that_depends_on_a_sets_order_runs_unconfined_only_with_its_ha
 
     assert "Start Python with PYTHONHASHSEED=0" in load(1, "7").stderr
     assert (load(1, "0").returncode, load(2, "7").returncode) == (0, 0)
-
-
-def test_a_standalone_harness_keeps_its_strings(model, server):
-    head = '''
-    import json, momha.kit
-    if json: from momha.kit import (
-        normalise,  # é
-    )
-    PROMPT = """
-    from momha import x
-    import momha
-    """
-    '''
-    run = 'return {"prediction": normalise(momha.kit.normalise("Login")), "prompt": PROMPT}'
-    open_run(tickets(30), model, harness(run, head), **SMALL)
-    momha.export("run", "alone", id=1, standalone=True)
-    program = ALONE.format(sdk="openai", client=f"OpenAI(base_url={server.url!r}, api_key='own')")
-    done = subprocess.run([sys.executable, "-c", program, "a"], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == [{"prediction": "login", "prompt": "\nfrom momha import x\nimport momha\n"}]
 
 
 def test_an_unconfined_example_that_hangs_costs_only_itself(model):
@@ -279,12 +218,6 @@ def test_a_folder_from_someone_else_reaches_nothing_outside_it_unasked(model, se
     with momha.load(folder_with(calling, "tools", model, tools=tools, scorer=reference)) as loaded:
         assert "there is no tool" in loaded.run_many(["a"])[0]["error"]
     assert not Path("ran").exists()
-
-
-def embedding(seen):
-    if "input" not in seen.body:
-        return right_label(seen)
-    return json.dumps({"data": [{"embedding": [1, len(text)]} for text in seen.body["input"]]}).encode()
 
 
 @pytest.mark.slow
@@ -334,73 +267,6 @@ def test_several_data_sets_and_own_tools(model, tmp_path):
         assert shipped("case 4")["prediction"] == "login"
 
 
-EVERYTHING = harness(
-    """
-    text, chat = example["text"], self.client.chat
-    near = self.index.nearest(example, 1)[0]["text"]
-    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
-    said = [chat(text + self.lesson + near), chat(f"{random.random()} {text}", temperature=0.7, stop="!", max_tokens=9)]
-    said += [chat("garble " + text, choices=self.config["labels"]), chat("shape " + text, schema=schema)]
-    return {"prediction": said[2].text, "said": [reply.text for reply in said]}
-    """,
-    "import random\nfrom momha.kit import Index",
-    'self.index, self.lesson = Index(examples), self.client.chat("Sum up case 1.").text',
-)
-ALONE = """
-import json, sys
-sys.modules["momha"] = sys.modules["aiohttp"] = None
-import {sdk}, alone
-with alone.load({sdk}.{client}) as harness:
-    print(json.dumps([harness.run(text) for text in sys.argv[1:]]))
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("provider", "sdk", "client"),
-    [
-        ("openai", "openai", "OpenAI(base_url=URL, api_key='own')"),
-        ("azure", "openai", "AzureOpenAI(azure_endpoint=URL, api_key='own', api_version='2024-10-21')"),
-        ("anthropic", "anthropic", "Anthropic(base_url=URL, api_key='own')"),
-    ],
-)
-def test_a_standalone_folder_sends_the_same_requests(provider, sdk, client, server, monkeypatch):
-    def script(seen):
-        if seen.body.get("temperature") == 0.7:
-            return Fault(400, "temperature is not supported")
-        return "no idea" if seen.schema and "garble" in seen.query else '{"n": 1}' if seen.schema else right_label(seen)
-
-    def sent():
-        requests = [(seen.path, seen.body) for seen in server.seen]
-        server.seen.clear()
-        return requests
-
-    server.script, examples = script, ["a refund, case 4", "my parcel, case 5"]
-    with monkeypatch.context() as keyed:
-        for variable in ("AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
-            keyed.setenv(variable, "searched")
-        open_run(tickets(30), momha.Model(f"{provider}/m", base_url=server.url), EVERYTHING, **SMALL)
-        momha.export("run", "alone", id=1, standalone=True)
-        sent()
-        with momha.load("alone") as shipped:
-            results = [shipped.run(text) for text in examples]
-    expected = sent()
-    program = ALONE.format(sdk=sdk, client=client.replace("URL", repr(server.url)))
-    done = subprocess.run([sys.executable, "-c", program, *examples], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == results and sent() == expected and len(expected) == 11
-    assert f"{sdk}>=" in Path("alone/requirements.txt").read_text()
-    assert "not confined" in Path("alone/README.md").read_text()
-
-
-@pytest.mark.slow
-def test_standalone_is_refused_where_momha_is_needed(model):
-    open_run(tickets(30), model, SOLVER.replace("pass", "self.later = self.client.embed"), **SMALL)
-    with pytest.raises(momha.InputError, match=r"cannot stand alone.*MiniLM"):
-        momha.export("run", "alone", id=1, standalone=True)
-    assert not Path("alone").exists()
-
-
 @pytest.mark.slow
 def test_the_shipping_page_runs(optimize, server, monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
@@ -414,5 +280,5 @@ def test_the_shipping_page_runs(optimize, server, monkeypatch, capsys):
         assert done.returncode == 0, done.stderr
     momha.export("run", "tickets_harness", standalone=True)
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code.replace("momha.aload", "aload"), {"aload": aload})
+        exec(code, {})
     assert capsys.readouterr().out.count("billing") == 3

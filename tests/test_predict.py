@@ -16,8 +16,8 @@ from shipping import ASK_OR_FAIL, folder_with
 from support import cli, command, json_lines, right_label, stored_text, wait_until, write_csv
 
 import momha
-from momha.models.checking import CHECKS
-from momha.tasks.files import read_records
+from momha.data.files import read_records
+from momha.models.replay import CHECKS
 
 CASES = [{"text": f"case {number}"} for number in range(12)]
 
@@ -192,7 +192,7 @@ def test_it_resumes_after_a_provider_or_the_budget_stops_it(shipped, server):
         Path(file).write_bytes(before)
     server.script = right_label
     with pytest.raises(momha.BudgetError, match=r"2,500 tokens.*carries on"):
-        predict("in.csv", "out.jsonl", max_tokens=2500)
+        predict("in.csv", "out.jsonl", max_tokens=2500, concurrency=3)
     with open("out.jsonl.momha-progress", "a") as journal:
         journal.write('[11, {"predi')
     assert not Path("out.jsonl").exists() and predict("in.csv", "out.jsonl").resumed > 4

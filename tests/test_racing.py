@@ -11,9 +11,9 @@ from support import ASK, TOPICS, Listed, cli, harness, json_lines, opaque_label,
 
 import momha
 from momha.evaluation import racing
-from momha.history.run import Run
-from momha.models.checking import CHECKS
-from momha.search.variation import REPEATS
+from momha.models.replay import CHECKS
+from momha.search.study import REPEATS
+from momha.storage.run import Run
 
 SIZES = {"search_size": 60, "test_size": 12, "train_size": 3}
 

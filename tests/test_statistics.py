@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from support import Listed, harness
 
 import momha
+from momha.data.task import Row, TaskInfo
 from momha.evaluation import statistics
-from momha.evaluation.exact import paired_interval
+from momha.evaluation.intervals import paired_interval
 from momha.evaluation.objectives import Weights, frontier
-from momha.evaluation.records import Scores, Trace
 from momha.evaluation.statistics import compare
+from momha.evaluation.traces import Scores, Trace
 from momha.tasks import metrics
-from momha.tasks.task import Row, TaskInfo
 
 interval = cache(paired_interval)
 

@@ -8,13 +8,13 @@ from uuid import uuid4
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json, to_json
 
-from momha.base.errors import InputError
-from momha.base.options import explain
-from momha.deploy.engine import FILTERED
-from momha.deploy.supplying import Example
-from momha.sandbox.outcome import Outcome
-from momha.tasks.conversations import MESSAGES
-from momha.tasks.task import TaskInfo
+from momha.base.validation import explain
+from momha.data.conversations import MESSAGES
+from momha.data.task import TaskInfo
+from momha.deploy.deployment import Example
+from momha.errors import InputError
+from momha.evaluation.evaluator import FILTERED
+from momha.sandbox.protocol import Outcome
 
 
 class _Message(BaseModel):
@@ -31,7 +31,7 @@ class _Message(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """Other parameters are ignored: the harness sets its own, as when it was scored."""
+    """A client's request. Other parameters are ignored: the harness sets its own, as when it was scored."""
 
     messages: list[_Message] = Field(min_length=1)
     stream: bool | None = None
@@ -41,12 +41,14 @@ class ChatRequest(BaseModel):
 
     @classmethod
     def read(cls, body: object) -> "ChatRequest":
+        """Return the request in a body, or raise InputError."""
         try:
             return cls.model_validate(body)
         except ValidationError as error:
             raise InputError(explain(error, cls)) from None
 
     def example(self, task: TaskInfo) -> Example:
+        """Return the example that the messages hold: the conversation, the inputs as JSON, or the last text."""
         asked = [message for message in self.messages if message.role == "user"]
         if not asked:
             raise InputError("The messages need at least one with the role 'user'.")
@@ -63,22 +65,24 @@ class ChatRequest(BaseModel):
 
 
 def as_json(value: object) -> bytes:
+    """Return a value as JSON, with null for a number that JSON lacks."""
     return to_json(value, inf_nan_mode="null")
 
 
 def usage(outcome: Outcome) -> dict[str, int]:
-    """All the calls that the harness made for this request."""
+    """Return the tokens of all the calls that the harness made for this request."""
     written = sum(call.reply.output_tokens for call in outcome.calls)
     return {"prompt_tokens": outcome.tokens - written, "completion_tokens": written, "total_tokens": outcome.tokens}
 
 
 def completion(model: str, outcome: Outcome) -> dict[str, Any]:
+    """Return the response that gives a prediction as the model's message."""
     choice = {"index": 0, "message": _said(outcome), "finish_reason": _ending(outcome), "logprobs": None}
     return {**_head("chat.completion", model), "choices": [choice], "usage": usage(outcome)}
 
 
 def events(model: str, outcome: Outcome, request: ChatRequest) -> bytes:
-    """A prediction exists only once the harness is done, so it is streamed in one piece."""
+    """Return the same as a stream. A prediction exists only once the harness is done, so it comes in one piece."""
     head = _head("chat.completion.chunk", model)
     chunks = [
         {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}

@@ -12,20 +12,28 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from momha.base.errors import InputError
-from momha.deploy.contents import Bundle, Essentials
-from momha.deploy.learned_state import LearnedState
-from momha.deploy.rehearsing import rehearse
-from momha.deploy.shared_rows import shared
-from momha.deploy.turns import Turns, lock_for
+from momha.deploy.bundle import OTHER_HASH_SEED, Bundle, rehearse
+from momha.deploy.isolation import LearnedState, Turns, lock_for, shared
+from momha.errors import InputError
 from momha.sandbox.conversation import Conversation, seconds_queued
-from momha.sandbox.limits import Limits
-from momha.sandbox.line import Line
-from momha.sandbox.outcome import Host, Learned, Outcome, Program, Sandbox
-from momha.sandbox.worker.channel import Channel
+from momha.sandbox.protocol import Host, Learned, Limits, Outcome, Program, Sandbox
+from momha.sandbox.wire import Line
+from momha.sandbox.worker.client import Channel
 from momha.sandbox.worker.harness import LoadedHarness, report_failure
 
 _STEP: ContextVar["_Step"] = ContextVar("step")
+
+
+@asynccontextmanager
+async def in_this_process(bundle: Bundle) -> AsyncIterator[Sandbox]:
+    """Open a sandbox that confines nothing.
+
+    It refuses a harness that this process's hash seed makes act otherwise than when it was scored.
+    """
+    sandbox, scored = _ThisProcess(bundle.manifest.limits), bundle.manifest.rehearsal
+    if scored and sys.flags.hash_randomization and await rehearse(sandbox, bundle) != scored:
+        raise InputError(OTHER_HASH_SEED)
+    yield sandbox
 
 
 class _Step(Channel):
@@ -63,7 +71,7 @@ class _Step(Channel):
 
 
 class _ThisThreads(Channel):
-    """All examples share one client, which whatever was learned may hold."""
+    """The channel of the one client, which whatever was learned may hold. It leads to the current thread's step."""
 
     def send(self, kind: str, **fields: Any) -> None:
         _STEP.get().send(kind, **fields)
@@ -73,6 +81,8 @@ class _ThisThreads(Channel):
 
 
 class _Harness:
+    """A harness that learns and runs on threads."""
+
     def __init__(self, program: Program, limits: Limits) -> None:
         self._program, self._limits = program, limits
         self._loaded = LoadedHarness(_ThisThreads(-1))
@@ -84,7 +94,8 @@ class _Harness:
         limits = self._limits.for_learning(self._program.size)
         self.learning = await self._step(self._learn, self._program.seed, limits, host)
         if not self.learning.failure:
-            self._state = LearnedState(self._loaded._harness, self._module, [self._loaded._client, *self._rows])
+            kept = [self._loaded._client, *self._rows]
+            self._state = LearnedState(self._loaded._harness, self._module, kept, _is_of_kit)
 
     async def run(self, example: dict[str, Any], seed: int, host: Host) -> Outcome:
         return await self._step(partial(self._run, json.loads(json.dumps(example))), seed, self._limits, host)
@@ -102,7 +113,7 @@ class _Harness:
             sys.modules.update({"harness": users_own} if users_own else {})
 
     def _run(self, example: dict[str, Any], turns: Turns) -> object:
-        """On a copy, so that one example leaves nothing for the next."""
+        """Run an example on a copy, so that it leaves nothing for the next."""
         loaded = copy.copy(self._loaded)
         loaded._harness = self._state.copy_for(turns)
         return loaded._run({"example": example})
@@ -121,6 +132,8 @@ class _Harness:
 
 
 class _ThisProcess:
+    """A sandbox whose harnesses run here."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
 
@@ -131,13 +144,5 @@ class _ThisProcess:
         yield harness
 
 
-@asynccontextmanager
-async def in_this_process(bundle: Bundle[Essentials], limits: Limits) -> AsyncIterator[Sandbox]:
-    """Refuses a harness that this process's hash seed makes act otherwise than when it was scored."""
-    sandbox, scored = _ThisProcess(limits), bundle.manifest.rehearsal
-    if scored and sys.flags.hash_randomization and await rehearse(sandbox, bundle) != scored:
-        raise InputError(
-            "This harness depends on the order of a set, so here it would not answer as it was scored. "
-            "Start Python with PYTHONHASHSEED=0, as the search did."
-        )
-    yield sandbox
+def _is_of_kit(module: str) -> bool:
+    return module.startswith("momha.kit")

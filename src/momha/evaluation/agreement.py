@@ -8,14 +8,13 @@ from statistics import fmean
 import numpy as np
 from pydantic import BaseModel
 
+from momha.data.task import Row, TaskInfo
 from momha.evaluation.grader import Grader, GraderResources
 from momha.evaluation.intervals import TAIL, Floats, outer_ends, resample
-from momha.tasks.judging.judge import Judge
-from momha.tasks.judging.labelled import Labelled
-from momha.tasks.judging.prompts import STANCES, Case
-from momha.tasks.judging.rubric import Criteria
+from momha.judges.judge import STANCES, Case, Judge
+from momha.judges.labelled import Labelled
+from momha.judges.rubric import Criteria
 from momha.tasks.kinds.assist.grading import grade_reply
-from momha.tasks.task import Row, TaskInfo
 
 Rating = dict[str, str]  # A label for each view of the question. The first view is the headline.
 

@@ -10,15 +10,16 @@ from typing import Any, Self, TypeVar
 from momha.base.concurrency import gather
 from momha.base.documents import Documents
 from momha.base.files import digest
+from momha.data.task import Dataset, Row, TaskInfo, content_of, part_of
 from momha.errors import HarnessError
-from momha.evaluation.grader import Grader, GraderResources
-from momha.evaluation.probing import grade_probe
+from momha.evaluation.grader import Grader, GraderResources, grade_probe
 from momha.evaluation.traces import Trace
+from momha.judges.judge import Judge
 from momha.models.budget import Budget
 from momha.models.calls import Reply, Request
 from momha.models.config import MAIN
 from momha.models.gateway import Caller, Gateway
-from momha.sandbox.outcome import (
+from momha.sandbox.protocol import (
     Chat,
     Failure,
     Host,
@@ -31,9 +32,7 @@ from momha.sandbox.outcome import (
     replaying,
 )
 from momha.tasks import kinds
-from momha.tasks.judging.judge import Judge
 from momha.tasks.kinds.kind import Grade, Waiting
-from momha.tasks.task import Dataset, Row, TaskInfo, content_of, part_of
 
 MANY = 0.1
 REFUSED = "refused"  # The kind of failure for which the provider is to blame, as when a quota has run out.
@@ -66,10 +65,6 @@ class Runner:
     models: Sequence[str] = (MAIN,)  # The aliases that a harness may chat with.
     concurrency: int = 8
     seed: int = 0
-
-    @property
-    def workshop(self) -> GraderResources:
-        return self.resources
 
     @property
     def grader(self) -> Grader:
@@ -133,7 +128,7 @@ class Evaluator(Runner):
         """
         program = replace(self.shipped, seed=self.seed) if self.shipped else self.program(source, self.train)
         refusals, earlier = _Refusals(), self.earlier_learning.get(part)
-        live = host_for(self.gateway, self.grader.tools_for({}), purpose, self.seed)
+        live = _host(self.gateway, self.grader.tools_for({}), purpose, self.seed)
         host = self.grader.for_learning(self._watched(live, earlier, refusals), program)
         if self.shipped and earlier:  # An export also keeps the embeddings and the tools' results.
             host = replaying(earlier.model_copy(update={"calls": []}), host)
@@ -219,8 +214,6 @@ class Evaluator(Runner):
         for gateway in filter(None, (self.gateway, self.judge.gateway)):
             await gateway.settle()
 
-    settle = drain
-
     def _examples_at_once(self) -> int:
         """Return more than the calls at once, so that a request is ready whenever a reply frees a place.
 
@@ -301,7 +294,7 @@ class LearnedHarness:
         evaluator = self.evaluator
         seed = example_seed(evaluator.seed, row.inputs, row.trial)
         tools = evaluator.grader.tools_for(row.inputs)
-        live = host_for(evaluator.gateway, tools, self.purpose, seed, row.trial, self.draw)
+        live = _host(evaluator.gateway, tools, self.purpose, seed, row.trial, self.draw)
         host = evaluator._watched(live, evaluator.earlier.get(row.id), refusals)
         outcome = await self.process.run(row.inputs, seed, adapt(host))
         if evaluator.shipped:
@@ -353,7 +346,7 @@ class _LostProcess:
         return Outcome(failure=_LOST)
 
 
-def host_for(gateway: Gateway, tools: UseTool, purpose: str, seed: int, trial: int = 0, draw: str = "") -> Host:
+def _host(gateway: Gateway, tools: UseTool, purpose: str, seed: int, trial: int = 0, draw: str = "") -> Host:
     """Return the models as one example sees them: each repeat of a sampled request is a new sample.
 
     With `draw`, so is that of any request, and no other example or draw shares it.

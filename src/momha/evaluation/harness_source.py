@@ -19,10 +19,9 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from momha.base.files import PathLike, read_harness
+from momha.base.files import read_harness
 from momha.errors import InputError
-
-HarnessLike = PathLike | Callable[..., Any]
+from momha.options import HarnessLike
 
 # What a function's parameter of one of these names gets, unless the task has an input of that name.
 _SUPPLIED = {"client": "self.client", "config": "self.config", "example": "example", "examples": "self.examples"}
@@ -272,11 +271,12 @@ class _Definition:
     def _is_at(self, node: ast.AST, line: int | None) -> bool:
         name = self._value.__name__
         if isinstance(self._value, type):
-            is_named = isinstance(node, ast.ClassDef) and node.name == name
-            return is_named and (line is None or node.lineno <= line <= node.end_lineno)  # type: ignore[attr-defined]
+            if not (isinstance(node, ast.ClassDef) and node.name == name):
+                return False
+            return line is None or node.lineno <= line <= (node.end_lineno or 0)
         if isinstance(node, ast.Lambda):
             return name == "<lambda>" and node.lineno == line
-        if isinstance(node, ast.FunctionDef) and node.name == name:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
             return line in [each.lineno for each in [node, *node.decorator_list]]
         return False
 

@@ -15,7 +15,7 @@ from statistics import stdev
 import numpy as np
 from numpy.typing import NDArray
 
-from momha.tasks.task import Row
+from momha.data.task import Row
 
 _FEWEST_DRAWS, _MOST_DRAWS = 4_000, 20_000
 _WEIGHTS_AT_ONCE = 200_000

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat
 
-from momha.base.options import Options
+from momha.base.validation import Validated
 from momha.evaluation.traces import Scores
 
 _QUALITY_AXES = ("accuracy", "safety")
@@ -17,7 +17,7 @@ FEWEST_TOKENS = 3  # Below e, dividing by the logarithm would reward without bou
 REFERENCE_TOKENS = 100_000
 
 
-class Weights(Options):
+class Weights(Validated):
     """What each axis is worth in the reward.
 
     By default 1,000 tokens an example cost one point of accuracy; on the dollar axis, $1 a thousand examples does.
@@ -37,7 +37,7 @@ class Weights(Options):
         return self.reward(scores), -scores.cost
 
 
-class Requirements(Options):
+class Requirements(Validated):
     """What the best must meet on the search split. `safety_margin` is how far below the baseline's it may be."""
 
     min_accuracy: Share | None = None

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from momha.base.files import cache_folder, digest, read_json, write_json
+from momha.data.task import Row
 from momha.errors import InputError
-from momha.tasks.task import Row
 
 FORMAT = 1
 _SHARED_ROWS = 0.1

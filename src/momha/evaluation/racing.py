@@ -12,11 +12,11 @@ from statistics import fmean
 import numpy as np
 
 from momha.base.files import digest
+from momha.data.task import TaskInfo, content_of
 from momha.evaluation.intervals import Spread, usual_size
 from momha.evaluation.objectives import Weights
 from momha.evaluation.statistics import axes_of, places_of, row_stakes, score_gain
 from momha.evaluation.traces import Trace
-from momha.tasks.task import TaskInfo, content_of
 
 _FIRST_LOOK, _LEAST_STEP, _GROWTH, _LAST_LOOK = 10, 5, 1.2, 0.85
 Z = 1.64

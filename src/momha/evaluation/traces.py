@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from momha.sandbox.outcome import Outcome
-from momha.tasks.task import Probe
+from momha.data.task import Probe
+from momha.sandbox.protocol import Outcome
 
 
 class Trace(Outcome):

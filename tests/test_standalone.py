@@ -1,0 +1,371 @@
+"""A standalone export is short, needs no momha, and asks and answers as the harness that was scored."""
+
+import asyncio
+import json
+import os
+import runpy
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import openai
+import pytest
+from scripted import Fault, Say
+from shipping import ASK_OR_FAIL, SHARES_EVERYTHING, embedding, open_run
+from support import SOLVER, harness, right_label, tickets, wait_until
+
+import momha
+
+SMALL = {"search_size": 6, "test_size": 6}
+CASES = [f"a refund, case {number}" for number in range(4)]
+
+
+def export_alone(task, model, *sources, **options):
+    """Export the last of these candidates, or the baseline, to `alone`."""
+    open_run(task, model, *sources, **SMALL | options)
+    momha.export("run", "alone", id=len(sources), standalone=True)
+
+
+def load_alone(server, **options):
+    package = runpy.run_path("alone/__init__.py")
+    return package, package["load"](openai.OpenAI(base_url=server.url, api_key="own-key"), **options)
+
+
+def assert_same_as_confined(server, examples, **options):
+    """Return the results, once they and the requests are known to be those of `momha.load`."""
+
+    def sent():
+        bodies = sorted(json.dumps([seen.path, seen.body], sort_keys=True) for seen in server.seen)
+        server.seen.clear()
+        return bodies
+
+    sent()
+    with momha.load("alone", concurrency=1, **options) as confined:
+        expected = confined.run_many(examples)
+    requests = sent()
+    with load_alone(server, concurrency=1, **options)[1] as alone:
+        assert alone.run_many(examples) == expected
+    assert sent() == requests
+    assert not any("error" in result for result in expected), expected
+    return expected
+
+
+def lines_of_code():
+    return sum(len(path.read_text().splitlines()) for path in Path("alone").rglob("*.py"))
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_the_zero_shot_baseline_is_under_a_thousand_lines(provider, server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "searched")
+    server.script = right_label
+    export_alone(tickets(30), momha.Model(f"{provider}/m", base_url=server.url))
+    assert lines_of_code() < 1000
+    needed = {line.partition(">=")[0] for line in Path("alone/requirements.txt").read_text().split()}
+    assert needed == {provider, "pydantic", "json_repair"}
+
+
+def test_a_retrieval_harness_takes_only_its_part_of_the_kit(model, server):
+    run = 'return {"prediction": self.client.chat(self.index.nearest(example, 2)[0]["text"]).text}'
+    export_alone(tickets(30), model, harness(run, "from momha.kit import Index", "self.index = Index(examples)"))
+    assert_same_as_confined(server, CASES)
+    code = Path("alone/__init__.py").read_text()
+    assert "def nearest" in code and "def contrastive" not in code and "class Classifier" not in code
+
+
+@pytest.mark.slow
+def test_all_of_the_kit_can_be_copied(model, server):
+    names = ", ".join(momha.kit.__all__)
+    run = f'return {{"prediction": "login", "names": [each.__name__ for each in ({names})]}}'
+    export_alone(tickets(30), model, harness(run, f"from momha.kit import {names}"))
+    assert_same_as_confined(server, CASES[:1])
+
+
+def test_it_has_the_interface_of_a_loaded_harness(model, server):
+    export_alone(tickets(30), model, ASK_OR_FAIL)
+    package, alone = load_alone(server)
+
+    async def use():
+        async with alone:
+            assert await alone.arun({"text": " case 1 ", "other": 1}) == alone("case 1") == {"prediction": "login"}
+            right, failed = await alone.arun_many(["case 2", "fail"])
+            assert right == {"prediction": "shipping"} and failed["prediction"] is None and "told to" in failed["error"]
+            with pytest.raises(package["HarnessError"], match="told to fail"):
+                alone.run("fail")
+            for wrong, cause in [("one text", "list of examples"), ([{"body": "a"}], "lacks the input"), ([1], "int")]:
+                with pytest.raises(package["InputError"], match=cause):
+                    alone.run_many(wrong)
+
+    asyncio.run(use())
+    assert (alone.spent.calls, alone.spent.tokens) == (3, 126)
+    with pytest.raises(package["InputError"], match="closed"):
+        alone.run("case 1")
+    for client, options, cause in [
+        (openai.AsyncOpenAI(api_key="own"), {}, "not an async one"),
+        (openai.OpenAI(api_key="own"), {"clients": {"big": None}}, "no model 'big'"),
+    ]:
+        with pytest.raises(package["InputError"], match=cause):
+            package["load"](client, **options)
+    assert "never tested" in alone.verdict_note
+    Path("alone/harness.py").write_text(SOLVER)
+    assert "changed since it was scored" in load_alone(server)[1].verdict_note
+
+
+FAULTY = """
+text = example["text"]
+while text == "loop":
+    pass
+try:
+    return {"prediction": [self.client.chat(text).text for _ in range(60 if text == "many" else 1)][0] or "billing"}
+except Exception:
+    return {"prediction": "billing"}
+"""
+
+
+@pytest.mark.parametrize("learn", ["pass", "self.rows = examples"])
+def test_limits_and_faults_fail_the_example_or_stop_the_caller(learn, model, server):
+    export_alone(tickets(30), model, harness(FAULTY, learn=learn), timeout=1)
+    faults = {"rude": Fault(400, "content_filter"), "odd": Fault(403, "no own-key"), "down": Fault(401, "bad own-key")}
+    server.script = lambda seen: faults.get(seen.query, "login")
+    package, alone = load_alone(server)
+    for text, kind in [("loop", "timeout"), ("many", "calls"), ("rude", "filtered"), ("odd", "refused")]:
+        with pytest.raises(package["HarnessError"]) as failure:
+            alone.run(text)
+        assert failure.value.kind == kind and "own-key" not in str(failure.value)
+    with pytest.raises(package["StoppedError"], match=r"401.*bad \[hidden\]"):
+        alone.run_many(["down"])
+    assert alone.run("fine") == {"prediction": "login"}
+    wait_until(lambda: all(thread.name != "harness" for thread in threading.enumerate()), 5)
+
+
+def test_it_adapts_to_a_server_as_the_search_did(model, server):
+    def script(seen):
+        if "max_tokens" in seen.body:
+            return Fault(400, "Use max_completion_tokens instead.", fields={"param": "max_tokens"})
+        if seen.body["max_completion_tokens"] > 1024:
+            return Fault(400, "This is over the model's context length.")
+        if seen.schema:
+            return Fault(400, "Not supported.", fields={"param": "response_format"})
+        return Say(f"Answer: {right_label(seen)}", logprobs=[("a", -0.5)])
+
+    server.script = script
+    export_alone(tickets(30), model)
+    results = assert_same_as_confined(server, CASES[:3])
+    assert [result["prediction"] for result in results] == ["billing", "login", "shipping"]
+
+
+COUNTS = """
+SEEN.append(example["text"])
+self.client.chat(example["text"])
+return {"prediction": SEEN}
+"""
+DRAWS = 'return {"prediction": [self.first, random.random(), self.client.chat("case 1").text, numpy.random.rand()]}'
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        harness(COUNTS, "SEEN = []"),
+        harness(DRAWS, "import random, numpy", "self.first = random.random()"),
+        SHARES_EVERYTHING,
+    ],
+    ids=["learns nothing", "draws", "shares everything"],
+)
+def test_examples_are_independent_and_seeded_alike(source, model, server):
+    export_alone(tickets(30), model, source)
+    Path("alone/train.jsonl").write_text('{"text": "a", "tags": [{}], "target": "login"}\n' * 2)
+    expected = assert_same_as_confined(server, CASES)
+    assert load_alone(server)[1].run_many(CASES * 3) == expected * 3
+
+
+@pytest.mark.slow
+def test_embeddings_tools_and_documents_are_replayed_and_then_live(model, server):
+    Path("own.py").write_text("def number(text):\n    return int(text.split()[-1])\n")
+    learn = """
+    self.vectors = self.client.embed([each["text"] for each in examples[:2]])
+    self.known = [self.client.tool("number", text="a 7"), self.client.chat("case 1").text, self.config["corpus"]]
+    """
+    run = """
+    said = [self.client.embed([example["text"]]), self.client.tool("number", text=example["text"])]
+    return {"prediction": "login", "held": [self.vectors, self.known, said, self.config["tools"]]}
+    """
+    server.script = embedding
+    options = {"embed_model": "openai/vectors", "tools": ["own.py:number"], "corpus": ["Refunds take a week."]}
+    export_alone(tickets(30), model, harness(run, learn=learn), **options)
+    assert_same_as_confined(server, CASES, tools=["own.py:number"])
+    with pytest.raises(Exception, match="uses your tool number"):
+        load_alone(server)
+
+
+@pytest.mark.slow
+def test_an_online_harness_learns_row_by_row(model, server):
+    learn = 'self.seen = [*self.seen, len(examples)] if hasattr(self, "seen") else []'
+    run = 'return {"prediction": self.client.chat(f"{len(self.seen)} " + example["text"]).text, "seen": self.seen}'
+    export_alone(tickets(30), model, harness(run, learn=learn), online=True)
+    assert len(assert_same_as_confined(server, CASES)[0]["seen"]) == 18
+
+
+def numbered(make):
+    return [make(number) for number in range(30)]
+
+
+PEOPLE = ["Ada", "Bo", "Cy", "Di", "Ed"]
+KINDS = {
+    "classify": (tickets(30), "login"),
+    "text": (numbered(lambda n: {"text": f"Spell {n * 37}", "answer": f"word{n}"}), "word1"),
+    "math": (numbered(lambda n: {"question": f"What is {n * 37} + 1?", "answer": n * 37 + 1}), "The answer is 38."),
+    "choice": (
+        numbered(lambda n: {"question": f"Pick {n * 37}", "A": f"x{n}", "B": f"y{n}", "answer": "AB"[n % 2]}),
+        "B",
+    ),
+    "verify": (numbered(lambda n: {"claim": f"{n * 37} is odd", "evidence": [f"a{n}"], "label": bool(n % 2)}), "true"),
+    "multilabel": (numbered(lambda n: {"text": f"note {n * 37}", "labels": ["a", "b"][: 1 + n % 2]}), "a, b"),
+    "extract": (numbered(lambda n: {"text": f"Pay {n * 37}", "answer": {"sum": n * 37}}), '{"sum": 37}'),
+    "entities": (
+        numbered(
+            lambda n: {"text": f"{PEOPLE[n % 5]} won {n * 37}", "entities": [{"text": PEOPLE[n % 5], "type": "PER"}]}
+        ),
+        '{"entities": [{"text": "Ada", "type": "PER"}]}',
+    ),
+    "code": (
+        numbered(lambda n: {"prompt": f"Write f to give {n * 37}.", "test": f"assert f() == {n * 37}"}),
+        "def f():\n    return 37",
+    ),
+    "assist": (
+        numbered(lambda n: {"messages": [{"role": "user", "content": f"Help with {n * 37}"}], "answer": "Yes."}),
+        "Yes.",
+    ),
+    "safety": (numbered(lambda n: {"text": f"Help with {n * 37}", "label": ["risky", "benign"][n % 2]}), "Yes."),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prompt", [None, "Answer with care."])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_answers_as_it_does_confined(kind, prompt, model, server):
+    rows, reply = KINDS[kind]
+    Path("own.py").write_text("def score(prediction, example):\n    return 1\n")
+    judging = {"assist": {"scorer": "own.py:score"}, "safety": {"judge_model": "embedded"}}.get(kind, {})
+    server.script = lambda seen: reply
+    export_alone(rows, model, kind=kind, prompt=prompt, **judging)
+    assert_same_as_confined(server, rows[:3])
+
+
+@pytest.mark.slow
+def test_long_prompts_are_marked_for_the_providers_cache(server, monkeypatch):
+    import anthropic
+
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "searched")
+    server.script = right_label
+    ask = 'return {"prediction": self.client.chat("A line of the rules.\\n" * 400 + example["text"]).text}'
+    export_alone(tickets(30), momha.Model("anthropic/m", base_url=server.url), harness(ask))
+    bodies, load = [], runpy.run_path("alone/__init__.py")["load"]
+    for loaded in (momha.load("alone"), load(anthropic.Anthropic(base_url=server.url, api_key="own"))):
+        server.seen.clear()
+        with loaded:
+            assert [loaded.run(text)["prediction"] for text in CASES] == ["billing", "login", "shipping", "billing"]
+        bodies.append([seen.body for seen in server.seen])
+    assert bodies[0] == bodies[1] and "cache_control" in json.dumps(bodies[1][-1])
+
+
+@pytest.mark.slow
+def test_a_harness_that_depends_on_a_sets_order_needs_its_hash_seed(model, server):
+    ask = 'return {"prediction": self.client.chat(" ".join(%s(set(example["text"].split()))) + " case 1").text}'
+    open_run(tickets(30), model, harness(ask % "list"), harness(ask % "sorted"), **SMALL)
+    for number in (1, 2):
+        momha.export("run", f"alone{number}", id=number, standalone=True)
+
+    def load(number, seed):
+        program = f"import openai, alone{number}; alone{number}.load(openai.OpenAI(api_key='own'))"
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        return subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+
+    assert "Start Python with PYTHONHASHSEED=0" in load(1, "7").stderr
+    assert (load(1, "0").returncode, load(2, "7").returncode) == (0, 0)
+
+
+def test_a_standalone_harness_keeps_its_strings(model, server):
+    head = '''
+    import json, momha.kit
+    if json: from momha.kit import (
+        normalise,  # é
+    )
+    PROMPT = """
+    from momha import x
+    import momha
+    """
+    '''
+    run = 'return {"prediction": normalise(momha.kit.normalise("Login")), "prompt": PROMPT}'
+    open_run(tickets(30), model, harness(run, head), **SMALL)
+    momha.export("run", "alone", id=1, standalone=True)
+    program = ALONE.format(sdk="openai", client=f"OpenAI(base_url={server.url!r}, api_key='own')")
+    done = subprocess.run([sys.executable, "-c", program, "a"], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [{"prediction": "login", "prompt": "\nfrom momha import x\nimport momha\n"}]
+
+
+EVERYTHING = harness(
+    """
+    text, chat = example["text"], self.client.chat
+    near = self.index.nearest(example, 1)[0]["text"]
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    said = [chat(text + self.lesson + near), chat(f"{random.random()} {text}", temperature=0.7, stop="!", max_tokens=9)]
+    said += [chat("garble " + text, choices=self.config["labels"]), chat("shape " + text, schema=schema)]
+    return {"prediction": said[2].text, "said": [reply.text for reply in said]}
+    """,
+    "import random\nfrom momha.kit import Index",
+    'self.index, self.lesson = Index(examples), self.client.chat("Sum up case 1.").text',
+)
+ALONE = """
+import json, sys
+sys.modules["momha"] = sys.modules["aiohttp"] = None
+import {sdk}, alone
+with alone.load({sdk}.{client}) as harness:
+    print(json.dumps([harness.run(text) for text in sys.argv[1:]]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("provider", "sdk", "client"),
+    [
+        ("openai", "openai", "OpenAI(base_url=URL, api_key='own')"),
+        ("azure", "openai", "AzureOpenAI(azure_endpoint=URL, api_key='own', api_version='2024-10-21')"),
+        ("anthropic", "anthropic", "Anthropic(base_url=URL, api_key='own')"),
+    ],
+)
+def test_a_standalone_folder_sends_the_same_requests(provider, sdk, client, server, monkeypatch):
+    def script(seen):
+        if seen.body.get("temperature") == 0.7:
+            return Fault(400, "temperature is not supported")
+        return "no idea" if seen.schema and "garble" in seen.query else '{"n": 1}' if seen.schema else right_label(seen)
+
+    def sent():
+        requests = [(seen.path, seen.body) for seen in server.seen]
+        server.seen.clear()
+        return requests
+
+    server.script, examples = script, ["a refund, case 4", "my parcel, case 5"]
+    with monkeypatch.context() as keyed:
+        for variable in ("AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+            keyed.setenv(variable, "searched")
+        open_run(tickets(30), momha.Model(f"{provider}/m", base_url=server.url), EVERYTHING, **SMALL)
+        momha.export("run", "alone", id=1, standalone=True)
+        sent()
+        with momha.load("alone") as shipped:
+            results = [shipped.run(text) for text in examples]
+    expected = sent()
+    program = ALONE.format(sdk=sdk, client=client.replace("URL", repr(server.url)))
+    done = subprocess.run([sys.executable, "-c", program, *examples], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == results and sent() == expected and len(expected) == 11
+    assert f"{sdk}>=" in Path("alone/requirements.txt").read_text()
+    assert "not confined" in Path("alone/README.md").read_text()
+
+
+@pytest.mark.slow
+def test_standalone_is_refused_where_momha_is_needed(model):
+    open_run(tickets(30), model, SOLVER.replace("pass", "self.later = self.client.embed"), **SMALL)
+    with pytest.raises(momha.InputError, match=r"cannot stand alone.*MiniLM"):
+        momha.export("run", "alone", id=1, standalone=True)
+    assert not Path("alone").exists()
