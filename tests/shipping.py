@@ -90,6 +90,8 @@ class Harness:
         self.client = client
 
     def learn(self, examples):
+        for row in examples:
+            row.setdefault("tags", [{}])
         self.rows, self.same, held = examples, SEEN, []
         self.hold = lambda text: held.append(text) or held
 
