@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 # need none of them.
 if TYPE_CHECKING:
     from momha.api.check import check as check
-    from momha.api.evaluating import evaluate as evaluate
+    from momha.api.evaluate import evaluate as evaluate
     from momha.api.queries import diff as diff
     from momha.api.queries import list_candidates as list_candidates
     from momha.api.queries import pareto as pareto
@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     from momha.config import Config as Config
     from momha.data.task import Task as Task
     from momha.demo_task import demo as demo
-    from momha.deploy.exporting import export as export
-    from momha.deploy.loading import aload as aload
-    from momha.deploy.loading import load as load
-    from momha.deploy.predicting import predict as predict
-    from momha.deploy.refreshing import refresh as refresh
-    from momha.deploy.serving import serve as serve
+    from momha.deploy.export import export as export
+    from momha.deploy.load import aload as aload
+    from momha.deploy.load import load as load
+    from momha.deploy.load import refresh as refresh
+    from momha.deploy.predict import predict as predict
+    from momha.deploy.server import serve as serve
     from momha.errors import BudgetError as BudgetError
     from momha.errors import ColumnsError as ColumnsError
     from momha.errors import HarnessError as HarnessError

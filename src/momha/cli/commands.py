@@ -244,7 +244,7 @@ def predict(
 
     The exit status is 1 if most rows fail, or the provider refuses many.
     """
-    from momha.deploy.predicting import NoAnswerError
+    from momha.deploy.predict import NoAnswerError
 
     try:
         predicted = momha.predict(folder, file, out, **options)
