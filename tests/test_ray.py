@@ -18,8 +18,7 @@ from momha.models.calls import TransientError
 from momha.sandbox.protocol import Host, Limits, Program, WorkerLostError
 from momha.sandbox.ray import connection
 from momha.sandbox.ray.actor import Actor, installed_packages, pack, require_same, unpack, unwrapped
-from momha.sandbox.ray.cluster import Cluster
-from momha.sandbox.ray.nodes import Node, Nodes
+from momha.sandbox.ray.cluster import Cluster, Node, Nodes
 
 
 @pytest.mark.slow

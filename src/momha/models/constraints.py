@@ -3,7 +3,7 @@
 import json
 
 from momha.kit import match_label, parse_json, strip_reasoning
-from momha.kit.plain import plain_label
+from momha.kit.parsing import plain_label
 from momha.models.calls import Message, Reply, Request
 
 ANSWER_FIELD = "answer"

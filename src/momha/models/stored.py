@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from momha.base import plugins
 from momha.base.files import digest
-from momha.base.trust import Permission, is_allowed, require
+from momha.base.trust import Permission, is_allowed
 from momha.errors import InputError
 from momha.models.config import ENDPOINT, MAIN, Model, variables_in, with_tasks
 from momha.models.providers import ProviderInfo, info_of
@@ -23,13 +23,6 @@ _ONLY_A_VARIABLE = re.compile(r"(Bearer |Basic )?\$\{\w+\}")
 def store(models: Mapping[str, Model]) -> dict[str, dict[str, Any]]:
     """Return the settings to write to disk. Any header may hold a key, so its value becomes a variable's name."""
     return {alias: _store_one(alias, model) for alias, model in models.items()}
-
-
-def restore(stored: Mapping[str, Stored], source: object, trust: bool = False, **main_changes: Any) -> dict[str, Model]:
-    """Return the models of the run or export `source` as they are called today, once the user has allowed that."""
-    models, asked = resolve_models(stored, **main_changes)
-    require(source, asked, trust)
-    return models
 
 
 def resolve_models(stored: Mapping[str, Stored], **main_changes: Any) -> tuple[dict[str, Model], list[Permission]]:

@@ -1,36 +1,161 @@
-"""The host's side of one step: it answers the harness's calls, records them and keeps the limits."""
+"""The host's side of the wire to a worker: it answers the harness's calls, records them and keeps the limits.
 
+Every line from a worker is untrusted, so it is JSON of a fixed shape and bounded size.
+"""
+
+import asyncio
+import json
+import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from momha.base.concurrency import gather
 from momha.base.files import digest
 from momha.base.validation import explain
 from momha.errors import HarnessError
 from momha.models.calls import Request
-from momha.sandbox import wire
-from momha.sandbox.protocol import Call, Failure, Host, Limits, Outcome, ToolUse, kept_vector
-from momha.sandbox.wire import Line
+from momha.sandbox.protocol import Call, Failure, Host, Limits, Outcome, ToolUse, WorkerLostError, kept_vector
 
 Watch = Callable[[], None]  # Raises HarnessError if the process uses too much of something.
-
 _TICK = 0.25
 _IDLE_ASK_BYTES = 64
 _REPLY_FIELDS = {"text", "truncated", "confidence", "tool_calls", "output_tokens"}
 # Real text has fewer bytes a token than this, so a prompt refused by it was surely over the limit.
 _MOST_BYTES_A_TOKEN = 8
+_START_SECONDS = 60
+_CHUNK = 2**16
+_LONGEST_LINE = 16 * 2**20
 
 
-def seconds_queued(pid: int | None) -> float:
-    """Return how long a process or thread has waited for a core; 0 where the system does not tell."""
-    try:
-        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
-    except OSError:
-        return 0
+class Line:
+    """One connection to one worker process. It reads no further ahead than one whole message and a chunk.
+
+    asyncio's streams would cost more than all the rest of an example.
+    """
+
+    def __init__(self, end: socket.socket) -> None:
+        end.setblocking(False)
+        self._end, self._descriptor, self._loop = end, end.fileno(), asyncio.get_running_loop()
+        self._heard, self._unsent = bytearray(), bytearray()
+        self._coming: Iterator[bytes] = iter(())
+        self._searched = 0
+        self._reading = self._ended = False
+        self._waiter: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pause()
+        if self._unsent:
+            self._loop.remove_writer(self._descriptor)
+
+    def send(self, message: dict[str, Any]) -> None:
+        """Send a message, without waiting for the worker to take it."""
+        self._put(json.dumps(message).encode() + b"\n")
+
+    def stream(self, parts: Iterator[bytes]) -> None:
+        """Send a long first message. Each part is taken only once the worker has room for it."""
+        self._coming = parts
+        self._put(next(parts))
+
+    async def receive(self, seconds: float) -> bytes | None:
+        """Return the next message, or None if it has not come in that time."""
+        if (line := self._take()) is not None:
+            return line
+        if not self._reading:
+            self._reading = True
+            self._loop.add_reader(self._descriptor, self._read)
+        self._waiter = self._loop.create_future()
+        timer = self._loop.call_later(seconds, self._wake)
+        try:
+            await self._waiter
+        finally:
+            self._waiter = None
+            timer.cancel()
+        return self._take()
+
+    async def started(self) -> int:
+        """Return the id that the process gives for itself, before the harness runs."""
+        try:
+            said = decode(await self.receive(_START_SECONDS) or b"")
+        except HarnessError:
+            raise WorkerLostError from None
+        if not isinstance(said, Started):
+            raise WorkerLostError
+        return said.pid
+
+    def _put(self, data: bytes) -> None:
+        was_idle = not self._unsent
+        self._unsent += data
+        if was_idle and not self._write():
+            self._loop.add_writer(self._descriptor, self._write_more)
+
+    def _take(self) -> bytes | None:
+        if end := self._heard.find(b"\n", self._searched) + 1:
+            line, self._searched = bytes(self._heard[:end]), 0
+            del self._heard[:end]
+            return line
+        self._searched = len(self._heard)
+        if self._searched > _LONGEST_LINE:
+            raise HarnessError("output", f"one message is over {_LONGEST_LINE // 2**20} MB")
+        if self._ended:
+            raise HarnessError("crash", "the harness's process ended without a result")
+        return None
+
+    def _read(self) -> None:
+        if self._waiter is None:
+            self._pause()
+            return
+        try:
+            chunk = self._end.recv(_CHUNK)
+        except BlockingIOError:
+            return
+        except OSError:
+            chunk = b""
+        self._heard += chunk
+        self._ended = not chunk
+        if self._ended or b"\n" in chunk or len(self._heard) > _LONGEST_LINE:
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _pause(self) -> None:
+        if self._reading:
+            self._reading = False
+            self._loop.remove_reader(self._descriptor)
+
+    def _write(self) -> bool:
+        """Send what the socket takes, and return whether nothing is left."""
+        try:
+            del self._unsent[: self._end.send(self._unsent)]
+        except BlockingIOError:
+            return False
+        except OSError:  # The process is gone, and reading will say so.
+            self._unsent.clear()
+            return True
+        if not self._unsent:
+            self._unsent += next(self._coming, b"")
+        return not self._unsent
+
+    def _write_more(self) -> None:
+        if self._write():
+            self._loop.remove_writer(self._descriptor)
+
+
+class Use(BaseModel):
+    """The harness uses a tool."""
+
+    kind: Literal["tool"]
+    name: str
+    arguments: dict[str, Any]
+    train_row: int | None = Field(default=None, ge=0)
 
 
 class Conversation:
@@ -61,24 +186,24 @@ class Conversation:
     async def _until_done(self) -> dict[str, Any]:
         while True:
             line = await self._listen()
-            said = wire.decode(line)
-            if isinstance(said, wire.Ask | wire.Embed):
+            said = decode(line)
+            if isinstance(said, Ask | Embed):
                 counted = self._asked + self._tokens
-                answer = self._answer(said.requests) if isinstance(said, wire.Ask) else self._embed(said.texts)
+                answer = self._answer(said.requests) if isinstance(said, Ask) else self._embed(said.texts)
                 self._line.send(await answer)
                 if counted == self._asked + self._tokens:  # Or no limit would end a flood of empty requests.
                     self._count_output(_IDLE_ASK_BYTES)
                 continue
             self._count_output(len(line))
-            if isinstance(said, wire.Use):
+            if isinstance(said, Use):
                 self._line.send(await self._use(said))
-            elif isinstance(said, wire.Note):
+            elif isinstance(said, Note):
                 self._outcome.notes.append(said.facts)
-            elif isinstance(said, wire.Print):
+            elif isinstance(said, Print):
                 self._printed.append(said.text)
-            elif isinstance(said, wire.Done):
+            elif isinstance(said, Done):
                 return said.result
-            elif isinstance(said, wire.Failed):
+            elif isinstance(said, Failed):
                 raise HarnessError(said.cause, said.message)
             else:
                 raise HarnessError("crash", "the harness sent a message out of turn")
@@ -142,7 +267,7 @@ class Conversation:
         self._check_tokens(0)
         return {"vectors": found.vectors}
 
-    async def _use(self, asked: wire.Use) -> dict[str, Any]:
+    async def _use(self, asked: Use) -> dict[str, Any]:
         if len(self._outcome.tool_uses) >= self._limits.calls:
             raise HarnessError("calls", f"the harness used tools over {self._limits.calls} times")
         self._outcome.tool_uses.append(use := ToolUse(name=asked.name, arguments=asked.arguments))
@@ -170,3 +295,75 @@ class Conversation:
     def _check_tokens(self, coming: int) -> None:
         if self._tokens + coming > self._limits.tokens:
             raise HarnessError("tokens", f"the harness needed over {self._limits.tokens} tokens")
+
+
+def seconds_queued(pid: int | None) -> float:
+    """Return how long a process or thread has waited for a core; 0 where the system does not tell."""
+    try:
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0
+
+
+class Started(BaseModel):
+    """The process is confined, and about to run the harness."""
+
+    kind: Literal["started"]
+    pid: int = Field(gt=1, lt=2**31)
+
+
+class Ask(BaseModel):
+    """The harness calls the model."""
+
+    kind: Literal["chat"]
+    requests: list[Any]
+
+
+class Embed(BaseModel):
+    """The harness asks for vectors."""
+
+    kind: Literal["embed"]
+    texts: list[str]
+
+
+class Note(BaseModel):
+    """The harness writes facts into its trace."""
+
+    kind: Literal["note"]
+    facts: dict[str, Any]
+
+
+class Print(BaseModel):
+    """The harness printed something."""
+
+    kind: Literal["print"]
+    text: str
+
+
+class Done(BaseModel):
+    """The step ended with a result."""
+
+    kind: Literal["done"]
+    result: dict[str, Any]
+
+
+class Failed(BaseModel):
+    """The step ended without one."""
+
+    kind: Literal["failed"]
+    cause: Literal["exception", "memory", "interface", "request", "context", "refused", "tool", "absent", "unconfined"]
+    message: str
+
+
+Said = Started | Ask | Embed | Use | Note | Print | Done | Failed
+
+
+def decode(line: bytes) -> Said:
+    """Return the message on a line. Anything else is the harness's crash."""
+    try:
+        return _SAID.validate_json(line)
+    except ValidationError:
+        raise HarnessError("crash", "the harness sent something that is not a message") from None
+
+
+_SAID: TypeAdapter[Said] = TypeAdapter(Annotated[Said, Field(discriminator="kind")])

@@ -16,9 +16,8 @@ from typing import Any
 
 from momha.errors import HarnessError, StoppedError
 from momha.sandbox import setup
-from momha.sandbox.conversation import Conversation, seconds_queued
+from momha.sandbox.conversation import Conversation, Line, seconds_queued
 from momha.sandbox.protocol import Failure, Host, Learned, Limits, Outcome, Program, WorkerLostError
-from momha.sandbox.wire import Line
 from momha.sandbox.worker import landlock, scratch
 from momha.sandbox.worker.scratch import scratch_in
 

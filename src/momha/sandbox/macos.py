@@ -11,9 +11,8 @@ from typing import Any
 
 from momha.errors import HarnessError
 from momha.sandbox import setup
-from momha.sandbox.conversation import Conversation, Watch
+from momha.sandbox.conversation import Conversation, Line, Watch
 from momha.sandbox.protocol import Host, Learned, Limits, Outcome, Program, replaying
-from momha.sandbox.wire import Line
 from momha.sandbox.worker.scratch import scratch_in
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"

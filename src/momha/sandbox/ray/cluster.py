@@ -1,13 +1,15 @@
-"""A cluster as the rest of momha uses it: sandboxes and local models that work on the nodes.
+"""The driver's side of a cluster: its nodes, and the sandboxes and local models that work on them.
 
-All that a harness asks for is answered on the driver.
+Ray places one actor on each node, and says when one is lost. All that a harness asks for is answered on the driver.
 """
 
 import asyncio
+import logging
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -16,9 +18,8 @@ from momha.errors import InputError, StoppedError
 from momha.models.calls import RawVectors, Reply, Request, TransientError
 from momha.models.providers import ChatModel, EmbeddingModel
 from momha.sandbox.protocol import Host, Learned, Limits, NodeLostError, Outcome, Program, Sandbox, WorkerLostError
-from momha.sandbox.ray.actor import Record
+from momha.sandbox.ray.actor import Actor, Record, installed_packages, pack, require_same, unpack, unwrapped
 from momha.sandbox.ray.connection import connect
-from momha.sandbox.ray.nodes import Node, Nodes, log, new_number, open_nodes
 
 _DYING_SECONDS = 0.25
 _COPIES_A_NODE = 2
@@ -28,6 +29,74 @@ _ASTRAY = (
 )
 _Here = TypeVar("_Here", ChatModel, EmbeddingModel)
 _FAILURES_IN_A_ROW = 2
+log = logging.getLogger("momha.ray")
+_new_number = count().__next__
+_ORDERS_AT_ONCE = 10_000  # More than --concurrency can cause: a step that waited here would block its partner.
+_START_SECONDS, _END_SECONDS = 300, 5
+# Our workers end with the actor, and remove their scratch folders unless Ray kills them first.
+_RUNTIME = {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}}
+
+
+class Node:
+    """One machine of the cluster, and our actor on it."""
+
+    def __init__(self, address: str, cores: float, actor: Any) -> None:
+        self.address, self.cores, self.actor = address, cores, actor
+        self.busy = 0
+        self.lost: str | None = None
+
+    def tell(self, order: str, *arguments: Any) -> Any:
+        """Send an order, without waiting."""
+        return self.actor.obey.remote(pack((order, arguments)))
+
+    async def order(self, order: str, *arguments: Any) -> Any:
+        """Send an order, and return its result."""
+        from ray.exceptions import RayError
+
+        if self.lost:
+            raise NodeLostError
+        try:
+            answer = await self.tell(order, *arguments)
+        except RayError as error:
+            raise self.give_up(_gist(error)) from None
+        return unwrapped(unpack(answer))
+
+    async def clean_up(self, order: str, *arguments: Any) -> None:
+        """Send an order, and wait only briefly. A node that hangs must not keep the driver from ending."""
+        from ray.exceptions import RayError
+
+        if not self.lost:
+            with suppress(RayError, TimeoutError):
+                await asyncio.wait_for(self.tell(order, *arguments), _END_SECONDS)
+
+    def give_up(self, reason: str) -> NodeLostError:
+        """Count the node as lost, and return the error to raise."""
+        if not self.lost:
+            self.lost = reason
+            log.warning("The node %s is lost, and its work moves to the others: %s", self.address, reason)
+            self.tell("close")  # If it is only broken.
+        return NodeLostError()
+
+
+class Nodes(list[Node]):
+    """The cluster's nodes, lost ones too."""
+
+    def left(self, without: Collection[Node] = ()) -> list[Node]:
+        """Return those that are not lost."""
+        return [node for node in self if not node.lost and node not in without]
+
+    @contextmanager
+    def least_busy(self, without: Collection[Node] = ()) -> Iterator[Node]:
+        """Yield the node with the least work for its cores, and count this work on it."""
+        if not (left := self.left(without)):
+            lost = next((f" {node.address} was lost: {node.lost}" for node in self if node.lost), "")
+            raise StoppedError(f"No node of the cluster is left.{lost}")
+        node = min(left, key=lambda node: node.busy / node.cores)
+        node.busy += 1
+        try:
+            yield node
+        finally:
+            node.busy -= 1
 
 
 @dataclass(frozen=True)
@@ -54,7 +123,7 @@ class Cluster:
 
     @asynccontextmanager
     async def _sandbox(self, limits: Limits, hidden: list[Path], repeats: bool) -> AsyncIterator[Sandbox]:
-        number, secrets = new_number(), [path.resolve() for path in hidden]
+        number, secrets = _new_number(), [path.resolve() for path in hidden]
 
         async def open_on(node: Node) -> None:
             try:
@@ -73,8 +142,48 @@ class Cluster:
 async def open_cluster(address: str) -> AsyncIterator[Cluster]:
     """Join the cluster at an address, and start work on its nodes."""
     await asyncio.to_thread(connect, address)
-    async with open_nodes() as nodes:
+    async with _open_nodes() as nodes:
         yield Cluster(nodes)
+
+
+@asynccontextmanager
+async def _open_nodes() -> AsyncIterator[Nodes]:
+    """Start an actor on each node that has the driver's software. Ray ends them if the driver is killed."""
+    import ray
+
+    offered = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
+    if not offered:
+        raise StoppedError("No node of the cluster has a CPU. Add one with: ray start --address HOST:PORT")
+    nodes, installed = Nodes(), _installation()
+    inspect, actor, own = ray.remote(installed), ray.remote(Actor), installed()
+    own_packages = installed_packages()
+
+    async def enlist(about: dict[str, Any]) -> None:
+        address = about["NodeManagerAddress"]
+        there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(about["NodeID"], soft=False)
+        placed: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": there, "runtime_env": _RUNTIME}
+        try:
+            theirs = await asyncio.wait_for(inspect.options(**placed).remote(), _START_SECONDS)
+        except (ray.exceptions.RayError, TimeoutError) as error:
+            log.warning("The node %s does not answer, so it is left out: %s", address, _gist(error))
+            return
+        if theirs != own:
+            raise InputError(f"The node {address} has {theirs}, and the driver has {own}. Install the same on both.")
+        handle = actor.options(**placed, max_concurrency=_ORDERS_AT_ONCE).remote()
+        nodes.append(node := Node(address, about["Resources"]["CPU"], handle))
+        with suppress(NodeLostError):
+            require_same(own_packages, await node.order("packages"), address)
+
+    try:
+        await gather(map(enlist, offered))
+        nodes.sort(key=lambda node: node.address)
+        yield nodes
+    finally:
+        try:
+            await gather(node.clean_up("close") for node in nodes)
+        finally:
+            for node in nodes:
+                ray.kill(node.actor)
 
 
 class _ReplayError(Exception):
@@ -141,7 +250,7 @@ class _RemoteHarness:
     async def _run_on(self, node: Node, record: Record, host: Host, example: dict[str, Any], seed: int) -> Outcome:
         copy = await self._copy_on(node)
         try:
-            return await _step(node, "run", new_number(), record, host, copy, example, seed)
+            return await _step(node, "run", _new_number(), record, host, copy, example, seed)
         except WorkerLostError:
             if self._copies.get(node) == copy:  # Each of its examples reports the same death.
                 del self._copies[node]
@@ -151,7 +260,7 @@ class _RemoteHarness:
             raise
 
     async def _learn_on(self, node: Node, host: Host | None) -> tuple[Outcome, int]:
-        number = new_number()
+        number = _new_number()
         outcome = await _step(node, "learn", number, self._record, host, self._sandbox.number, self._program)
         self.started.append((node, number))
         return outcome, number
@@ -220,7 +329,7 @@ class _RemoteModel(Generic[_Here]):
 
     def __init__(self, nodes: Nodes, here: _Here) -> None:
         self.model, self.identity = here.model, here.identity
-        self._nodes, self._number = nodes, new_number()
+        self._nodes, self._number = nodes, _new_number()
         self._here: _Here = here
         self._for_nodes = here.model.model_copy(update={"headers": {}})
         self._loading: dict[Node, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -277,3 +386,24 @@ class _RemoteEmbedder(_RemoteModel[EmbeddingModel]):
     async def embed(self, texts: list[str]) -> RawVectors:
         vectors: RawVectors = await self._infer("embed", texts)
         return vectors
+
+
+def _installation() -> Callable[[], str]:
+    """Return a function that describes a node's momha. An inner one travels whole, so it needs no momha there."""
+
+    def installed() -> str:
+        import hashlib
+        from importlib.util import find_spec
+        from pathlib import Path
+
+        if not (spec := find_spec("momha")) or not spec.origin:
+            return "no momha"
+        sources = sorted(Path(spec.origin).parent.rglob("*.py"))
+        return f"momha with the source {hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:12]}"
+
+    return installed
+
+
+def _gist(error: Exception) -> str:
+    """Return the last line of one of Ray's long messages, which has the cause."""
+    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()[:300]
