@@ -17,7 +17,7 @@ from momha.models.calls import Message, Request
 from momha.models.config import EMBED, MAIN, Model
 from momha.models.gateway import Caller, Gateway
 from momha.models.providers import fetch_weights
-from momha.models.stored import restore, store
+from momha.models.stored import resolve_models, store
 
 CALLER = Caller("test")
 BILLED = 7  # Tokens a text.
@@ -213,8 +213,8 @@ def test_the_embedding_model_is_kept_but_cannot_chat(models):
         return gateway.models
 
     kept = through(models, chat)
-    assert restore(store(kept), "run", trust=True) == kept
-    assert kept[EMBED].task == restore(store(models), "run", trust=True)[EMBED].task == "embed"
+    assert resolve_models(store(kept))[0] == kept
+    assert kept[EMBED].task == resolve_models(store(models))[0][EMBED].task == "embed"
 
 
 def test_chat_and_embeddings_share_a_ledger_and_a_cache(models, server):
