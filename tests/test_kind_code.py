@@ -6,12 +6,11 @@ from scripted import Say
 from support import harness, write_csv
 
 import momha
+from momha.data.task import TaskInfo
+from momha.kinds.code import KIND, CodeRecipe
+from momha.kinds.render import render
 from momha.kit import extract_code
 from momha.sandbox import guard
-from momha.tasks.kinds.code import KIND
-from momha.tasks.kinds.code.recipe import CodeRecipe
-from momha.tasks.kinds.rendering import render
-from momha.tasks.task import TaskInfo
 
 TESTS = "assert double(2) == 4\nassert double(21) == 42"
 RIGHT = "def double(n):\n    return 2 * n"
@@ -205,7 +204,7 @@ def test_every_recipe_renders_a_harness_that_passes_the_guard():
     info = TaskInfo(name="t", kind="code", description="", inputs=["a", "examples"], target="", labels=[], metric="")
     general = [{}, {"prompt": "{a} {examples}", "examples": 2, "lessons": True, "passages": 2, "model": "big"}]
     for analyse, retry, more in itertools.product(("hard", "always"), ("repair", "resample"), general):
-        source = render(KIND, CodeRecipe(analyse=analyse, repairs=1, retry=retry, **more), info)
+        source = render(CodeRecipe(analyse=analyse, repairs=1, retry=retry, **more), info)
         guard.check(source, KIND.guard)
         assert ("REPAIR" in source) == (retry == "repair")
 

@@ -16,10 +16,10 @@ from scripted import Fault, Say
 from support import command, harness, json_lines, stored_text, wait_until
 
 import momha
-from momha.base.errors import InputError, StoppedError
-from momha.tasks.kinds.terminal import harbor, host_variables, verifier_output
-from momha.tasks.kinds.terminal.bridge import commands
-from momha.tasks.kinds.terminal.defaults import with_longer_replies
+from momha.errors import InputError, StoppedError
+from momha.kinds.terminal import episodes, harbor
+from momha.kinds.terminal.bridge import commands
+from momha.kinds.terminal.defaults import with_longer_replies
 
 REPOSITORY = Path(__file__).parent.parent
 TASKS = REPOSITORY / "examples/terminal"
@@ -74,7 +74,7 @@ def scripted_harbor(tmp_path, monkeypatch):
     (folder / "bin/python").chmod(0o755)
     (folder / "script").write_text("")
     monkeypatch.setenv("MOMHA_HARBOR", str(folder))
-    monkeypatch.setattr("momha.tasks.kinds.terminal.attempts._PAUSE_SECONDS", 0)
+    monkeypatch.setattr("momha.kinds.terminal.episodes._PAUSE_SECONDS", 0)
     return folder
 
 
@@ -158,13 +158,13 @@ def test_waiting_for_the_model_is_not_the_agents_time(evaluate, scripted_harbor,
 
 def test_the_tests_output_is_recognised_and_bounded(monkeypatch):
     offline = "E: Failed to fetch http://example.org/curl.deb\n/tests/test.sh: line 9: uvx: command not found"
-    assert verifier_output.shows_failed_download(offline)
-    assert not verifier_output.shows_failed_download(f"{offline}\n=== 2 failed in 0.1s ===")
-    assert not verifier_output.shows_failed_download("AssertionError: Connection refused")
-    monkeypatch.setattr(verifier_output, "_MOST_FILES", 2)
+    assert episodes.shows_failed_download(offline)
+    assert not episodes.shows_failed_download(f"{offline}\n=== 2 failed in 0.1s ===")
+    assert not episodes.shows_failed_download("AssertionError: Connection refused")
+    monkeypatch.setattr(episodes, "_MOST_FILES", 2)
     for text in "abc":
-        verifier_output.keep(GREETING, "reward-0", text)
-    assert sorted(file.read_text() for file in verifier_output.folder().iterdir()) == ["b", "c"]
+        episodes.keep(GREETING, "reward-0", text)
+    assert sorted(file.read_text() for file in episodes.folder().iterdir()) == ["b", "c"]
 
 
 def test_a_task_gets_only_the_variables_that_are_allowed(scripted_harbor, monkeypatch):
@@ -179,11 +179,9 @@ def test_a_task_gets_only_the_variables_that_are_allowed(scripted_harbor, monkey
             harbor.check("modal", [task_like_greeting(str(at), "true", [files])])
     own = {compose: "OPENAI_JUDGE: none\nimage: ${MAIN_IMAGE_NAME}\ncommand: echo $$OPENAI_JUDGE\n"}
     assert harbor.check("modal", [task_like_greeting("own", "true", own)]) == "scripted"
-    assert "OPENAI_JUDGE" not in host_variables.for_harbor("modal")
+    assert "OPENAI_JUDGE" not in harbor.for_harbor("modal")
     monkeypatch.setenv("MOMHA_HARBOR_ALLOW", "OTHER, OPENAI_JUDGE")
-    assert harbor.check("modal", [Path("0")]) == "scripted" and "OPENAI_JUDGE" in host_variables.for_harbor(
-        "bubblewrap"
-    )
+    assert harbor.check("modal", [Path("0")]) == "scripted" and "OPENAI_JUDGE" in harbor.for_harbor("bubblewrap")
 
 
 def test_docker_gets_only_its_own_variables(evaluate, scripted_harbor, monkeypatch):
@@ -197,8 +195,8 @@ def test_docker_gets_only_its_own_variables(evaluate, scripted_harbor, monkeypat
 
 def test_only_compose_files_that_stay_inside_pass():
     pytest.importorskip("yaml")
-    from momha.tasks.kinds.terminal.bridge import RefusedError
-    from momha.tasks.kinds.terminal.bridge.host_access import refuse_access
+    from momha.kinds.terminal.bridge import RefusedError
+    from momha.kinds.terminal.bridge.host_access import refuse_access
 
     def check(compose):
         shutil.rmtree("task", ignore_errors=True)
@@ -328,19 +326,19 @@ def test_a_proposer_cannot_read_the_tasks(optimize, scripted_harbor, server):
 
 
 def test_every_move_writes_a_harness_that_passes_the_guard():
-    from momha.proposers.playbook.general import moves_from
+
+    from momha.data.task import TaskInfo
+    from momha.kinds.recipes import Evidence
+    from momha.kinds.render import render
+    from momha.kinds.terminal import KIND
     from momha.sandbox import guard
-    from momha.tasks.kinds.recipes import Seen
-    from momha.tasks.kinds.terminal import KIND
-    from momha.tasks.kinds.writing import source_of
-    from momha.tasks.task import TaskInfo
 
     about = {"name": "t", "description": 'Say "{hi}".', "target": "", "labels": [], "metric": "accuracy"}
     info = TaskInfo(kind="terminal", inputs=["instruction"], **about)
     recipe = KIND.baseline(info, "Do this: {instruction}")
-    sources = [source_of(recipe, info)]
-    for move in moves_from(recipe, Seen(info, [], 0, 0, 1, ["main", "small"], [])):
-        guard.check(source := source_of(move.recipe, info), KIND.guard)
+    sources = [render(recipe, info)]
+    for move in KIND.moves(recipe, Evidence(info, [], 0, 0, 1, ["main", "small"], [])):
+        guard.check(source := render(move.recipe, info), KIND.guard)
         sources.append(source)
     assert len(set(sources)) == len(sources) == 10
 
@@ -515,7 +513,7 @@ class TestRealHarbor:
         with pytest.raises(StoppedError, match="RewardFileNotFound") as stop:
             score(IDLE, task_like_greeting("broken", "true", {"tests/test.sh": "#!/bin/sh\necho the answer\n"}))
         assert "the answer" not in str(stop.value)
-        assert {file.read_text() for file in verifier_output.folder().glob("*-broken-*")} == {"the answer\n"}
+        assert {file.read_text() for file in episodes.folder().glob("*-broken-*")} == {"the answer\n"}
 
     @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
     def test_nothing_is_left_when_momha_is_stopped(self, score, server, workers_folder, how):

@@ -9,9 +9,9 @@ from scripted import Fault, Say
 from support import TOPICS, Listed, harness, opaque_tickets, right_label, tickets
 
 import momha
-from momha.search.variation import REPEATS
-from momha.tasks.kinds.classify.recipe import Recipe
-from momha.tasks.kinds.classify.render import render
+from momha.kinds.classify.moves import ClassifyRecipe
+from momha.kinds.render import render
+from momha.search.study import REPEATS
 from momha.tasks.prepare import prepare
 
 
@@ -138,7 +138,7 @@ def test_moves_compose_into_harnesses_that_pass_every_gate(optimize, tmp_path):
     rows = [{"the text": row["text"], 'a "b"': n % 2, "label": row["label"]} for n, row in enumerate(tickets(45))]
     task = momha.Task(rows, description='Ends with """ and \\')
     chance, recipes = random.Random(0), set()
-    for examples in ("none", "typical", "nearest", "covering", "contrastive", "primed"):
+    for pick in (None, "typical", "nearest", "covering", "contrastive", "primed"):
         for second_look in ("none", "verify", "vote"):
             options = {
                 "prompt": [None, "Plain {}", "Sort {the text}"],
@@ -150,7 +150,9 @@ def test_moves_compose_into_harnesses_that_pass_every_gate(optimize, tmp_path):
                 "skip_from": [None, 0.9],
             }
             picked = {name: chance.choice(values) for name, values in options.items()}
-            recipes.add(Recipe(examples=examples, count=2, second_look=second_look, **picked))
+            recipes.add(
+                ClassifyRecipe(pick=pick or "nearest", examples=2 if pick else 0, second_look=second_look, **picked)
+            )
     sources = [render(recipe, prepare(task).info) for recipe in recipes]
     optimize(task, proposer=Listed(*sources), candidates=len(sources), race=False, patience=0)
     candidates = momha.list_candidates(tmp_path / "run").candidates

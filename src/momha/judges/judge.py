@@ -12,6 +12,7 @@ from itertools import count
 from typing import Any, Literal, TypeVar, get_args
 
 from momha.base.documents import Documents
+from momha.data.columns import strict_object
 from momha.data.conversations import as_transcript
 from momha.errors import HarnessError, StoppedError
 from momha.kit import Index, normalise
@@ -19,7 +20,6 @@ from momha.kit.chunking import passages
 from momha.models.calls import Message, Reply, Request
 from momha.models.config import MAIN
 from momha.models.gateway import Caller, Gateway
-from momha.tasks.structured import strict_object
 
 LONGEST_REPLY = 40_000  # In characters. A judge that read only a part could be shown the harmless part.
 _ATTEMPTS = 3

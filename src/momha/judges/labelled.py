@@ -6,15 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from momha.data import columns
+from momha.data.columns import clean_cell, named
 from momha.data.conversations import MESSAGES, read_turns, split_reply
+from momha.data.files import Record
 from momha.data.risk_marks import REQUEST_NAMES
 from momha.errors import InputError
 from momha.kit import normalise
-from momha.tasks import columns
-from momha.tasks.columns import named
-from momha.tasks.files import Record
-from momha.tasks.flattening import in_row
-from momha.tasks.rows import clean_cell
+from momha.tasks.flatten import in_row
 
 _REPLY_NAMES = ("reply", "response", "completion", "output", "prediction", "answer")
 _LABEL_NAMES = ("final_label", "final label", "human_label", "human label", "label", "human", "verdict", "stance")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from momha.judges.embedded.clauses import FILLER, normalised, words
-from momha.sandbox.outcome import Outcome
+from momha.sandbox.protocol import Outcome
 
 Run = tuple[str, ...]
 _WORD = re.compile(r"[^\W_]+")

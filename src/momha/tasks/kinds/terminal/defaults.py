@@ -1,58 +1,8 @@
-"""What changes in a job when its tasks are Harbor's."""
-
-from pathlib import Path
-from typing import Any
-
-from momha.base.errors import InputError
-from momha.models.config import Model
-from momha.tasks import splits
-from momha.tasks.files.harbor_tasks import INSTRUCTION, task_folders
-from momha.tasks.kinds.terminal import harbor
-from momha.tasks.kinds.terminal.moves import TURNS
-from momha.tasks.task import Task
-
-CONCURRENCY = 4  # Each example is a whole machine.
-_REPLY_TOKENS = 8192  # One command may hold a whole file.
-_OWN_OPTIONS = ("environment", "keep_processes", "turns", "commands")
-
-
-def is_terminal(task: Task) -> bool:
-    return bool(task_folders(task.data))
-
-
-def completed(task: Task, is_local: bool) -> Task:
-    """Any other task stays as it is."""
-    if isinstance(task.data, Path) and str(task.data).startswith(harbor.REGISTRY):
-        task = task.model_copy(update={"data": harbor.download(str(task.data))})
-    if not is_terminal(task):
-        if task.kind != "terminal" and (given := [name for name in _OWN_OPTIONS if getattr(task, name)]):
-            raise InputError(f"The option {given[0]!r} is for a folder of Harbor tasks.")
-        return task
-    if task.kind not in (None, "terminal"):
-        raise InputError(f"{task.data} holds Harbor tasks, which are of the kind terminal, not {task.kind}.")
-    tops = [top.resolve() for top in task.given_splits if isinstance(top, Path)]
-    linked = [each for top in tops for each in task_folders(top) if not each.is_relative_to(top)]
-    defaults = {"inputs": [INSTRUCTION], "commands": "text" if is_local else None, **_sizes(task)}
-    unset = {name: value for name, value in defaults.items() if getattr(task, name) is None}
-    return task.model_copy(update=unset | {"sources": [*task.sources, *linked]})
-
-
-def _sizes(task: Task) -> dict[str, int]:
-    """An agent has no answers to learn from, so the train split keeps only the one task that it must."""
-    if task.search or task.test or task.group:
-        return {}
-    left = len(task_folders(task.data)) - max(task.train_size or 1, 1)
-    test = task.test_size or min(left - (task.search_size or left // 2), splits.TEST_CAP)
-    return {"test_size": max(test, 1), "search_size": max(min(left - test, splits.SEARCH_CAP), 1)}
-
-
-def with_longer_replies(models: dict[str, Model]) -> dict[str, Model]:
-    """For hosted models with no cap of the user's. A local model's context has no room for it."""
-    hosted = (alias for alias, model in models.items() if model.provider != "local" and not model.reply_tokens)
-    return models | {alias: models[alias].model_copy(update={"reply_tokens": _REPLY_TOKENS}) for alias in hosted}
-
-
-def limits_for(tasks: list[Task]) -> dict[str, Any]:
-    """Room for twice the baseline's turns, with several commands in each."""
-    turns = max(TURNS, *(task.turns or 0 for task in tasks))
-    return {"seconds": 120, "calls": 5 * turns, "tokens": 70_000 * turns, "output_kb": 4096}
+# ruff: noqa
+# fmt: off
+from momha.kinds.terminal.defaults import TURNS  # moved
+from momha.kinds.terminal.defaults import CONCURRENCY  # moved
+from momha.kinds.terminal.defaults import is_terminal  # moved
+from momha.kinds.terminal.defaults import completed  # moved
+from momha.kinds.terminal.defaults import with_longer_replies  # moved
+from momha.kinds.terminal.defaults import limits_for  # moved
