@@ -41,6 +41,11 @@ if TYPE_CHECKING:
     from momha.errors import MomhaError as MomhaError
     from momha.errors import RejectedError as RejectedError
     from momha.errors import StoppedError as StoppedError
+    from momha.kinds.base import Cells as Cells
+    from momha.kinds.base import Example as Example
+    from momha.kinds.base import Grade as Grade
+    from momha.kinds.base import GradingContext as GradingContext
+    from momha.kinds.base import Kind as Kind
     from momha.models.calls import Message as Message
     from momha.models.calls import Reply as Reply
     from momha.models.calls import Request as Request
@@ -52,7 +57,6 @@ if TYPE_CHECKING:
     from momha.storage.history import Proposal as Proposal
     from momha.storage.results import Result as Result
     from momha.storage.results import Waiting as Waiting
-    from momha.tasks.kinds.kind import Kind as Kind
 
     __version__: str
 else:

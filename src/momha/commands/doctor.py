@@ -21,6 +21,8 @@ from momha.config.project import FILE_NAME
 from momha.config.roles import BUILT_IN_PROPOSERS
 from momha.data.task import Task
 from momha.errors import InputError, MomhaError
+from momha.kinds.terminal import harbor
+from momha.kinds.terminal.defaults import is_terminal
 from momha.models.budget import Charge, Ledger, MemoryLedger, Spend
 from momha.models.calls import PLAINEST_REQUEST, PLAINEST_TEXT, TransientError
 from momha.models.config import ENDPOINT, MAIN, Model, inherit_endpoint
@@ -34,8 +36,6 @@ from momha.proposers.outside.presets import PRESETS
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.protocol import Limits
 from momha.search.preview import dry_run, first_request
-from momha.tasks.kinds.terminal import harbor
-from momha.tasks.kinds.terminal.defaults import is_terminal
 
 _REQUEST = "request"  # Its detail keeps its lines.
 _PROJECT_FILE = Path(FILE_NAME)

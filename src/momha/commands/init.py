@@ -16,10 +16,10 @@ from momha.config import Config, TaskLike
 from momha.config.project import BENCH, FILE_NAME, HUB, project_file, task_permissions, text_permissions
 from momha.data.task import Dataset, Task
 from momha.errors import InputError
+from momha.kinds.render import baseline_recipe, named_harness, render
 from momha.models.config import DEFAULT_MODEL, MAIN, Model
 from momha.models.stored import named_by_user, store
 from momha.options import HarnessOptions, InitOptions
-from momha.tasks.kinds.writing import baseline_recipe, named_harness, source_of
 from momha.tasks.rows import RowReader
 
 _CODE = ("scorer", "tools", "kind", "provider")
@@ -95,7 +95,7 @@ def init(file: PathLike, **options: Unpack[InitOptions]) -> Initialised:
     inferred = {"kind": layout.kind, "inputs": layout.inputs}
     target = {"target": layout.targets[0] if len(layout.targets) == 1 else layout.targets or None}
     text = _toml(task.model_copy(update=inferred | target), config.models[MAIN], dataset, out)
-    _create({paths[0]: text, paths[1]: source_of(baseline_recipe(dataset.info, None), dataset.info)})
+    _create({paths[0]: text, paths[1]: render(baseline_recipe(dataset.info, None), dataset.info)})
     texts = text_permissions([task.corpus, task.rubric], out)
     allow([*named_by_user(store(config.models).values()), *task_permissions(dict(task), {}), *texts])
     return Initialised(

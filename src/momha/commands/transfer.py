@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
+from momha import kinds
 from momha.api.evaluators import open_evaluator
 from momha.api.runs import RunModels, run_models
 from momha.base.concurrency import run_blocking
@@ -38,7 +39,6 @@ from momha.search.verdict import Baseline, judge_notes, reuse_note
 from momha.storage.run import Run
 from momha.storage.settings import Settings
 from momha.storage.transfers import Axes, Estimate, Matrix, Transfer, TransferLedger, save_transfer
-from momha.tasks import kinds
 
 _AXES = ("accuracy %", "safety %", "tokens")
 _FEW_MODELS = 5

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from momha import kinds
 from momha.base.keywords import listed
 from momha.base.text import counted
 from momha.config import Config
@@ -16,7 +17,7 @@ from momha.data.task import Dataset, Row, Task, TaskInfo
 from momha.errors import InputError
 from momha.kit import normalise
 from momha.storage.run import Run
-from momha.tasks import kinds, splits
+from momha.tasks import splits
 from momha.tasks.combine import without_seen
 from momha.tasks.prepare import prepare
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from momha import kinds
 from momha.base.keywords import pick
 from momha.base.trust import Permission, require
 from momha.config import roles
@@ -16,13 +17,13 @@ from momha.data.prompt_templates import Compiled, check_renders, compiled, place
 from momha.data.prompts import Prompt, read_prompt
 from momha.data.task import Dataset, Task
 from momha.errors import InputError
+from momha.kinds.terminal import defaults as terminal
 from momha.models.config import MAIN, Model
 from momha.models.prices import prices_differ
 from momha.options import AGENT, PLAYBOOK, HarnessLike, MethodChanges, Rows, SearchTable, TaskOptions
 from momha.sandbox.host import check_platform
 from momha.storage.settings import Settings, method_from
 from momha.tasks.combine import combine
-from momha.tasks.kinds.terminal import defaults as terminal
 from momha.tasks.prepare import prepare, prepare_whole
 
 TaskLike = Task | Rows | Sequence[Task | str | os.PathLike[str]]
@@ -142,10 +143,12 @@ def _each_task(task: TaskLike) -> Sequence[object]:
 
 
 def _tasks(projects: list[Project], options: Mapping[str, Any]) -> list[Task]:
+    """Return the tasks with the options over them. A user's own kind is loaded here, so it must have been approved."""
     changes = pick(options, TaskOptions)
     if len(projects) > 1 and changes.keys() & {"search", "test"}:
         raise InputError("With several data sets, name each one's own search and test files in its momha.toml.")
-    return [Task(**each.task | changes) for each in projects]
+    tasks = [Task(**each.task | changes) for each in projects]
+    return [task.model_copy(update={"kind": kinds.register(task.kind)}) if task.kind else task for task in tasks]
 
 
 def _search_options(project: Project, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,11 +18,11 @@ from momha.data.files.harbor_tasks import task_folders
 from momha.data.task import Task, TaskInfo
 from momha.errors import InputError
 from momha.judges.rubric import names_file
+from momha.kinds.terminal import harbor
 from momha.models import stored
 from momha.models.config import DEFAULT_MODEL, EMBED, Model, as_settings
 from momha.options import COMMAND, PROGRAMS, ConnectionOptions, SearchTable, TaskOptions
 from momha.tasks import benchmarks
-from momha.tasks.kinds.terminal import harbor
 
 FILE_NAME = "momha.toml"
 BENCH, HUB = "bench:", "hf:"

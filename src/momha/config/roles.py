@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from momha import kinds
 from momha.base import plugins
 from momha.base.keywords import pick
 from momha.data.task import TaskInfo
@@ -26,7 +27,6 @@ from momha.models.providers import fetch_weights
 from momha.models.stored import store
 from momha.options import AGENT, COMMAND, NONE, PLAYBOOK, PROGRAMS, ConnectionOptions, ModelLike
 from momha.storage.rounds import HISTORY, NOTES, PROMPT, PROPOSALS
-from momha.tasks import kinds
 
 EMBEDDED: Literal["embedded"] = "embedded"
 JudgeModel = Model | Literal["embedded"] | None
