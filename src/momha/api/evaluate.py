@@ -10,7 +10,6 @@ from uuid import uuid4
 from pydantic import Field
 
 from momha.api.evaluators import open_evaluator
-from momha.api.runs import baseline_of
 from momha.base.concurrency import run_blocking
 from momha.base.keywords import pick, takes_options
 from momha.base.text import counted
@@ -153,7 +152,12 @@ def _harness_job(harness: HarnessLike | None, task: TaskLike, given: Mapping[str
         harness = None
     config = Config.of(task, given)
     dataset = config.dataset(whole=split == "all")
-    source = baseline_of(config, dataset).source if harness is None else source_of(harness, dataset.info.inputs)
+    if harness is None:
+        from momha.api.runs import baseline_of  # It loads the search and its proposers.
+
+        source = baseline_of(config, dataset).source
+    else:
+        source = source_of(harness, dataset.info.inputs)
     if split == "search":
         dataset = replace(dataset, test=dataset.search)
     guard.check(source, kinds.get(dataset.info.kind).guard)

@@ -18,7 +18,6 @@ from momha.models.gateway import Gateway
 from momha.models.prices import Price
 from momha.models.replay import Replay, Say
 from momha.sandbox.host import open_sandbox
-from momha.sandbox.ray.cluster import open_cluster
 from momha.storage.settings import Settings
 from momha.tasks import kinds
 
@@ -37,7 +36,11 @@ async def open_evaluator(
     """Start an evaluator for a data set, with the whole budget of `settings`. No harness can read `hidden`."""
     try:
         async with AsyncExitStack() as workers, AsyncExitStack() as gateways:
-            cluster = await workers.enter_async_context(open_cluster(settings.ray)) if settings.ray else None
+            cluster = None
+            if settings.ray:
+                from momha.sandbox.ray.cluster import open_cluster
+
+                cluster = await workers.enter_async_context(open_cluster(settings.ray))
             stays_here = kinds.get(dataset.info.kind).episodic  # As its environments do.
             for_harnesses = cluster.for_harnesses if cluster and not stays_here else open_sandbox
             starting = asyncio.create_task(workers.enter_async_context(for_harnesses(settings.limits, hidden)))

@@ -4,7 +4,7 @@ import ast
 import asyncio
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +16,6 @@ from momha.data.columns import clean_cell
 from momha.data.conversations import as_conversation
 from momha.data.task import TaskInfo, ToolInfo
 from momha.deploy.bundle import FILES, Bundle, Manifest
-from momha.deploy.unconfined import in_this_process
 from momha.errors import HarnessError, InputError, StoppedError
 from momha.evaluation.evaluator import Evaluator, LearnedHarness
 from momha.evaluation.grader import GraderResources
@@ -28,7 +27,7 @@ from momha.models.stored import Stored, resolve_models
 from momha.options import BudgetOptions
 from momha.sandbox import guard
 from momha.sandbox.host import check_platform, open_sandbox
-from momha.sandbox.protocol import Outcome, WorkerLostError
+from momha.sandbox.protocol import Outcome, Sandbox, WorkerLostError
 from momha.storage.settings import Settings
 from momha.tasks import kinds
 from momha.tasks.flatten import with_inputs
@@ -118,9 +117,8 @@ class Deployment:
         manifest, program = self.bundle.manifest, self.bundle.program
         try:
             async with AsyncExitStack() as held:
-                sandbox = open_sandbox(manifest.limits) if self._confined else in_this_process(self.bundle)
                 evaluator = Evaluator(
-                    sandbox=await held.enter_async_context(sandbox),
+                    sandbox=await held.enter_async_context(self._open_sandbox()),
                     resources=GraderResources(await held.enter_async_context(AsyncExitStack())),
                     info=self.task,
                     seed=manifest.seed,
@@ -135,6 +133,13 @@ class Deployment:
                 return harness, held.pop_all()
         except (OSError, WorkerLostError) as error:
             raise StoppedError(f"The harness's process did not start: {error!r}.") from error
+
+    def _open_sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
+        if self._confined:
+            return open_sandbox(self.bundle.manifest.limits)
+        from momha.deploy.unconfined import in_this_process  # Most commands never need it.
+
+        return in_this_process(self.bundle)
 
     async def _stop(self) -> None:
         self._closed = True
