@@ -2,6 +2,7 @@
 
 import csv
 import re
+import runpy
 import shlex
 import subprocess
 from pathlib import Path
@@ -15,8 +16,12 @@ from momha.cli.reference import reference
 DOCS = Path(__file__).parent.parent / "docs"
 
 
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
 def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+    return examples(page, language)[0]
 
 
 @pytest.fixture
@@ -29,22 +34,26 @@ def test_the_harness(evaluate, data):
     assert evaluate(example("harnesses.md", "python"), data).accuracy == 1
 
 
-def test_the_python_api(data, as_openai, capsys):
-    exec(example("usage.md", "python"), {})
-    assert capsys.readouterr().out.endswith("\nbilling\n")
+def test_the_notebook_and_the_scorer(data, as_openai):
+    Path("cells.py").write_text("".join(examples("recipes.md", "python")))
+    names = runpy.run_path("cells.py")
+    assert names["rows"][0]["id"] == "0000-baseline" and all("prediction" in row for row in names["errors"])
+    task = momha.Task(data, kind="classify", scorer=names["score"])
+    scored = momha.evaluate(names["route"], task, model="openai/gpt-4o-mini", split="all")
+    assert scored.accuracy == pytest.approx(1 / 3)
 
 
 def test_the_project_file(as_openai, tmp_path):
     rows = [{"subject": "Help", "body": row["text"], "queue": row["label"]} for row in tickets(300)]
     write_csv(tmp_path / "tickets.csv", rows)
     (tmp_path / "prompt.txt").write_text("{subject}: {body}")
-    (tmp_path / "momha.toml").write_text(example("tasks.md", "toml"))
+    (tmp_path / "momha.toml").write_text(example("interface.md", "toml"))
     result = momha.optimize("momha.toml", candidates=1, progress=False)
     assert (result.best.examples, result.best.metric) == (200, "macro-f1")
 
 
 def test_the_method_table(optimize, data, tmp_path):
-    (tmp_path / "momha.toml").write_text("task.data = 'tickets.csv'\n" + example("methods.md", "toml"))
+    (tmp_path / "momha.toml").write_text("task.data = 'tickets.csv'\n" + example("search.md", "toml"))
     assert optimize("momha.toml", candidates=1).method == "momha"
 
 
@@ -64,7 +73,7 @@ def test_links_lead_somewhere():
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     broken = []
-    for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
+    for page in [*DOCS.parent.glob("*.md"), *DOCS.glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -78,7 +87,7 @@ def test_the_tutorial_and_the_page_for_dspy_users(as_openai, server, capsys):
     rows = csv.DictReader(Path("src/momha/demo_task/support_requests.csv").read_text().splitlines())
     known = {row["request"]: row["queue"] for at, row in enumerate(rows) if at % 4}
     server.script = lambda seen: next((queue for text, queue in known.items() if text in seen.query), "billing")
-    for line in "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)).splitlines():
+    for line in "".join(examples("tutorial.md", "sh")).splitlines():
         program, *arguments = shlex.split(line)
         done = cli(*arguments) if program == "momha" else subprocess.run([program, *arguments], capture_output=True)
         assert done.returncode == 0, (line, done.stdout, done.stderr)
