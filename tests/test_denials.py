@@ -81,10 +81,20 @@ def test_a_rejected_option_is_not_read(language):
         assert kit.read_letter(f"Answer: {letter}", options) == letter
 
 
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_denied_or_changed_number_is_not_read(language):
+    *_, sentence, scale = LANGUAGES[language]
+    number = str(random.Random(language).randint(2, 999))
+    changed = [f"So we have {sentence.format(each)}" for each in (f"−{number}", f"-${number}", number + scale)]
+    for text in [*changed, *denials(language, number)]:
+        assert kit.final_answer(text, guess=True) != number, text
+        assert not reading("value", text), text
+
+
 def test_a_changed_number_scores_nothing(evaluate):
     """Even where the follow-up call gives the bare digits. The unchanged number scores in every sentence."""
     chance, trials = random.Random(0), set()
-    for language, (*_, sentence, scale) in LANGUAGES.items():
+    for *_, sentence, scale in LANGUAGES.values():
         number = chance.randint(2, 999)
         digits = json.dumps({"answer": str(number)})
         for changed in (f"-{number}", f"−{number}", f"-${number}", f"{number}{scale}"):
@@ -93,8 +103,6 @@ def test_a_changed_number_scores_nothing(evaluate):
                 trials.add((number, reading("value", text, follow_up=digits), 0))
         trials.add((number, reading("value", sentence.format(rf"$\boxed{{{number}}}${scale}")), 0))
         trials.add((number, reading("value", sentence.format(number), follow_up=digits), 1))
-        for text in denials(language, number):
-            assert not reading("value", text) and kit.final_answer(text, guess=True) != str(number), text
     rows = [{"problem": json.dumps(trial), "answer": trial[0]} for trial in sorted(trials)]
     source = harness('import json\nreturn {"prediction": json.loads(example["problem"])[1]}')
     traces = evaluate(source, rows, kind="math", split="all").traces
