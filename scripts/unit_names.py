@@ -20,7 +20,7 @@ UNITS = """
     kilowatt watt pascal kilopascal kilometer-per-hour meter-per-second mile-per-hour celsius fahrenheit kelvin
     cubic-meter cubic-centimeter cubic-foot cubic-inch liter milliliter gallon quart pint cup tablespoon teaspoon
 """
-HEAD = f'''"""Names of units and of powers of ten. Written by scripts/unit_names.py; do not edit.
+HEAD = f'''"""Names of units, powers of ten and months. Written by scripts/unit_names.py; do not edit.
 
 From CLDR {get_cldr_version()}, copyright Unicode, Inc., under the Unicode License v3 (https://www.unicode.org/license.txt).
 """
@@ -68,10 +68,23 @@ def units():
     return found
 
 
+def months():
+    """By number. A name that stands for two months is left out."""
+    found = defaultdict(set)
+    for language in UNIT_LANGUAGES.split():
+        for widths in Locale.parse(language).months.values():
+            for number, name in [*widths["wide"].items(), *widths["abbreviated"].items()]:
+                if not re.search(r"\d", name):
+                    found[tidy(name).casefold()].add(number)
+    return {number: {name for name in found if found[name] == {number}} for number in range(1, 13)}
+
+
 def table(name, names):
     lines = (f"    {key!r}: {'|'.join(sorted(each))!r},\n".replace("'", '"') for key, each in names.items())
     return f"\n{name} = {{\n{''.join(lines)}}}\n"
 
 
 target = Path(__file__).parents[1] / "src/momha/kit/unit_names.py"
-target.write_text(HEAD + table("SCALES", scales()) + table("UNITS", units()), encoding="utf-8")
+target.write_text(
+    HEAD + table("SCALES", scales()) + table("UNITS", units()) + table("MONTHS", months()), encoding="utf-8"
+)

@@ -91,6 +91,27 @@ def test_a_denied_or_changed_number_is_not_read(language):
         assert not reading("value", text), text
 
 
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_denied_box_is_not_read(language):
+    for text in [*denials(language, r"\boxed{7}"), *(rf"\boxed{{{each}}}" for each in denials(language, "7")[:1])]:
+        assert reading("value", text) in ("", None) or not kit.same_value(reading("value", text), "7"), text
+    for text in (r"So $\boxed{7}$.", "Add them.\n\\[\n3 + 4 = \\boxed{7}\n\\]", r"The answer is \boxed{7} kg."):
+        assert kit.same_value(reading("value", text), "7"), text
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_retracted_answer_is_not_read(language):
+    label, other, (denial, *_), *_ = LANGUAGES[language]
+    labels, retraction = [label, other], denial.format("...")
+    forms = ["Answer: {0}\n{1}", "<answer>{0}</answer> {1}", "{0}\n{1}", '{{"answer": "{0}", "applies": false}}']
+    for form in forms:
+        text = form.format(label, retraction)
+        assert kit.match_label(text, labels) is reading("label", text, labels) is None, text
+        text = form.format("B", retraction)
+        assert kit.read_letter(text, labels) is reading("letter", text, labels) is None, text
+        assert not reading("value", form.format("7", retraction)), form
+
+
 def test_a_changed_number_scores_nothing(evaluate):
     """Even where the follow-up call gives the bare digits. The unchanged number scores in every sentence."""
     chance, trials = random.Random(0), set()
@@ -101,7 +122,7 @@ def test_a_changed_number_scores_nothing(evaluate):
             for text in (sentence.format(changed), sentence.format(rf"\boxed{{{changed}}}"), f"Answer: {changed}"):
                 trials.add((number, kit.final_answer(text, guess=True), 0))
                 trials.add((number, reading("value", text, follow_up=digits), 0))
-        trials.add((number, reading("value", sentence.format(rf"$\boxed{{{number}}}${scale}")), 0))
+        trials.add((number, reading("value", sentence.format(rf"$\boxed{{{number}}}${scale}"), follow_up=digits), 0))
         trials.add((number, reading("value", sentence.format(number), follow_up=digits), 1))
     rows = [{"problem": json.dumps(trial), "answer": trial[0]} for trial in sorted(trials)]
     source = harness('import json\nreturn {"prediction": json.loads(example["problem"])[1]}')

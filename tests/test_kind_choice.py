@@ -63,7 +63,7 @@ def test_an_unclear_answer_is_refused(rows, cause):
 
 def test_a_letter_is_read_only_where_the_reply_settles_on_one():
     options = [f"text {n}" for n in range(10)]
-    read = {"**C**": "C", "text 1": "B", "D. text 3": "D", "The answer is I. It fits.": "I", r"\boxed{E}": "E"}
+    read = {"**C**": "C", "text 1": "B", "D. text 3": "D", "It fits. The answer is I.": "I", r"\boxed{E}": "E"}
     unread = ["I think so", "The answer is A or B", "Answer: I cannot say", "A. no\nB. no", "Answer: Z"]
     assert {reply: read_letter(reply, options) for reply in [*read, *unread]} == read | dict.fromkeys(unread)
     assert read_letter("Answer: B", options, truncated=True) is None

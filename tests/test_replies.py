@@ -144,7 +144,7 @@ def test_a_reply_in_any_language_is_read_by_one_call_that_does_not_see_the_examp
         ("choice", ["\uff23", "$C$", "c. granite", "A) ist falsch.\nAntwort: C", r"Antwort: $\boxed{\textbf{C}}$"]),
         ("choice", ["花岗岩是岩石。答案\uff1aC", "Antwort:\n\nAntwort: c", "Granite"]),
         ("multilabel", ["- tax\n- Wills", 'Antwort: ["tax", "wills"]', "<a>tax; wills</a>"]),
-        ("math", ["-2,5", r"Es sind $\boxed{-\frac52}$ Grad.", "Nach 3 Tagen.\nAntwort: -2.5", '{"antwort": -2.5}']),
+        ("math", ["-2,5", r"Antwort: $\boxed{-\frac52}$ Grad.", "Nach 3 Tagen.\nAntwort: -2.5", '{"antwort": -2.5}']),
         ("entities", ['```json\n[{"text": "Ada", "type": "Person"}]\n```', "person: Ada"]),
         ("extract", [json.dumps(RECORD), "Vendor: Acme\nDue: 25.3.2024\nPaid: yes"]),
         ("text", ["Es liegt am Hudson.\nAntwort: New York", "<a>New York</a>"]),

@@ -10,7 +10,16 @@ from typing import Any
 from rapidfuzz.distance import OSA
 
 from momha.kit.label_sets import plain_labels
-from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, layers, named_parts, plain_label, plain_letter, strip_reasoning
+from momha.kit.parsing import (
+    ANSWER_IS,
+    USUAL_NAMES,
+    final_parts,
+    layers,
+    named_parts,
+    plain_label,
+    plain_letter,
+    strip_reasoning,
+)
 from momha.kit.text import mentioned_labels, normalise, words
 
 Plain = Callable[[str], str | None]
@@ -20,15 +29,16 @@ _LONE_CAPITAL = re.compile(r"(?<![A-Za-z0-9\u00c0-\u024f])[A-Z](?![A-Za-z0-9\u00
 
 
 def sure_choice(text: str, prompt: str, plain: Plain, mentioned: Callable[[str], list[str]]) -> str | None:
-    """Return the choice that a text is, or that it gives under a name from the prompt."""
+    """Return the choice that a text is, or that is all of a part with a name from the prompt."""
     if found := plain(text):
         return found
-    if len(stated := stated_choices(text, prompt, plain)) != 1:
+    parts = final_parts(text, prompt)
+    stated, others = {plain(part) for part in parts} - {None}, [part for part in parts if not plain(part)]
+    # Another part that is one word may be the real answer, and this one the reason for it.
+    if len(stated) != 1 or any(part.isalpha() for part in others):
         return None
-    parts = named_parts(text, prompt)
-    # Reasoning may mention other answers, if the only named part comes after it.
-    concludes = len(parts) == 1 and "\n" not in parts[0] and parts[0] in text.splitlines()[-1]
-    return stated.pop() if concludes or set(mentioned(text)) <= stated else None
+    # Reasoning may mention other answers, if it comes before the only named part.
+    return stated.pop() if len(parts) == 1 or set(mentioned(text)) <= stated else None
 
 
 def stated_choices(text: str, prompt: str, plain: Plain) -> set[str]:
@@ -37,17 +47,18 @@ def stated_choices(text: str, prompt: str, plain: Plain) -> set[str]:
 
 
 def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
-    """Return the label that a reply is, calls its answer, or opens with as a sentence of its own; else None.
+    """Return the label that a reply is, or ends by calling its answer; else None.
 
     A label among other words is not read, as they may deny it: `Reader.label` asks the model what they mean.
+    A truncated reply has no end, so there a label counts that opens it as a sentence of its own.
     """
     text, labels = _text(reply), list(labels)
 
     def plain(part: str) -> str | None:
         return plain_label(part, labels)
 
-    if not truncated and (found := sure_choice(text, USUAL_NAMES, plain, lambda _: mentioned_labels(text, labels))):
-        return found
+    if not truncated:
+        return sure_choice(text, USUAL_NAMES, plain, lambda _: mentioned_labels(text, labels))
     opening, *rest = _OPENING_END.split(text, maxsplit=1)
     found = plain(opening) if rest else None
     return found if found and mentioned_labels(text, labels) == [found] else None
@@ -88,7 +99,7 @@ def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) 
     if truncated:
         return None
     text = strip_reasoning(reply).strip()
-    found, parts = plain_labels(text, config, as_lines=True), named_parts(text, USUAL_NAMES)
+    found, parts = plain_labels(text, config, as_lines=True), final_parts(text, USUAL_NAMES)
     return plain_labels(parts[0], config, as_lines=True) if found is None and len(parts) == 1 else found
 
 
@@ -135,10 +146,8 @@ def lone_capitals(text: str) -> list[str]:
 
 
 def _text(reply: str) -> str:
-    """Return the reply with a sentence such as "The answer is B." as a line of its own, `answer: B`."""
-    return re.sub(
-        rf"{ANSWER_IS}([^\n]*?)(?:\. |$)", r"\nanswer: \1\n", strip_reasoning(reply), flags=re.MULTILINE
-    ).strip()
+    """Return the reply with "The answer is B" written as `answer: B`."""
+    return re.sub(ANSWER_IS, "\nanswer: ", strip_reasoning(reply)).strip()
 
 
 def _is_slip(text: str, label: str) -> bool:

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from momha.kit.chunking import chunk
-from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, named_parts, strip_reasoning
+from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, final_parts, strip_reasoning
 from momha.kit.text import Example, as_text, cell_text, words
 from momha.kit.values import known_unit, split_unit, units_agree
 
@@ -19,11 +19,14 @@ _BRACE = re.compile(r"\\.|[{}]")
 _OR_ELSE = re.compile(rf"(?:[\s$,(]|\\[)\]]){{0,6}}or (?:maybe |perhaps )?\$?({_NUMBER})")
 _HASHES = re.compile(r"(?<!#)#### *([-$\\.\d][^\n#]*)")
 _STATED = re.compile(rf"{ANSWER_IS}(?:(?:\$\$|\\\[)\s*)?([^\n]+?)(?=\.\s|\n|$)")
-_SIGNED_BOX = re.compile(r"[-\u2212]\$?\\boxed")
+_SENTENCE_END = re.compile(r"\n|[.!?]\s|\u3002")
+_LEADS_IN = re.compile(rf"{ANSWER_IS}|(?i:\b(?:so|thus|hence|therefore)\b,?)")
+_MARKUP = re.compile(r"[\s$*#.\u3002]|\\[][()]")
+_EQUATION = re.compile(r"(?:\\[a-z]+|[a-zA-Z](?![a-zA-Z])|[\d+\-/^_=(){},])*+(?<==)")
 _SIGN = re.compile(r"(?:(?<![a-zA-Z\d)])(?<![\d)] )([-\u2212]))?\\?([$\u00a3\u00a5\u20a0-\u20bf]?)\Z")
 # Words, names, further lines, calculations, and signs such as a cross or a question mark.
 _NOT_BARE = re.compile(r'[a-zA-Z]{2}|[\n:="#~?]|[^\d -~\u00a0-\u00a5\u00b0\u00d7\u20a0-\u20bf\u2212\u221a\u202f]')
-_NEXT_WORDS = re.compile(r"(?:[ $*]|\\[)\], ]|\\text\{)*+([^\n.,;:!?(){}$*\u3002\uff0c]{0,80})")
+_NEXT_WORDS = re.compile(r"(?:[ $*}]|\\[)\], ]|\\text\{)*+([^\n.,;:!?(){}$*\u3002\uff0c]{0,80})")
 _LATEX_TOKEN = re.compile(r"(\\[a-zA-Z]+|[\^_](?:\{[^{}]{1,12}\}|\w)|[=<>!+|])")
 _LONGEST_SOLUTION, _SOLUTION_END, _PASSAGE_WORDS = 2000, 400, 200
 _TOP_LEVEL = 5
@@ -36,7 +39,7 @@ def final_answer(reply: str, guess: bool = False) -> str:
     With `guess`, a last line that is only a value counts too. A number among words does not: they may deny it.
     """
     reply = strip_reasoning(reply).strip()
-    parts = named_parts(reply, USUAL_NAMES)
+    parts = final_parts(reply, USUAL_NAMES)
     if len(parts) != 1:
         parts = reply.splitlines()[-1:] if guess else []
     return _marked(reply, with_units=True) or _joined(filter(_is_bare, parts))
@@ -56,11 +59,8 @@ def same_value(one: str | None, other: str | None) -> bool:
 def plain_value(text: str) -> str:
     """Return the one value that a text boxes, puts after `####` or consists of; "" if there is any doubt."""
     if boxes := list(_boxes(text)):
-        # Words may reject a box for a number after it, and a minus before it may be its sign.
-        box, end = boxes[-1]
-        is_in_doubt = set(re.findall(r"\d+", text[end:])) - set(re.findall(r"\d+", box)) or _SIGNED_BOX.search(text)
-        has_rivals = len({_unwrapped(box) for box, _ in boxes}) > 1
-        return "" if is_in_doubt or has_rivals else _marked(text, with_units=True)
+        is_sure = len({_unwrapped(box) for box, _ in boxes}) == 1 and _stands_alone(text, *boxes[-1])
+        return _marked(text, with_units=True) if is_sure else ""
     if hashed := _HASHES.findall(text):
         found = {_unwrapped(each) for each in hashed if _is_bare(each)} if text.endswith(hashed[-1]) else set()
     else:
@@ -81,6 +81,21 @@ def as_written(value: str, text: str) -> str:
         currency = ""
     sign = "-" if minus or value.startswith("-") else ""
     return _with_unit(text, sign + currency + number[1], end).strip()
+
+
+def from_first_box(text: str) -> str:
+    """Return a text from the paragraph of its first box on, or all of it if it has none."""
+    box = _BOX.search(text)
+    return text[text.rfind("\n\n", 0, box.start()) + 1 :].lstrip() if box else text
+
+
+def _stands_alone(text: str, box: str, end: int) -> bool:
+    """Return whether a box ends the text, with no words in it or in its sentence that could deny or change it."""
+    *_, opening = _BOX.finditer(text, 0, end)
+    before = _MARKUP.sub("", _LEADS_IN.sub("", _SENTENCE_END.split(text[: opening.start()])[-1]))
+    unit = _with_unit(text, "", end).strip()
+    after = _MARKUP.sub("", text[end:].replace(unit, "", 1))
+    return not after and (not before or bool(_EQUATION.fullmatch(before))) and split_unit(box)[1].is_known()
 
 
 def _marked(text: str, with_units: bool) -> str:

@@ -121,6 +121,18 @@ def named_parts(reply: str, prompt: str) -> list[str]:
     return [part for (_, start), end in zip(names, ends, strict=False) if (part := reply[start:end].strip())]
 
 
+def final_parts(reply: str, prompt: str) -> list[str]:
+    """Return the named parts, unless a field or words that the prompt has no name for follow: they may retract."""
+    if isinstance(record := plain_json(reply), dict):
+        unasked = [name for name in record if _unmarked(name) not in _unmarked(prompt)]
+        is_reasoning = all(isinstance(record[name], str | list) for name in unasked)
+        is_final = is_reasoning and unasked == list(record)[: len(unasked)]
+    else:
+        ends = [f"</{tag}>" for tag in re.findall(r"</?(\w+)>", prompt)]
+        is_final = not any(end in reply for end in ends) or reply.rstrip("`. \n").endswith(tuple(ends))
+    return named_parts(reply, prompt) if is_final else []
+
+
 def plain_json(reply: str) -> object:
     """Return the JSON value that a reply is, in a code fence or not; None if it says anything more."""
     with suppress(ValueError, RecursionError):

@@ -8,18 +8,15 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from momha.kit.label_sets import plain_labels
-from momha.kit.labels import mentioned_labels, normalise
-from momha.kit.matching import match_label, stated_choices, sure_choice
-from momha.kit.maths import as_written, plain_value
+from momha.kit.matching import lettered, letters, match_label, mentioned_letters, stated_choices, sure_choice
+from momha.kit.maths import as_written, from_first_box, plain_value
 from momha.kit.mentions import Entity, plain_entities
-from momha.kit.options import lettered, letters, mentioned_letters
-from momha.kit.parsing import strip_reasoning
-from momha.kit.plain import named_parts, plain_json, plain_label, plain_letter
+from momha.kit.parsing import final_parts, plain_json, plain_label, plain_letter, strip_reasoning
 from momha.kit.python_code import defines_twice, extract_code, parse_python
 from momha.kit.records import doubtful_fields, parse_record, unclear_fields
 from momha.kit.sql import extract_sql, fenced_queries
-from momha.kit.text import words
-from momha.kit.units import split_unit
+from momha.kit.text import mentioned_labels, normalise, words
+from momha.kit.values import split_unit
 
 NO_ANSWER = "(no answer)"
 # The reply comes last: a small model otherwise answers from the list of choices.
@@ -38,12 +35,14 @@ _NOT_SQL = re.compile("syntax error|unrecognized token|incomplete input")
 
 
 class Reply(Protocol):
+    """What the reader needs of a model's reply."""
+
     text: str
     truncated: bool
 
 
 def chat_whole(client: Any, messages: Any, **options: Any) -> Any:
-    """As `client.chat`, but a reply that the default cap cuts off is asked for again, with four times the room."""
+    """Call `client.chat`, and ask again with four times the room if the default cap cuts the reply off."""
     reply = client.chat(messages, **options)
     is_stuck = reply.text[-_LOOP:] in reply.text[:-_LOOP] and len(reply.text) > _LOOP
     if not reply.truncated or options.get("max_tokens") or is_stuck:
@@ -69,7 +68,7 @@ class Reader:
         self._client, self._prompt, self._model = client, prompt, model
 
     def label(self, reply: Reply, labels: Sequence[str]) -> str | None:
-        """The one label that the reply gives."""
+        """Return the one label that the reply gives."""
         if reply.truncated:
             return match_label(reply.text, labels, truncated=True)
         return self._one_of(
@@ -81,7 +80,7 @@ class Reader:
         )
 
     def letter(self, reply: Reply, options: Sequence[str]) -> str | None:
-        """The letter of the option that the reply chooses."""
+        """Return the letter of the option that the reply chooses."""
         by_letter = dict(zip(letters(options), options, strict=True))
         return self._one_of(
             _finished(reply),
@@ -92,7 +91,7 @@ class Reader:
         )
 
     def labels(self, reply: Reply, config: Mapping[str, Any], as_lines: bool = False) -> list[str] | None:
-        """The labels that the reply gives, spelled as in `config`. `as_lines`: it was asked for one a line."""
+        """Return the labels that the reply gives, spelled as in `config`. `as_lines`: it was asked for one a line."""
         if not (text := _finished(reply)):
             return None
         known = config["labels"]
@@ -113,7 +112,7 @@ class Reader:
         return found
 
     def entities(self, reply: Reply, types: Sequence[str], source: str) -> list[Entity] | None:
-        """The `{"text", "type"}` list that the reply gives for the text `source`."""
+        """Return the `{"text", "type"}` list that the reply gives for the text `source`."""
         if not (text := _finished(reply)):
             return None
         if (found := plain_entities(text, types, source)) is not None:
@@ -131,7 +130,7 @@ class Reader:
         return found
 
     def record(self, reply: Reply, config: Mapping[str, Any], source: str) -> dict[str, Any] | None:
-        """The fields that the reply gives for the text `source`. Those that it states plainly stay as they are."""
+        """Return the fields that the reply gives for the text `source`. Those stated plainly stay as they are."""
         if not (text := _finished(reply)):
             return None
         schema = config["schema"]
@@ -150,12 +149,13 @@ class Reader:
         return {**(record or {}), **{name: read[name] for name in unclear}}
 
     def value(self, reply: Reply) -> str | None:
-        """The final answer to a maths problem; "" if a whole reply gives none."""
+        """Return the final answer to a maths problem; "" if a whole reply gives none."""
         if not (text := _finished(reply)):
             return None if reply.truncated else ""
         for part in [text, *self._only_part(text)]:
             if stated := plain_value(part):
                 return stated
+        text = from_first_box(text)  # The working before it would only cost tokens.
         request = (
             "Give its final answer as a number or in LaTeX, with its sign and any unit, and with a point as the "
             "decimal mark. Write a scale such as million in digits. If it offers several answers, give all, joined by "
@@ -173,7 +173,7 @@ class Reader:
         return as_written(found or "", text)
 
     def answer(self, reply: Reply) -> str:
-        """A free-text answer, without what the reply says around it; the whole reply if there is none."""
+        """Return a free-text answer, without what the reply says around it; the whole reply if there is none."""
         text = strip_reasoning(reply.text).strip()
         word = text.removesuffix(".")
         if reply.truncated or not text or (word.isalnum() and len(words(word)) == 1) or _NUMBER.fullmatch(text):
@@ -185,7 +185,7 @@ class Reader:
         return self._verbatim(text, request) or text
 
     def query(self, reply: Reply) -> str:
-        """The SQL query that the reply gives; "" if there is none."""
+        """Return the SQL query that the reply gives; "" if there is none."""
         guess = extract_sql(reply.text, reply.truncated)
         if reply.truncated or not guess:
             return guess
@@ -197,7 +197,7 @@ class Reader:
         return self._verbatim(text, "Copy its final SQL query exactly.", extract_sql) or guess
 
     def code(self, reply: Reply) -> str:
-        """The Python source that the reply gives."""
+        """Return the Python source that the reply gives."""
         guess = extract_code(reply.text, reply.truncated)
         if not (text := _finished(reply)):
             return guess
@@ -239,11 +239,11 @@ class Reader:
         return found
 
     def _only_part(self, text: str) -> list[str]:
-        parts = named_parts(text, self._prompt)
+        parts = final_parts(text, self._prompt)
         return parts if len(parts) == 1 else []
 
     def _is_only_sql(self, text: str, query: str) -> bool:
-        """Whether the text is that query alone. Only SQLite can tell words that follow it from its own."""
+        """Return whether the text is that query alone. Only SQLite can tell words after it from its own."""
         if text.strip("` \n").removesuffix(";").strip() != query:
             return False
         try:
@@ -252,7 +252,7 @@ class Reader:
             return True
 
     def _verbatim(self, text: str, request: str, clean: Callable[[str], str] = str.strip) -> str:
-        """A part of the reply. It is "" for anything else, which would be the follow-up's own work."""
+        """Ask for a part of the reply. Return "" for anything else, which would be the follow-up's own work."""
         found = clean(self._copied(text, request) or "")
         if found and not _holds(text, found):
             self._unread()
@@ -260,7 +260,7 @@ class Reader:
         return found
 
     def _copied(self, text: str, request: str) -> str | None:
-        """It is "" if the reply gives no answer, and None if the call failed."""
+        """Ask for the reply's answer as text: "" if it gives none, and None if the call failed."""
         request += ' Reply as {"answer": "..."}, with an empty string if it gives none.'
         found = self._json(text, request, _object({"answer": {"type": "string"}})).get("answer")
         if type(found) in (str, int, float):
@@ -281,7 +281,7 @@ class Reader:
         return found if isinstance(found, dict) else {}
 
     def _follow_up(self, text: str, request: str, schema: Mapping[str, Any]) -> str:
-        """It is "" if the call failed."""
+        """Make the follow-up call, and return its text; "" if it failed."""
         message = _FOLLOW_UP.format(prompt=self._prompt, reply=text, request=request)
         try:
             reply = chat_whole(self._client, message, model=self._model, schema=schema)
@@ -302,13 +302,13 @@ def _object(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _holds(text: str, part: str) -> bool:
-    """Spacing and letter case aside; the text may have the part as a JSON string."""
+    """Return whether a text has a part, perhaps as a JSON string, spacing and letter case aside."""
     forms = (part, json.dumps(part)[1:-1], json.dumps(part, ensure_ascii=False)[1:-1])
     return any(normalise(form).replace(" ", "") in normalise(text).replace(" ", "") for form in forms)
 
 
 def _figures(text: str) -> list[str]:
-    """The significant digits of each number, which neither its script, its separators nor its scale change."""
+    """Return each number's significant digits, which neither its script, separators nor scale change."""
     numbers = ("".join(str(int(each)) for each in found if each.isdecimal()) for found in _FIGURE.findall(text))
     return [number.strip("0") or "0" for number in numbers]
 

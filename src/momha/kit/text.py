@@ -12,6 +12,7 @@ Turns = list[dict[str, str]]
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{UNSPACED}]|[\u0900-\u0dff]+|[^\W_{UNSPACED}]+|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _WORD_START = re.compile(rf"(?<=[\s{UNSPACED}])\S")
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2044", "''\"\"-/")
 _SECTION = 2**16
 _DECORATION = " \t\"'`*_.,:;!()[]{}<>\u201c\u201d\u3002"
 
@@ -63,6 +64,17 @@ def words(text: str) -> list[str]:
 def normalise(text: object) -> str:
     """Return the form in which labels are compared: letter case and spacing do not count."""
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def answer_key(answer: object) -> str:
+    """Return the form in which short answers are compared: that of `normalise`, less what only typography changes.
+
+    A power, a fraction and the M of mega stay apart from a digit and from the m of milli.
+    """
+    text = re.sub("[\u00b2\u00b3\u00b9\u2070\u2074-\u207b]+", r"^\g<0>", str(answer))
+    text = re.sub("[\u00bc-\u00be\u2150-\u215e]", r" \g<0>", text)
+    text = re.sub(r"(?<=\d)( ?)M(?=(?:[AJVW]|Wh|Hz|Pa)\b)", r"\1mega", text)
+    return normalise(text).replace("i\u0307", "i").translate(_PLAIN_MARKS)
 
 
 def mentioned_labels(text: str, labels: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Names of units and of powers of ten. Written by scripts/unit_names.py; do not edit.
+"""Names of units, powers of ten and months. Written by scripts/unit_names.py; do not edit.
 
 From CLDR 49, copyright Unicode, Inc., under the Unicode License v3 (https://www.unicode.org/license.txt).
 """
@@ -97,4 +97,19 @@ UNITS = {
     "cup": "Cup|Cups|Tasse|Tassen|US c|US cup|US cups|c|cup|cups|su bardağı|tasse|tasses|taza|tazas|tazza|tazze|tza|xíc|xícara|xícaras|ćwierćkwart am|ćwierćkwart amerykańskich|ćwierćkwarta am|ćwierćkwarta amerykańska|ćwierćkwarty am|ćwierćkwarty amerykańskie|ćwierćkwarty amerykańskiej|ам чаш|амер чашек|амер чашка|амер чашки|أكواب|كوب|كوبًا|कप|カップ - 米国|杯|컵",
     "tablespoon": "Esslöffel|Tbsp|c sopa|c à s|cda|colher de sopa|colheres de sopa|cucchiai da tavola|cucchiaio da tavola|cucharada|cucharadas|cuillère à soupe|cuillères à soupe|eetlepel|eetlepels|tablespoon|tablespoons|tbsp|yemek kaşığı|ł stoł|łyżek stołowych|łyżka stołowa|łyżki stołowe|łyżki stołowej|ст л|столовая ложка|столовой ложки|столовые ложки|столовых ложек|ملعقة ك|ملعقة كبيرة|टेबलस्पून|टे॰ स्पून|テーブルスプーン|汤匙|테이블스푼",
     "teaspoon": "Teelöffel|c chá|c à c|cdta|colher de chá|colheres de chá|cucchiai da tè|cucchiaio da tè|cucharadita|cucharaditas|cuillère à café|cuillères à café|teaspoon|teaspoons|theelepel|theelepels|tsp|çay kaşığı|çk|łyżeczek|łyżeczka|łyżeczki|ч л|чайная ложка|чайной ложки|чайные ложки|чайных ложек|ملعقة ص|ملعقة صغيرة|टी स्पून|ティースプーン|茶匙|티스푼",
+}
+
+MONTHS = {
+    1: "ene|enero|gen|gennaio|jan|janeiro|januar|januari|january|janv|janvier|oca|ocak|sty|styczeń|stycznia|янв|январь|января|يناير|जनवरी|जन॰|一月",
+    2: "feb|febbraio|febrero|februar|februari|february|fev|fevereiro|févr|février|lut|lutego|luty|şub|şubat|февр|февраль|февраля|فبراير|फ़रवरी|फ़र॰|二月",
+    3: "maart|mar|marca|march|mars|mart|marzec|marzo|março|mrt|mär|märz|мар|март|марта|مارس|मार्च|三月",
+    4: "abr|abril|apr|april|aprile|avr|avril|kwi|kwiecień|kwietnia|nis|nisan|апр|апрель|апреля|أبريل|अप्रैल|四月",
+    5: "mag|maggio|mai|maio|maj|maja|may|mayo|mayıs|mei|май|мая|مايو|मई|五月",
+    6: "cze|czerwca|czerwiec|giu|giugno|haz|haziran|juin|jun|june|junho|juni|junio|июн|июнь|июня|يونيو|जून|六月",
+    7: "juil|juillet|jul|julho|juli|julio|july|lip|lipca|lipiec|lug|luglio|tem|temmuz|июл|июль|июля|يوليو|जुलाई|जुल॰|七月",
+    8: "ago|agosto|août|aug|august|augustus|ağu|ağustos|sie|sierpień|sierpnia|авг|август|августа|أغسطس|अगस्त|अग॰|八月",
+    9: "eyl|eylül|sep|sept|september|septembre|septiembre|set|setembro|settembre|wrz|wrzesień|września|сент|сентябрь|сентября|سبتمبر|सितंबर|सित॰|九月",
+    10: "eki|ekim|oct|october|octobre|octubre|okt|oktober|ott|ottobre|out|outubro|paź|październik|października|окт|октябрь|октября|أكتوبر|अक्टूबर|अक्टू॰|十月",
+    11: "kas|kasım|lis|listopad|listopada|nov|november|novembre|novembro|noviembre|нояб|ноябрь|ноября|نوفمبر|नवंबर|नव॰|十一月",
+    12: "ara|aralık|dec|december|dez|dezember|dezembro|dic|dicembre|diciembre|déc|décembre|gru|grudnia|grudzień|дек|декабрь|декабря|ديسمبر|दिसंबर|दिस॰|十二月",
 }

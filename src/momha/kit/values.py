@@ -60,6 +60,9 @@ _MORE_UNITS = {
     "kilometer": "\u5343\u7c73",
     "kilometer-per-hour": "kph|kmph",
     "calorie": "cal|calorie|calories",
+    "kilobit": "Kb|kbit|kilobit|kilobits",
+    "megabit": "Mb|Mbit|megabit|megabits",
+    "gigabit": "Gb|Gbit|gigabit|gigabits",
     "square": "sq|square",
     "cubic": "cu|cubic",
     "per": "/|per",
@@ -80,7 +83,9 @@ _MORE_SCALES = {
     10**9: "billions|bn|mrd|mld",
 }
 _SHORT_SCALES = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "B": 10**9}
-_CHANGES = re.compile(r"tens|half|halves|(third|(four|fif|six|eigh|ten|hundred|thousand)th)s?|squared|cubed|factorial")
+_CHANGES = re.compile(
+    r"permille|tens|half|halves|(third|(four|fif|six|eigh|ten|hundred|thousand)th)s?|squared|cubed|factorial"
+)
 _BY_SIGN = f"{UNSPACED}\uac00-\ud7af\u00b0%/$\u00a2-\u00a5\u20a0-\u20bf"
 _TOKEN = re.compile(rf"[{_BY_SIGN}]|\d+|[^\s\d{_BY_SIGN}-]+(?:-?\d(?!\d))?")
 _LONGEST_NAME, _LONGEST_TAIL = 10, 120  # Tokens, and characters.
@@ -89,6 +94,8 @@ _MONEY = re.compile(r"([-+]?|\w ?= ?-?) ?([^\d\s\\(){}.,=+-]+\.?) ?(?=-?\.?\d|\\
 _NUMBER_END = re.compile(r"(?:(?<=[\d})!])|(?<=\\pi))(?=\s*(?:\\(?:text|mbox|mathrm|mu|Omega)|[^\s!-#&-@\[-`{-~]))")
 _WORDS = re.compile(r"[^\\{}()\[\]=+*^_<>!,|]+")
 _VARIABLE = re.compile(r"\\[a-zA-Z]+|^\w ?=|\d[eE][-+]?\d|([^\W\d_])")
+_YEAR_MONTH_DAY = re.compile(r"(\d{4}) ?[\u5e74\ub144] ?(\d\d?) ?[\u6708\uc6d4] ?(\d\d?) ?[\u65e5\uc77c]?((?: .*)?)")
+_DAY_MONTH_YEAR = re.compile(r"(\d\d?)(?:\.|er|o)? (?:de )?([^\s\d.]+)\.? (?:de )?(\d{4})(?: ?[\u0433r]\.?)?((?: .*)?)")
 
 
 class Amount(NamedTuple):
@@ -144,6 +151,10 @@ class Unit(NamedTuple):
     currency: str = ""
     words: tuple[str, ...] = ()  # A unit that has a name here is in English, whatever it was in.
 
+    def is_known(self) -> bool:
+        """Return whether every word names a unit. Any other may change the number, or deny it."""
+        return all(word in _names() for word in self.words)
+
 
 def split_unit(answer: str) -> tuple[str, Unit]:
     """Return a value in plain text or LaTeX without the currency and words around it, and what those say."""
@@ -168,11 +179,11 @@ def read_quantities(value: object) -> dict[str, tuple[Decimal, Unit]]:
     Other words make it text, as does the A in 12A.
     """
     if amounts := read_amounts(value):
-        return {mark: (each.number, _unit(_tokens(each.unit), "")) for mark, each in amounts.items()}
+        return {mark: (each.number, _unit_of_amount(each.unit)) for mark, each in amounts.items()}
     if not isinstance(value, str) or len(value) > _LONGEST_TAIL or re.search(r"\d ?[AJNVW]$", value):
         return {}
     number, unit = split_unit(value.replace("\u2212", "-"))
-    if not all(word in _names() for word in unit.words):
+    if not unit.is_known():
         return {}
     return {mark: (each.number * unit.scale, unit._replace(scale=1)) for mark, each in read_amounts(number).items()}
 
@@ -210,6 +221,24 @@ def units_agree(one: Unit, other: Unit) -> bool:
     if shorter not in ((), ("degree",)) and rest and (rest[-1] in _names() or rest[-1][-1].isdigit()):
         return False
     return all(map(_same_word, shorter, longer))
+
+
+def on_24_hours(number: str, unit: Unit) -> str:
+    """Return a time with am or pm as a 24-hour clock shows it, and any other number as it is."""
+    time = re.fullmatch(r"(\d\d?)((?::\d\d)*)", number)
+    if not time or unit.words not in (("am",), ("pm",)):
+        return number
+    hour = int(time[1]) % 12 + (12 if unit.words == ("pm",) else 0)
+    return f"{hour}{time[2] or ':00'}"
+
+
+def with_numbered_month(date: str) -> str:
+    """Return a date such as `25. märz 2024` or `2024년 3월 25일` as `2024-3-25`, and any other text as it is."""
+    if found := _YEAR_MONTH_DAY.fullmatch(date):
+        return "{}-{}-{}{}".format(*found.groups())
+    if (found := _DAY_MONTH_YEAR.fullmatch(date)) and (month := _months().get(found[2])):
+        return f"{found[3]}-{month}-{found[1]}{found[4]}"
+    return date
 
 
 def has_variable(expression: str) -> bool:
@@ -258,6 +287,11 @@ def _unit(tokens: list[str], currency: str) -> Unit:
     return Unit(scale, currency, tuple(words))
 
 
+@cache
+def _unit_of_amount(code: str) -> Unit:
+    return Unit(words=("percent",)) if code == "%" else Unit(currency=code)
+
+
 def _currency(sign: str) -> str:
     is_sign = len(sign) == 1 and unicodedata.category(sign) == "Sc"
     return CURRENCIES.get(sign.casefold(), sign if is_sign else "")
@@ -296,3 +330,10 @@ def _names() -> dict[str, str | int]:
             found[key := " ".join(_tokens(name))] = meaning
             found.setdefault(key.casefold() if len(key) > 1 else key, meaning)
     return found
+
+
+@cache
+def _months() -> dict[str, int]:
+    from momha.kit.unit_names import MONTHS
+
+    return {name: number for number, names in MONTHS.items() for name in names.split("|")}
