@@ -92,3 +92,13 @@ def test_a_search_finds_reasoning_and_asks_again_when_it_is_cut_off(optimize, se
     optimize(questions(lambda n: "ABC"[n % 3]), candidates=2)
     with momha.load(tmp_path / "run" / "best") as shipped:
         assert shipped({"question": "Which is 7?", "option_a": "no. 5", "option_b": "no. 7"})["prediction"] == "B"
+
+
+def test_an_answer_is_found_in_the_rows_own_labels(evaluate):
+    rows = [
+        {"question": json.dumps([n, "ABC"[n % 3]]), "choices": {"text": ["red", "green", "blue"], "label": labels}}
+        | {"answerKey": labels[n % 3]}
+        for n, labels in enumerate([list("123")] * 4 + [list("ABC")] * 16)
+    ]
+    scores = evaluate(ECHO, rows, split="all")
+    assert (scores.examples, scores.accuracy) == (20, 1)

@@ -5,8 +5,9 @@ import random
 
 import pytest
 from reading import with_reader
+from released import unpack
 from scripted import Fault, Say
-from support import TOPICS, Listed, harness, opaque_tickets, right_label, tickets
+from support import TOPICS, Listed, harness, needs_examples, opaque_tickets, right_label, tickets
 
 import momha
 from momha.kinds.classify.moves import ClassifyRecipe
@@ -133,10 +134,62 @@ def test_overflowing_prompts_are_pruned(search, server):
     assert result.best.accuracy == 1
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scorer": lambda prediction, example: float(prediction == example["target"])},
+        {"corpus": ["A parcel takes two days."]},
+        {"online": True},
+    ],
+    ids=["scorer", "corpus", "online"],
+)
+def test_no_option_takes_the_label_moves_away(search, server, options):
+    server.script = needs_examples
+    _, moves = search(tickets(45), kind="classify", method="scores", candidates=3, patience=0, **options)
+    assert moves["no-model"].scores.tokens == 0 and moves["no-model"].scores.accuracy > 0.5
+    assert moves["nearest-examples"].memo["recipe"]["examples"] == 3  # The general move shows two.
+
+
+def test_a_scorer_keeps_the_moves_that_read_traces(search):
+    def scorer(prediction, example):
+        return float(prediction == example["target"])
+
+    result, _ = search(tickets(200) + opaque_tickets(40), kind="classify", scorer=scorer, candidates=3)
+    assert result.best.id.endswith("skip-when-sure") and 0 < result.best.model_share < 0.5
+
+
+@pytest.mark.parametrize(
+    ("memo", "changes"),
+    [
+        ({"recipe": {"skip_from": 0.0}}, {"no_model": True}),
+        ({"recipe": {"examples": "typical"}}, {"pick": "typical", "examples": 1}),
+        ({"recipe": {"examples": "covering", "count": 5}, "general": None}, {"pick": "covering", "examples": 5}),
+        ({"recipe": {"examples": 2}, "general": True}, {"wording": "general", "examples": 2}),
+        (
+            {"recipe": {"prompt": "Sort"}, "general": True},
+            {"wording": "general", "prompt": "Sort", "list_labels": False, "allowed": "anything"},
+        ),
+    ],
+)
+def test_a_recipe_that_the_release_stored_is_understood(memo, changes):
+    assert ClassifyRecipe.from_memo(memo, prepare(momha.Task(tickets(12))).info) == ClassifyRecipe(**changes)
+
+
+def test_a_search_builds_on_the_recipes_of_a_run_of_the_release(optimize, server):
+    unpack()
+    server.script = needs_examples
+    optimize(
+        "train.jsonl", test="test.jsonl", start_from="finished", trust=True, method="scores", candidates=2, patience=0
+    )
+    candidates = {each.id[5:]: each for each in momha.list_candidates("run").candidates}
+    imported = {name: each.memo["recipe"] for name, each in candidates.items() if each.proposer == "imported"}
+    assert imported["no-model"] == {"no_model": True} and imported["skip-when-sure"]["examples"] == 3
+
+
 @pytest.mark.slow
 def test_moves_compose_into_harnesses_that_pass_every_gate(optimize, tmp_path):
     rows = [{"the text": row["text"], 'a "b"': n % 2, "label": row["label"]} for n, row in enumerate(tickets(45))]
-    task = momha.Task(rows, description='Ends with """ and \\')
+    task = momha.Task(rows, inputs=list(rows[0])[:2], description='Ends with """ and \\')
     chance, recipes = random.Random(0), set()
     for pick in (None, "typical", "nearest", "covering", "contrastive", "primed"):
         for second_look in ("none", "verify", "vote"):

@@ -56,7 +56,7 @@ def get(name: str) -> Kind:
     return _loaded[name]
 
 
-def register(kind: Kind | type[Kind] | str) -> str:
+def register_kind(kind: Kind | type[Kind] | str) -> str:
     """Make a kind of your own known to this process, and return the name that a run stores for it.
 
     Give a subclass of `Kind`, an object of one, `FILE.py:NAME` or `package.module:NAME`. Whatever you pass as `kind=`
@@ -76,6 +76,9 @@ def register(kind: Kind | type[Kind] | str) -> str:
         reference = plugins.register(own, f"object:{digest([module, repr(vars(own))])[:16]}:{name}")
     _loaded[reference] = own
     return reference
+
+
+register = register_kind  # moved
 
 
 def is_own(name: str) -> bool:
@@ -144,7 +147,7 @@ class _Unavailable(Kind):
     def __init__(self, reason: str) -> None:
         self._reason = reason
 
-    def refuse(self, *_: object) -> NoReturn:
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
         """Raise an InputError that says why the kind is unavailable."""
         raise InputError(self._reason)
 

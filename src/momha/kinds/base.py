@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
+from momha.base.trust import Permission
 from momha.data.assertions import only_equals
 from momha.data.columns import decoded
 from momha.data.files import Record
@@ -122,6 +123,7 @@ class Kind:
 
     # Shipping.
     paths: tuple[str, ...] = ()  # Keys of `info.resources` that are files of this machine, each named as its option.
+    resource_suffixes: tuple[str, ...] = ()  # Of the files that count, where one of `paths` is a folder.
     derived_inputs: tuple[str, ...] = ()  # Inputs that `complete` makes. Callers and shown examples leave them out.
     takes_messages = False  # An input named `messages` gets a served request's whole conversation.
 
@@ -198,6 +200,14 @@ class Kind:
     def spoken(self, row: Row) -> str:
         """Return the row's answer as a planted order would name it."""
         return row.target if isinstance(row.target, str) else json.dumps(row.target, ensure_ascii=False)
+
+    def permissions(self, info: TaskInfo, rows: list[Row]) -> Iterator[Permission]:
+        """Yield what a stored run with these rows must ask its user before they are played. Only if `episodic`."""
+        return iter(())
+
+    def resource_paths(self, info: TaskInfo) -> list[Path]:
+        """Return the files and folders of this machine that grading reads."""
+        return [Path(info.resources[key]) for key in self.paths if key in info.resources]
 
     @property
     def has_one_answer(self) -> bool:

@@ -79,6 +79,7 @@ class Choice(Kind):
             return None
         offered = _options_of(cells.record)
         inputs = {name: value for name, value in cells.inputs.items() if not _is_column(name)}
+        answer = _by_own_label(answer, cells.record, column)
         letter = _letter_of(answer, offered, form_of(task, column)) if answer else ""
         return Example(inputs | {"options": offered}, letter)
 
@@ -216,8 +217,17 @@ def _answered_rows(records: list[Record], column: str) -> list[tuple[str, list[s
     for record in records:
         if answer := as_answer(cell(record, column)):
             with suppress(InputError):  # It is reported when its row is read.
-                rows.append((answer, _options_of(record)))
+                rows.append((_by_own_label(answer, record, column), _options_of(record)))
     return rows
+
+
+def _by_own_label(answer: str, record: Record, column: str) -> str:
+    """Return the letter for an answer that is in the options' own list of labels, as ARC numbers some rows 1 to 4."""
+    for name in _LISTS:
+        options = decoded(cell(record, name))
+        if isinstance(options, dict) and isinstance(options.get("label"), list) and not _is_index(column):
+            return dict(zip(map(as_answer, options["label"]), ascii_uppercase, strict=False)).get(answer, answer)
+    return answer
 
 
 def _letter_of(answer: str, options: list[str], form: Form) -> str:

@@ -66,6 +66,7 @@ class Sql(Kind):
         ),
     )
     paths = ("databases",)
+    resource_suffixes = databases.SUFFIXES
     derived_inputs = ("schema",)
     recipe = SqlRecipe
     harnesses = HARNESSES

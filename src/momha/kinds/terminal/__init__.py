@@ -1,10 +1,12 @@
 """Terminal agents: the harness works in a Harbor environment, and the task's own tests give the score."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from momha.base.trust import Permission
 from momha.data.files import Record
 from momha.data.files.harbor_tasks import INSTRUCTION, TASK, task_folders
 from momha.data.task import Row, Task, TaskInfo
@@ -12,7 +14,7 @@ from momha.errors import HarnessError, InputError
 from momha.kinds.base import Act, Cells, Example, Grade, GradingContext, Kind
 from momha.kinds.recipes import Evidence, Move, Recipe, general_moves
 from momha.kinds.terminal import harbor
-from momha.kinds.terminal.defaults import TURNS, is_terminal
+from momha.kinds.terminal.defaults import TURNS, is_terminal, task_permissions
 from momha.kinds.terminal.episodes import SHELL, play
 from momha.sandbox.protocol import Outcome
 
@@ -70,6 +72,12 @@ class Terminal(Kind):
         resources = {"environment": environment} | ({"processes": "kept"} if task.keep_processes else {})
         details = task.model_dump(include={"turns", "commands"}, exclude_none=True)
         return info.model_copy(update={"resources": resources, "details": details})
+
+    def permissions(self, info: TaskInfo, rows: list[Row]) -> Iterator[Permission]:
+        """Ask before building and running the tasks in an environment that does not confine them."""
+        for part in info.each_part():
+            if environment := part.resources.get("environment"):
+                yield from task_permissions(environment, [Path(row.reference["folder"]) for row in rows])
 
     async def play(self, row: Row, context: GradingContext, act: Act) -> tuple[Outcome, Grade]:
         """Run one episode, or several if the machine fails."""

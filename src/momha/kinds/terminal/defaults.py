@@ -1,8 +1,10 @@
 """The defaults that change when a task is a folder of Harbor's."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from momha.base.trust import Permission
 from momha.data.files.harbor_tasks import INSTRUCTION, task_folders
 from momha.data.task import SEARCH_CAP, TEST_CAP, Task
 from momha.errors import InputError
@@ -47,6 +49,13 @@ def limits_for(tasks: list[Task]) -> dict[str, Any]:
     """Return limits with room for twice the baseline's turns, with several commands in each."""
     turns = max(TURNS, *(task.turns or 0 for task in tasks))
     return {"seconds": 120, "calls": 5 * turns, "tokens": 70_000 * turns, "output_kb": 4096}
+
+
+def task_permissions(environment: str | None, folders: list[Path]) -> Iterator[Permission]:
+    """Yield what it takes to run these tasks from a stored file. Only bubblewrap confines them, and needs no asking."""
+    if folders and (environment := environment or harbor.default_environment()) != harbor.BUBBLEWRAP:
+        for parent in dict.fromkeys(folder.resolve().parent for folder in folders):
+            yield Permission(f"build and run the terminal tasks in {parent} on {environment}")
 
 
 def _sizes(task: Task) -> dict[str, int]:
