@@ -11,7 +11,7 @@ from momha.data.task import Row, TaskInfo
 from momha.errors import RejectedError, StoppedError
 from momha.evaluation.evaluator import Runner
 from momha.evaluation.gates import Gates
-from momha.evaluation.grading import Workshop
+from momha.evaluation.grader import GraderResources
 from momha.models.config import chat_aliases
 from momha.proposers.headers import read_proposal
 from momha.sandbox.host import open_sandbox
@@ -67,8 +67,14 @@ async def _check_against(name: str, source: str, history: History) -> list[str]:
     rules = history.rules
     parents_of(read_proposal(name, source, history), history)
     async with open_sandbox(rules.limits) as sandbox, AsyncExitStack() as held:
-        models = chat_aliases(rules.models)
-        runner = Runner(sandbox, Workshop(held), history.info, history.train_rows(), history.corpus(), models)
+        runner = Runner(
+            sandbox=sandbox,
+            resources=GraderResources(held),
+            info=history.info,
+            train=history.train_rows(),
+            corpus=history.corpus(),
+            models=chat_aliases(rules.models),
+        )
         try:
             await FreeGates(runner, history, history.search_rows()).check(source)
         except StoppedError as error:
@@ -84,7 +90,7 @@ async def _check_alone(file: str, source: str, kind: str) -> Checked:
     checked = Checked(file=file, run=None, gates=["guard", "interface"])
     async with open_sandbox(Limits()) as sandbox, AsyncExitStack() as held:
         info = _ANY_TASK.model_copy(update={"kind": kind})
-        runner = Runner(sandbox, Workshop(held), info, _ANY_ROWS)
+        runner = Runner(sandbox=sandbox, resources=GraderResources(held), info=info, train=_ANY_ROWS)
         try:
             await Gates(runner, _ANY_ROWS).check_own(source)
         except RejectedError as rejection:

@@ -20,7 +20,7 @@ from momha.config.project import search_permissions, stored_task_permissions
 from momha.config.roles import JudgeModel
 from momha.data import user_code
 from momha.data.task import Dataset
-from momha.deploy.permissions import permissions as files_to_read
+from momha.deploy.deployment import permissions as files_to_read
 from momha.errors import InputError
 from momha.evaluation.evaluator import Evaluator
 from momha.evaluation.gates import Gates, fingerprint

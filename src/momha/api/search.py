@@ -15,10 +15,19 @@ from momha.base.keywords import takes_options
 from momha.config import Config, TaskLike
 from momha.deploy.bundle import write_bundles
 from momha.errors import BudgetError, InputError, RejectedError, StoppedError
-from momha.evaluation.harness_source import HarnessLike, name_of, source_of
+from momha.evaluation.harness_source import name_of, source_of
 from momha.models.budget import Spend
 from momha.models.config import MAIN
-from momha.options import NONE, FinishOptions, OptimizeBase, OptimizeOptions, ResumeBase, ResumeOptions, SubmitOptions
+from momha.options import (
+    NONE,
+    FinishOptions,
+    HarnessLike,
+    OptimizeBase,
+    OptimizeOptions,
+    ResumeBase,
+    ResumeOptions,
+    SubmitOptions,
+)
 from momha.proposers.headers import read_proposal
 from momha.proposers.prompt import Prompt
 from momha.report.page import kept_current

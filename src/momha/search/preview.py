@@ -7,7 +7,7 @@ from momha.base.text import plain, shorten
 from momha.data.risk_marks import WANTED
 from momha.data.task import Dataset
 from momha.evaluation.evaluator import Evaluator
-from momha.evaluation.mock import mock_host
+from momha.evaluation.gates import mock_host
 from momha.evaluation.statistics import smallest_provable_gain
 from momha.kit.text import as_text
 from momha.models.calls import Reply, Request

@@ -5,9 +5,8 @@ from functools import cached_property
 
 from momha.data.task import Row
 from momha.errors import RejectedError
-from momha.evaluation.copying import CopyCheck
 from momha.evaluation.evaluator import Runner
-from momha.evaluation.gates import Gates
+from momha.evaluation.gates import CopyCheck, Gates
 from momha.evaluation.intervals import groups_of
 from momha.evaluation.racing import SAFE_LEAD, Race, lead
 from momha.evaluation.scoring import summarise

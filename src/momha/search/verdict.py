@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from momha.base.text import counted
 from momha.data.task import Row, TaskInfo
 from momha.evaluation.evaluator import MANY
-from momha.evaluation.scoring import summarise
+from momha.evaluation.scoring import answering_call, is_unread, summarise
 from momha.evaluation.statistics import Comparison, Difference, Verdict, compare
 from momha.evaluation.traces import Scores, Trace
-from momha.evaluation.unread import answering_call, is_unread
 from momha.kit import normalise
 from momha.models.config import MAIN
 from momha.models.gateway import Gateway
