@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from momha import kinds
 from momha.base.concurrency import run_blocking
 from momha.base.files import PathLike, read_harness
 from momha.data.task import Row, TaskInfo
@@ -19,7 +20,6 @@ from momha.sandbox.protocol import Limits
 from momha.search.pruning import FreeGates, parents_of
 from momha.storage.history import History
 from momha.storage.run import is_workspace, open_history
-from momha.tasks import kinds
 
 _ANY_TASK = TaskInfo(
     name="any",

@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from momha import kinds
 from momha.api.evaluators import open_evaluator
 from momha.base.keywords import pick
 from momha.base.trust import Permission, allow, require
@@ -24,7 +25,8 @@ from momha.deploy.deployment import permissions as files_to_read
 from momha.errors import InputError
 from momha.evaluation.evaluator import Evaluator
 from momha.evaluation.gates import Gates, fingerprint
-from momha.evaluation.harness_source import source_of as harness_source
+from momha.evaluation.harness_source import source_of
+from momha.kinds.render import baseline_source
 from momha.models.budget import MemoryLedger
 from momha.models.config import MAIN, Model, as_settings
 from momha.models.gateway import Gateway
@@ -32,7 +34,7 @@ from momha.models.providers import fetch_weights
 from momha.models.stored import named_by_user, resolve_models, store
 from momha.options import EndpointOptions
 from momha.proposers.chain import agents_model, close_interrupted_rounds, load_proposers
-from momha.proposers.playbook.proposals import recipe_of
+from momha.proposers.playbook import carried_memo
 from momha.proposers.protocol import Proposer
 from momha.proposers.skills import compose
 from momha.sandbox import guard
@@ -43,9 +45,7 @@ from momha.storage.fingerprints import check_unchanged, fingerprints
 from momha.storage.history import IMPORTED, USER, Candidate, Proposal
 from momha.storage.run import Run, RunRecord, check_free, outside_links
 from momha.storage.settings import Settings
-from momha.tasks import kinds
 from momha.tasks.combine import without_seen
-from momha.tasks.kinds.writing import baseline_recipe, source_of
 
 _PROPOSER, _JUDGE = "(proposer)", "(judge)"  # Beside the aliases of the harnesses' models.
 
@@ -173,18 +173,11 @@ class NewRun:
 
     def _imported(self, earlier: Run, candidate: Candidate) -> Proposal:
         """Return another run's candidate as a proposal. Its hypothesis is left: it may quote what is hidden."""
-        recipe, info = recipe_of(candidate, earlier.history), earlier.history.info
-        alike = all(
-            getattr(info, name) == getattr(self.dataset.info, name) for name in ("kind", "inputs", "plain_labels")
-        )
-        fits = alike and not candidate.own_code and not candidate.memo.get("recipe", {}).get("own_harness")
         return Proposal(
             name=candidate.id.partition("-")[2].replace("baseline", "earlier-baseline"),
             source=earlier.history.source(candidate.id),
             hypothesis=f"{candidate.id} on the frontier of the run {earlier.path.resolve().name}.",
-            memo={"recipe": recipe.model_dump(exclude_defaults=True), "general": candidate.memo.get("general")}
-            if recipe and fits
-            else {},
+            memo=carried_memo(candidate, earlier.history, self.dataset.info),
         )
 
 
@@ -192,15 +185,18 @@ def baseline_of(config: Config, dataset: Dataset) -> Proposal:
     """Return the harness that a search must beat: the user's code, their prompt, or else a zero-shot prompt."""
     info = dataset.info
     if config.harness:
-        source = harness_source(config.harness, info.inputs)
-        hypothesis = "Your harness, as it is."
-        return Proposal(name="baseline", source=source, hypothesis=hypothesis, own_code=True, memo={"own": True})
+        source = source_of(config.harness, info.inputs)
+        return Proposal(name="baseline", source=source, hypothesis="Your harness, as it is.", own_code=True)
     if template := config.template(dataset):
-        source = source_of(baseline_recipe(info, template.text, template), info)
-        own = {"prompt": template.text, "template": template.model_dump(mode="json")}
-        return Proposal(name="baseline", source=source, hypothesis="Your prompt, as it is.", memo=own, **own)
+        return Proposal(
+            name="baseline",
+            source=baseline_source(info, template),
+            hypothesis="Your prompt, as it is.",
+            prompt=template.text,
+            template=template.model_dump(mode="json"),
+        )
     zero_shot = "Zero-shot: list the labels and allow only those." if info.kind == kinds.DEFAULT else "Zero-shot."
-    return Proposal(name="baseline", source=source_of(baseline_recipe(info, None, None), info), hypothesis=zero_shot)
+    return Proposal(name="baseline", source=baseline_source(info, None), hypothesis=zero_shot)
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def agents_model(chain: Sequence[Proposer], given: Model | None, main: Model) ->
 
 def is_confined(proposer: Proposer) -> bool:
     """Return whether it has no way to the test split. A user's code runs in this process, with all its rights."""
-    return type(getattr(proposer, "_own", proposer)) in (Playbook, Agent, Outside)
+    return type(proposer) in (Playbook, Agent, Outside)
 
 
 def is_built_in(name: str) -> bool:
@@ -158,7 +158,7 @@ class Schedule:
 def _load(name: str, model: Model | None) -> Proposer:
     """Return a built-in proposer, a shell line as one, or the user's own by its reference."""
     if name == Playbook.name:
-        return _as_proposer(Playbook(), name)
+        return Playbook()
     if name == Agent.name:
         return Agent()
     if name in PRESETS:
@@ -180,11 +180,7 @@ def _as_proposer(given: Any, name: str) -> Proposer:
             raise InputError(f"The proposer {name} is a class, so it must need no arguments: {error}") from None
     if not callable(getattr(given, "propose", None)):
         raise InputError(f"The proposer {name} needs a method `async def propose(self, history)`.")
-    return (
-        given
-        if isinstance(given, Proposer) and is_confined(given)
-        else _UsersProposer(given, getattr(given, "name", name))
-    )
+    return given if is_confined(given) else _UsersProposer(given, getattr(given, "name", name))
 
 
 class _UsersProposer(Proposer):
@@ -204,6 +200,4 @@ class _UsersProposer(Proposer):
 
     def opening(self, history: History) -> Proposal | None:
         """Return its opening harness, if it inherits from Proposer and has one."""
-        if hasattr(self._own, "bar"):
-            return self._own.bar(history)  # type: ignore
         return self._own.opening(history) if isinstance(self._own, Proposer) else None

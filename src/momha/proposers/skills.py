@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import momha.kit
+from momha import kinds
 from momha.base.files import read_text
 from momha.base.text import with_newlines
 from momha.data.task import TaskInfo
@@ -18,7 +19,6 @@ from momha.errors import InputError
 from momha.sandbox import guard
 from momha.sandbox.worker.client import Client, Reply
 from momha.storage.settings import Method, SkillPart
-from momha.tasks import kinds
 
 PARTS: tuple[SkillPart, ...] = get_args(SkillPart)
 _LONGEST = 100_000

@@ -3,6 +3,7 @@
 import math
 from statistics import fmean
 
+from momha import kinds
 from momha.base.text import plain, shorten
 from momha.data.risk_marks import WANTED
 from momha.data.task import Dataset
@@ -16,7 +17,6 @@ from momha.options import NONE, PLAYBOOK
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.protocol import Limits, Outcome, Program
 from momha.storage.settings import Settings
-from momha.tasks import kinds
 
 _LONGEST_TURN, _MOST_TURNS = 1200, 8
 _TRAIN_ROWS = 100

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
+from momha import kinds
 from momha.base.files import digest
 from momha.data import user_code
 from momha.data.task import Dataset, Row
@@ -12,7 +13,6 @@ from momha.evaluation.traces import Trace
 from momha.storage.fingerprints import fingerprints
 from momha.storage.history import Traces
 from momha.storage.run import Run
-from momha.tasks import kinds
 
 
 async def expire_stale_scores(run: Run, dataset: Dataset, evaluator: Evaluator) -> str | None:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from momha import kinds
 from momha.base.text import counted
 from momha.data.task import Row, TaskInfo
 from momha.evaluation.evaluator import MANY
@@ -18,7 +19,6 @@ from momha.models.config import MAIN
 from momha.models.gateway import Gateway
 from momha.storage.history import Candidate, History
 from momha.storage.results import Result
-from momha.tasks import kinds
 
 _OUR_LIMITS = ("timeout", "memory", "calls", "tokens", "output")
 _SHARES = ("accuracy", "safety")

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.api.search import optimize  # moved
