@@ -7,11 +7,11 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from momha import kinds
 from momha.base.files import digest
+from momha.data.task import TaskInfo
 from momha.errors import InputError
 from momha.storage.migrations import FINGERPRINTED_IN_FORMAT_4
-from momha.tasks.kinds.sql import databases
-from momha.tasks.task import TaskInfo
 
 
 def fingerprints(info: TaskInfo, data_files: Iterable[Path] = ()) -> dict[str, str]:
@@ -35,11 +35,11 @@ def check_unchanged(known: Mapping[str, str], info: TaskInfo, only_resources: bo
 
 
 def _resources(info: TaskInfo) -> list[Path]:
-    return [Path(place) for part in info.each_part() if (place := part.resources.get("databases"))]
+    return [path for part in info.each_part() for path in kinds.get(part.kind).resource_paths(part)]
 
 
 def _suffixes(info: TaskInfo) -> tuple[str, ...]:
-    return (".json", *databases.SUFFIXES)
+    return (".json", *kinds.get(info.kind).resource_suffixes)
 
 
 def _hash(path: Path, suffixes: tuple[str, ...]) -> str:

@@ -12,15 +12,15 @@ from pydantic import BaseModel, Field, ValidationError
 
 from momha.base.documents import Documents
 from momha.base.files import read_json, read_jsonl, read_text, write_json, write_jsonl, write_text
-from momha.base.options import explain
+from momha.base.validation import explain
+from momha.data.task import Dataset, Row, TaskInfo
 from momha.errors import InputError
 from momha.evaluation.objectives import Requirements, Weights, by_reward, by_tokens, frontier
 from momha.evaluation.traces import Scores, Trace
-from momha.history.settings import Method
 from momha.sandbox.protocol import Limits, Outcome
 from momha.storage.migrations import migrated_candidate
+from momha.storage.settings import Method
 from momha.storage.trace_text import summary
-from momha.tasks.task import Dataset, Row, TaskInfo
 
 USER, IMPORTED = "user", "imported"  # In place of a proposer's name.
 _RANKING = "ranking.json"  # Where only the reward is shown, the order cannot be worked out.

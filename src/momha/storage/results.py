@@ -6,13 +6,13 @@ from pydantic import BaseModel
 
 from momha.base.display import Displayable, flattened
 from momha.data.files.source import listed
+from momha.data.task import TaskInfo
 from momha.evaluation.objectives import worse_on
 from momha.evaluation.statistics import Comparison, Verdict
 from momha.evaluation.traces import Scores
 from momha.models.budget import Spend
 from momha.storage.history import Candidate
 from momha.storage.rounds import Round
-from momha.tasks.task import TaskInfo
 
 
 class Columns(BaseModel):

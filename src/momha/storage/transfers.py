@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from momha.base.display import Displayable, flattened
 from momha.base.files import check_format, read_json, write_json
+from momha.data.task import Dataset
 from momha.evaluation.intervals import Spread, over_models
 from momha.evaluation.objectives import REFERENCE_TOKENS, Point, Weights, hypervolume, j_score
 from momha.evaluation.scoring import summarise
@@ -22,7 +23,6 @@ from momha.evaluation.traces import Scores, Trace
 from momha.models.budget import Charge, MemoryLedger, Spend
 from momha.storage.ledger import FileLedger
 from momha.storage.run import SEALED, Run
-from momha.tasks.task import Dataset
 
 FORMAT = 1
 Place = tuple[str, str]  # A model and a data set.

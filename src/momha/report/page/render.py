@@ -11,6 +11,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from momha import kinds
 from momha.base.text import counted, one_line, plain
 from momha.models.config import MAIN
 from momha.report.page import overview
@@ -20,7 +21,6 @@ from momha.report.page.overview import Standing
 from momha.storage.results import Columns
 from momha.storage.run import Run
 from momha.storage.transfers import read_transfers
-from momha.tasks import kinds
 
 _HERE = Path(__file__).parent
 
