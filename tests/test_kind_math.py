@@ -153,7 +153,7 @@ def test_bad_input_is_reported_before_any_call(evaluate, server, monkeypatch):
     with pytest.raises(momha.InputError, match="row 1: the solution marks no final answer"):
         evaluate(ECHO, [{"problem": "Why?", "answer": "it follows from what we said " * 3}], kind="math")
     monkeypatch.setitem(sys.modules, "math_verify", None)
-    with pytest.raises(momha.InputError, match="pip install math-verify"):
+    with pytest.raises(momha.InputError, match="needs the extra 'math'"):
         evaluate(harness('return {"prediction": self.client.chat("Hi").text}'), sums())
     assert not server.seen
 

@@ -163,8 +163,8 @@ def test_the_tests_output_is_recognised_and_bounded(monkeypatch):
     assert not episodes.shows_failed_download("AssertionError: Connection refused")
     monkeypatch.setattr(episodes, "_MOST_FILES", 2)
     for text in "abc":
-        episodes.keep(GREETING, "reward-0", text)
-    assert sorted(file.read_text() for file in episodes.folder().iterdir()) == ["b", "c"]
+        episodes.keep_output(GREETING, "reward-0", text)
+    assert sorted(file.read_text() for file in episodes.output_folder().iterdir()) == ["b", "c"]
 
 
 def test_a_task_gets_only_the_variables_that_are_allowed(scripted_harbor, monkeypatch):
@@ -513,7 +513,7 @@ class TestRealHarbor:
         with pytest.raises(StoppedError, match="RewardFileNotFound") as stop:
             score(IDLE, task_like_greeting("broken", "true", {"tests/test.sh": "#!/bin/sh\necho the answer\n"}))
         assert "the answer" not in str(stop.value)
-        assert {file.read_text() for file in episodes.folder().glob("*-broken-*")} == {"the answer\n"}
+        assert {file.read_text() for file in episodes.output_folder().glob("*-broken-*")} == {"the answer\n"}
 
     @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
     def test_nothing_is_left_when_momha_is_stopped(self, score, server, workers_folder, how):

@@ -104,8 +104,9 @@ def score(prediction: object, target: str) -> float:
 def label_moves(recipe: ClassifyRecipe, seen: Evidence) -> Iterator[Move]:
     """Yield every move from a classifier's recipe."""
     if not seen.rows:
-        yield from general_moves(recipe.unwrapped(), seen, without=_REPLACED)
-        yield from (Move(name, changed, "") for name, changed in blind_moves(recipe, bool(seen.train_size)))
+        own = [Move(name, changed, "") for name, changed in blind_moves(recipe, bool(seen.train_size))]
+        general = list(general_moves(recipe.unwrapped(), seen, without=_REPLACED))
+        yield from general + own if seen.info.documents else own + general  # A corpus is the likeliest help.
         return
     labels = _Labels(recipe, seen)
     preface = "By estimated answers: " if any(not row.target for row in seen.rows) else ""

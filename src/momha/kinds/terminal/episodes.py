@@ -146,7 +146,7 @@ class Episode:
             ending = answer.get("cause") or f"reward-{answer['reward']:g}"
             if self.is_control:
                 ending = f"control-{ending}"
-            await asyncio.to_thread(_keep_output, self.folder, ending, output)
+            await asyncio.to_thread(keep_output, self.folder, ending, output)
         if "error" in answer:
             raise BrokenError(answer["cause"], answer["error"])
         return answer
@@ -222,7 +222,7 @@ async def _attempt(folder: Path, info: TaskInfo, act: Act, causes: list[str]) ->
             return outcome, Grade(0, _WRECKED)
     raise StoppedError(
         f"The task {folder} gave no score in {_ATTEMPTS} attempts: {broken}\n"
-        f"Any output of its tests is in {_output_folder()}. {_WITHOUT_IT}"
+        f"Any output of its tests is in {output_folder()}. {_WITHOUT_IT}"
     )
 
 
@@ -290,15 +290,15 @@ async def _started(folder: Path, info: TaskInfo, is_control: bool = False) -> As
                 await asyncio.wait_for(process.wait(), _TEARDOWN_SECONDS)
 
 
-def _output_folder() -> Path:
+def output_folder() -> Path:
     return cache_folder() / "verifier"
 
 
-def _keep_output(task: Path, ending: str, output: str) -> None:
+def keep_output(task: Path, ending: str, output: str) -> None:
     """Keep what the tests printed, in the cache, which no proposer reads. The oldest files make room."""
     with suppress(OSError):
-        _output_folder().mkdir(exist_ok=True)
+        output_folder().mkdir(exist_ok=True)
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S.%f}-{task.name[:50]}-{ending}.log"
-        write_text(_output_folder() / name, output)
-        for old in sorted(_output_folder().glob("[!.]*.log"))[:-_MOST_FILES]:
+        write_text(output_folder() / name, output)
+        for old in sorted(output_folder().glob("[!.]*.log"))[:-_MOST_FILES]:
             old.unlink(missing_ok=True)

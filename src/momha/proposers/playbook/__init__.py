@@ -82,7 +82,8 @@ class Playbook(Proposer):
         self._splits = self._splits or Splits(history.train_rows(), history.search_rows())
         for parent, recipe in _parents(history):
             traces = history.traces(parent).by_row()
-            seen = _evidence(list(traces.values()), history.measured()[parent].tokens, self._splits, history)
+            scores = history.find(parent).measured  # A method may hide these too.
+            seen = _evidence(list(traces.values()), scores.tokens if scores else 0, self._splits, history)
             for move in kinds.get(history.info.kind).moves(recipe, seen):
                 if not traces:
                     why = "The next move in a fixed order, as no trace is shown."
