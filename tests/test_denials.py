@@ -61,7 +61,7 @@ def test_a_negated_label_is_not_read(language):
         read += kit.read_labels(text, sets) or []
         assert label not in read, text
         assert reading("label", text, labels) is reading("labels", text, sets) is None, text
-    assert {kit.match_label(form.format(label), labels) for form in FORMS} == {label, None}
+    assert {kit.match_label(form.format(label), labels) for form in FORMS} == {label}
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

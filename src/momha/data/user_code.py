@@ -67,6 +67,8 @@ def find_all(info: TaskInfo) -> None:
 
 def fingerprint(function: Callable[..., Any]) -> str:
     """Return a hash that changes with the function's file, or with its source if it has no file."""
+    if isinstance(function, type):  # A class from a file that was run has no module to find its file by.
+        function = next(filter(inspect.isfunction, vars(function).values()), function)
     name = getattr(function, "__qualname__", type(function).__qualname__)
     with suppress(TypeError, OSError):
         return digest([name, Path(inspect.getfile(function)).read_text(errors="replace")])
@@ -79,8 +81,13 @@ def find(reference: str) -> Callable[..., Any]:
     """Return the function that a reference names."""
     name = reference.rpartition(":")[2]
     if plugins.is_lost(reference):
-        raise InputError(f"The function {name} was given from Python. Pass it again, as scorer= or in tools=.")
+        raise InputError(
+            f"{name} was given from Python. Pass it again, as scorer= or in tools=; or for a kind, first call "
+            f"momha.register_kind({name})."
+        )
     function: object = plugins.load(reference)
+    if hasattr(function, "grade") and not callable(function):  # A kind, given as an object.
+        return type(function)
     if not callable(function):
         raise InputError(f"{reference} is not a function.")
     return function

@@ -8,18 +8,18 @@ if TYPE_CHECKING:
     from momha.kit.chunking import Passages as Passages
     from momha.kit.chunking import chunk as chunk
     from momha.kit.classifier import Classifier as Classifier
+    from momha.kit.guesses import closest_label as closest_label
+    from momha.kit.guesses import match_label as match_label
+    from momha.kit.guesses import read_labels as read_labels
+    from momha.kit.guesses import read_letter as read_letter
     from momha.kit.jinja import JinjaTemplate as JinjaTemplate
     from momha.kit.label_sets import covering_sets as covering_sets
     from momha.kit.label_sets import voted_labels as voted_labels
     from momha.kit.label_sets import witnesses as witnesses
     from momha.kit.label_sets import write_labels as write_labels
-    from momha.kit.matching import closest_label as closest_label
     from momha.kit.matching import lettered as lettered
     from momha.kit.matching import letters as letters
-    from momha.kit.matching import match_label as match_label
     from momha.kit.matching import option_orders as option_orders
-    from momha.kit.matching import read_labels as read_labels
-    from momha.kit.matching import read_letter as read_letter
     from momha.kit.maths import BM25 as BM25
     from momha.kit.maths import as_solution as as_solution
     from momha.kit.maths import final_answer as final_answer
@@ -57,7 +57,8 @@ _NAMES = {
     "classifier": "Classifier",
     "jinja": "JinjaTemplate",
     "label_sets": "covering_sets voted_labels witnesses write_labels",
-    "matching": "closest_label lettered letters match_label option_orders read_labels read_letter",
+    "guesses": "closest_label match_label read_labels read_letter",
+    "matching": "lettered letters option_orders",
     "maths": "BM25 as_solution final_answer latex_tokens same_value solved_problems",
     "mentions": "keep_in_text parse_entities",
     "parsing": "framed_label parse_json strip_reasoning",

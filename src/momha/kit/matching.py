@@ -3,24 +3,18 @@
 import random
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from string import ascii_uppercase
-from typing import Any
 
-from rapidfuzz.distance import OSA
-
-from momha.kit.label_sets import plain_labels
 from momha.kit.parsing import (
     ANSWER_IS,
     USUAL_NAMES,
     final_parts,
-    layers,
     named_parts,
     plain_label,
-    plain_letter,
     strip_reasoning,
 )
-from momha.kit.text import mentioned_labels, normalise, words
+from momha.kit.text import mentioned_labels, words
 
 Plain = Callable[[str], str | None]
 _OPENING_END = re.compile(r"\n|(?<=[^\W\d]{2})[.!] ")
@@ -46,13 +40,13 @@ def stated_choices(text: str, prompt: str, plain: Plain) -> set[str]:
     return {found for part in named_parts(text, prompt) if (found := plain(part.partition("\n")[0]))}
 
 
-def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
+def sure_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
     """Return the label that a reply is, or ends by calling its answer; else None.
 
     A label among other words is not read, as they may deny it: `Reader.label` asks the model what they mean.
     A truncated reply has no end, so there a label counts that opens it as a sentence of its own.
     """
-    text, labels = _text(reply), list(labels)
+    text, labels = with_named_answer(reply), list(labels)
 
     def plain(part: str) -> str | None:
         return plain_label(part, labels)
@@ -62,45 +56,6 @@ def match_label(reply: str, labels: Iterable[str], truncated: bool = False) -> s
     opening, *rest = _OPENING_END.split(text, maxsplit=1)
     found = plain(opening) if rest else None
     return found if found and mentioned_labels(text, labels) == [found] else None
-
-
-def closest_label(reply: str, labels: Iterable[str], truncated: bool = False) -> str | None:
-    """Return what `match_label` does, but forgive a doubled, undoubled or swapped letter.
-
-    Any other may be a negation.
-    """
-    labels = list(labels)
-    if (found := match_label(reply, labels, truncated)) or truncated:
-        return found
-    *_, text = layers(_text(reply))
-    close = [label for label in labels if _is_slip(*(normalise(each.replace("_", " ")) for each in (text, label)))]
-    return close[0] if len(close) == 1 else None
-
-
-def read_letter(reply: str, options: Sequence[str], truncated: bool = False) -> str | None:
-    """Return the letter of the option that a reply is, or calls its answer; None if it is cut off or says anything
-    else.
-    """
-    if truncated:
-        return None
-    by_letter = dict(zip(letters(options), options, strict=True))
-    return sure_choice(
-        _text(reply),
-        USUAL_NAMES,
-        lambda part: plain_letter(part, by_letter),
-        lambda text: mentioned_letters(text, options),
-    )
-
-
-def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) -> list[str] | None:
-    """Return the labels that a reply lists (in lines, separated text or JSON); None if it is cut off or says anything
-    else.
-    """
-    if truncated:
-        return None
-    text = strip_reasoning(reply).strip()
-    found, parts = plain_labels(text, config, as_lines=True), final_parts(text, USUAL_NAMES)
-    return plain_labels(parts[0], config, as_lines=True) if found is None and len(parts) == 1 else found
 
 
 def letters(options: Sequence[str]) -> list[str]:
@@ -145,13 +100,6 @@ def lone_capitals(text: str) -> list[str]:
     return _LONE_CAPITAL.findall(unicodedata.normalize("NFKC", text))
 
 
-def _text(reply: str) -> str:
+def with_named_answer(reply: str) -> str:
     """Return the reply with "The answer is B" written as `answer: B`."""
     return re.sub(ANSWER_IS, "\nanswer: ", strip_reasoning(reply)).strip()
-
-
-def _is_slip(text: str, label: str) -> bool:
-    is_alike = (
-        text[:1] == label[:1] and set(text) == set(label) and re.findall(r"\d+", text) == re.findall(r"\d+", label)
-    )
-    return is_alike and OSA.distance(text, label, score_cutoff=1) == 1

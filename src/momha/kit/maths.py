@@ -10,7 +10,7 @@ from typing import Any
 
 from momha.kit.chunking import chunk
 from momha.kit.parsing import ANSWER_IS, USUAL_NAMES, final_parts, strip_reasoning
-from momha.kit.text import Example, as_text, cell_text, words
+from momha.kit.text import Example, as_text, cell_text, is_denied, words
 from momha.kit.values import known_unit, split_unit, units_agree
 
 _NUMBER = r"-?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)(?:/\d+)?"
@@ -36,13 +36,14 @@ _SATURATION, _LENGTH_WEIGHT = 1.5, 0.75
 def final_answer(reply: str, guess: bool = False) -> str:
     """Return what a reply boxes or calls its answer, with rivals joined by commas; else "".
 
-    With `guess`, a last line that is only a value counts too. A number among words does not: they may deny it.
+    With `guess`, so does the only value in its last sentence, unless a common word for "not" stands beside it.
     """
     reply = strip_reasoning(reply).strip()
     parts = final_parts(reply, USUAL_NAMES)
     if len(parts) != 1:
         parts = reply.splitlines()[-1:] if guess else []
-    return _marked(reply, with_units=True) or _joined(filter(_is_bare, parts))
+    found = _marked(reply, with_units=True) or _joined(filter(_is_bare, parts))
+    return _last_number(reply) if guess and not found else found
 
 
 def solution_answer(solution: str) -> str:
@@ -111,6 +112,15 @@ def _marked(text: str, with_units: bool) -> str:
 def _with_unit(text: str, value: str, end: int) -> str:
     after = _NEXT_WORDS.match(text, end)
     return f"{value} {known_unit(after[1]) if after else ''}"
+
+
+def _last_number(reply: str) -> str:
+    """Return the only number in the last sentence, or after its last equals sign, as it is written there."""
+    last = next((each for each in reversed(_SENTENCE_END.split(reply)) if re.search(r"\w", each)), "")
+    numbers = set(re.findall(_NUMBER, last.rpartition("= ")[2]))
+    if len(numbers) != 1 or is_denied(last, re.escape(number := numbers.pop())):
+        return ""
+    return as_written(number, last)
 
 
 def _is_bare(text: str) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from momha.kit.label_sets import plain_labels
-from momha.kit.matching import lettered, letters, match_label, mentioned_letters, stated_choices, sure_choice
+from momha.kit.matching import lettered, letters, mentioned_letters, stated_choices, sure_choice, sure_label
 from momha.kit.maths import as_written, from_first_box, plain_value
 from momha.kit.mentions import Entity, plain_entities
 from momha.kit.parsing import final_parts, plain_json, plain_label, plain_letter, strip_reasoning
@@ -70,7 +70,7 @@ class Reader:
     def label(self, reply: Reply, labels: Sequence[str]) -> str | None:
         """Return the one label that the reply gives."""
         if reply.truncated:
-            return match_label(reply.text, labels, truncated=True)
+            return sure_label(reply.text, labels, truncated=True)
         return self._one_of(
             _finished(reply),
             labels,

@@ -13,6 +13,13 @@ UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{UNSPACED}]|[\u0900-\u0dff]+|[^\W_{UNSPACED}]+|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _WORD_START = re.compile(rf"(?<=[\s{UNSPACED}])\S")
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2044", "''\"\"-/")
+_CLAUSE_END = re.compile(r"(?<=[.,;!])\s|[\n\u3002\uff0c\uff1b]")
+_DENIAL = re.compile(
+    r"\b(?:not?|non|never|neither|nor|hardly|wrong|false|nicht|kein\w*|falsch|pas|não|niet|nie|inte|ikke|değil|не|нет|неверно"
+    r"|ليس|غير)\b|n['\u2019]t\b|नहीं|[不非没未错?\u274c]|ない|아니|아님|않|ไม่|~~",
+    re.IGNORECASE,
+)
+_RETRACTION_WORDS = 4
 _SECTION = 2**16
 _DECORATION = " \t\"'`*_.,:;!()[]{}<>\u201c\u201d\u3002"
 
@@ -75,6 +82,17 @@ def answer_key(answer: object) -> str:
     text = re.sub("[\u00bc-\u00be\u2150-\u215e]", r" \g<0>", text)
     text = re.sub(r"(?<=\d)( ?)M(?=(?:[AJVW]|Wh|Hz|Pa)\b)", r"\1mega", text)
     return normalise(text).replace("i\u0307", "i").translate(_PLAIN_MARKS)
+
+
+def is_denied(text: str, pattern: str) -> bool:
+    """Return whether a common word for "not" is in a clause that matches the pattern, or in a short one after it."""
+    is_after = False
+    for clause in _CLAUSE_END.split(text):
+        rest, count = re.subn(pattern, " ", clause, flags=re.IGNORECASE)
+        if (count or (is_after and len(rest.split()) <= _RETRACTION_WORDS)) and _DENIAL.search(rest):
+            return True
+        is_after = is_after or bool(count)
+    return False
 
 
 def mentioned_labels(text: str, labels: Iterable[str]) -> list[str]:

@@ -2,7 +2,8 @@
 
 import json
 
-from momha.kit import match_label, parse_json, strip_reasoning
+from momha.kit import parse_json, strip_reasoning
+from momha.kit.matching import sure_label
 from momha.kit.parsing import plain_label
 from momha.models.calls import Message, Reply, Request
 
@@ -66,7 +67,7 @@ def _choice(reply: Reply, choices: list[str], last_try: bool) -> str | None:
     value = parse_json(reply.text) if "{" in reply.text else None
     text = str(value.get(ANSWER_FIELD, reply.text)) if isinstance(value, dict) else strip_reasoning(reply.text)
     # A choice with more text around it counts only where there is no further call.
-    return plain_label(text, choices) or (match_label(text, choices) if last_try else None)
+    return plain_label(text, choices) or (sure_label(text, choices) if last_try else None)
 
 
 def _json(reply: Reply, schema: dict[str, object]) -> str | None:
