@@ -13,9 +13,12 @@ from support import TOPICS, json_lines, opaque_tickets, tickets, write_csv
 from twin_data import FOOTER, LABELS, numbered, recurring, sentence, ticket
 
 import momha
+from momha import kinds
 from momha.base.files import digest
 from momha.tasks.combining import combine
 from momha.tasks.prepare import prepare, prepare_whole
+from momha.tasks.splits import tied
+from momha.tasks.twins import twins_of
 
 
 def task(rows, **given):
@@ -211,21 +214,26 @@ def test_one_template_for_each_answer_is_no_family():
     assert not any(row.group for row in prepare(task(recurring(messages=3, times=30))).test)
 
 
+def grouped(given):
+    """Every row, in the group of its twins."""
+    dataset = prepare_whole(given)
+    return tied(dataset.test, twins_of(dataset.test, kinds.get(dataset.info.kind), False))
+
+
 def test_a_receipt_read_twice_is_a_twin_among_its_shops_others():
     chance = random.Random(0)
     shops = [sentence(chance, 30) for _ in range(40)] * 2
     rows = [{"text": f"{shop} total {at}", "label": f"{shop[:9]} {at}"} for at, shop in enumerate(shops)]
     receipt = sentence(chance, 30)
     rows += [{"text": made.typo(receipt, chance), "label": "read twice"} for _ in range(2)]
-    assert [row.target for row in prepare_whole(task(rows, kind="text")).test if row.group] == ["read twice"] * 2
+    assert [row.target for row in grouped(task(rows, kind="text")) if row.group] == ["read twice"] * 2
 
 
 def test_a_chain_of_edits_is_not_one_family():
     chance = random.Random(0)
     words = sentence(chance, 330).split()
     chain = [{"text": " ".join(words[at : at + 30]), "label": "billing"} for at in range(300)]
-    dataset = prepare_whole(task(chain + opaque_tickets(300)))
-    assert max(Counter(row.group or row.id for row in dataset.test).values()) <= 30
+    assert max(Counter(row.group or row.id for row in grouped(task(chain + opaque_tickets(300)))).values()) <= 30
 
 
 @settings(max_examples=15)
@@ -312,9 +320,9 @@ def test_an_own_split_of_nothing_but_twins_is_refused(split):
         prepare(task(rows[::2], **{split: rows[1::2]}))
 
 
-def test_scoring_every_row_counts_twins_once():
-    dataset = prepare_whole(task(recurring()))
-    assert len(dataset.test) == 720 and len({row.group for row in dataset.test}) == 60
+def test_each_family_is_one_group():
+    rows = grouped(task(recurring()))
+    assert len(rows) == 720 and len({row.group for row in rows}) == 60
 
 
 def test_no_data_set_shows_a_twin_of_another_ones_test_rows():

@@ -181,11 +181,6 @@ class TaskInfo(BaseModel):
             raise ValueError("its data sets or its rubric have a form that momha never writes")
         return self
 
-    @property
-    def plain_labels(self) -> bool:
-        """Such a task has recipes and moves of its own, which know about labels."""
-        return self.kind == "classify" and not (self.documents or self.scorer or self.online)
-
     def each_part(self) -> list["TaskInfo"]:
         """Return the info of each data set."""
         return self.parts or [self]

@@ -84,13 +84,12 @@ def prepare(task: Task) -> Dataset:
 
 
 def prepare_whole(task: Task) -> Dataset:
-    """Read a task with every row as a test row, and none to learn from."""
+    """Read a task with every row as a test row, and none to learn from. With no split and no interval, twins do not matter."""
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
     is_free_text = len({repr(row.target) for row in rows}) > max(FEWEST_ROWS, _NEARLY_ALL * len(rows))
     if is_free_text and not (task.kind or task.labels) and reader.layout.kind == kinds.DEFAULT:
         _check_labels(rows)  # A few rows may well have a label each.
-    rows = splits.tied(rows, _families(task, reader, rows))
     info, corpus = _describe(task, reader, rows, rows)
     return _completed(Dataset(info, [], [], rows, reader.notes, corpus), task)
 
