@@ -84,7 +84,10 @@ def prepare(task: Task) -> Dataset:
 
 
 def prepare_whole(task: Task) -> Dataset:
-    """Read a task with every row as a test row, and none to learn from. With no split and no interval, twins do not matter."""
+    """Read a task with every row as a test row, and none to learn from.
+
+    With no split and no interval, twins do not matter.
+    """
     reader = RowReader(task)
     rows = reader.data + [row for source in (task.search, task.test) if source for row in reader.read(source)]
     is_free_text = len({repr(row.target) for row in rows}) > max(FEWEST_ROWS, _NEARLY_ALL * len(rows))
