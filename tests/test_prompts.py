@@ -292,7 +292,9 @@ def test_a_run_that_stored_only_the_prompts_text_goes_on_with_it(optimize, serve
     server.script = needs_examples
     run = Path(optimize(opaque_tickets(60), prompt="Sort {text}", candidates=0).run)
     index = run / "history/index.jsonl"
-    index.write_text(json.dumps(json.loads(index.read_text()) | {"memo": {"prompt": "Sort {tweet} {{}}"}}) + "\n")
+    index.write_text(
+        json.dumps(json.loads(index.read_text()) | {"prompt": "Sort {tweet} {{}}", "template": None}) + "\n"
+    )
     assert momha.resume(run, candidates=4, progress=False).best.accuracy == 1
     with_examples = [seen.query for seen in server.seen if len(turns_of(seen)) > 2]
     assert with_examples and all(re.fullmatch(r"Sort a question .* \{\{\}\}", query) for query in with_examples)

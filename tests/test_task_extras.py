@@ -65,7 +65,8 @@ def test_a_corpus_is_searched_shipped_and_refreshed(optimize, server, tmp_path):
 def test_embeddings_count_and_are_not_paid_for_again_at_load(optimize, server, tmp_path):
     server.script = reads_the_passage
     options = {"kind": "text", "corpus": write_documents(tmp_path / "docs"), "embed_model": "openai/vectors"}
-    source = momha.harness("retrieval", QUESTIONS, **options).source.replace("120))", "120), embed=client.embed)")
+    source = momha.harness("retrieval", QUESTIONS, kind="text", corpus="docs").source
+    source = source.replace("120))", "120), embed=client.embed)")
     result = optimize(QUESTIONS, proposer=Listed(source), **options)
     assert result.best.accuracy == 1 and result.best.tokens > 42 and result.spent_by_role["embedding"].calls
     assert '"vectors"' not in stored_text("run/history").replace("openai/vectors", "")

@@ -1,6 +1,6 @@
 """Caps that a larger scale lifts, and that a smaller one leaves as they are."""
 
-from momha.history.settings import DEFAULT_TOKENS
+from momha.options import DEFAULT_TOKENS
 
 
 def lifted(setting, cap):
