@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from momha.errors import MomhaError as MomhaError
     from momha.errors import RejectedError as RejectedError
     from momha.errors import StoppedError as StoppedError
+    from momha.kinds import register_kind as register_kind
     from momha.kinds.base import Cells as Cells
     from momha.kinds.base import Example as Example
     from momha.kinds.base import Grade as Grade

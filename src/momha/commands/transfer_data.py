@@ -135,7 +135,8 @@ def _carried_over(task: Task, own: Dataset, options: Mapping[str, Any]) -> Task:
         return task
     missing = {name: value for name, value in carried.items() if value and not getattr(task, name)}
     changes = {name: value for name, value in ({"cost": info.cost} | missing).items() if name not in options}
-    return Task(**dict(task) | changes)
+    fields: dict[str, Any] = dict(task) | changes
+    return Task(**fields)
 
 
 def _of_own_kind(task: Task, own: TaskInfo) -> Dataset:

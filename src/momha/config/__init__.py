@@ -148,7 +148,7 @@ def _tasks(projects: list[Project], options: Mapping[str, Any]) -> list[Task]:
     if len(projects) > 1 and changes.keys() & {"search", "test"}:
         raise InputError("With several data sets, name each one's own search and test files in its momha.toml.")
     tasks = [Task(**each.task | changes) for each in projects]
-    return [task.model_copy(update={"kind": kinds.register(task.kind)}) if task.kind else task for task in tasks]
+    return [task.model_copy(update={"kind": kinds.register_kind(task.kind)}) if task.kind else task for task in tasks]
 
 
 def _search_options(project: Project, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from momha.data.files.harbor_tasks import task_folders
 from momha.data.task import Task, TaskInfo
 from momha.errors import InputError
 from momha.judges.rubric import names_file
+from momha.kinds.terminal import defaults as terminal
 from momha.kinds.terminal import harbor
 from momha.models import stored
 from momha.models.config import DEFAULT_MODEL, EMBED, Model, as_settings
@@ -27,7 +28,6 @@ from momha.tasks import benchmarks
 FILE_NAME = "momha.toml"
 BENCH, HUB = "bench:", "hf:"
 _TASK_PATHS = ("data", "search", "test", "corpus", "databases", "json_schema", "safety")
-_CONFINED_ENVIRONMENT = "bubblewrap"
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def task_permissions(fields: Mapping[str, Any], overridden: Mapping[str, Any]) -
         yield Permission(f"download and run the terminal tasks {task.data} on {task.environment or 'this machine'}")
     elif "environment" not in overridden:
         folders = [each for top in task.given_splits for each in task_folders(top)]
-        yield from _terminal_permissions(task.environment, folders)
+        yield from terminal.task_permissions(task.environment, folders)
 
 
 def stored_task_permissions(info: TaskInfo, terminal_tasks: list[Path]) -> Iterator[Permission]:
@@ -119,7 +119,7 @@ def stored_task_permissions(info: TaskInfo, terminal_tasks: list[Path]) -> Itera
     yield from map(plugins.permission, user_code.files_to_run(info))
     for part in info.each_part():
         if environment := part.resources.get("environment"):
-            yield from _terminal_permissions(environment, terminal_tasks)
+            yield from terminal.task_permissions(environment, terminal_tasks)
 
 
 def text_permissions(named: list[object], folder: Path) -> Iterator[Permission]:
@@ -222,9 +222,3 @@ def _beside(name: str, folder: Path) -> str:
 def _is_reference(name: object) -> bool:
     """Return whether this names a user's code, and not something built in."""
     return isinstance(name, str) and ":" in name
-
-
-def _terminal_permissions(environment: str | None, folders: list[Path]) -> Iterator[Permission]:
-    if folders and (environment := environment or harbor.default_environment()) != _CONFINED_ENVIRONMENT:
-        for parent in dict.fromkeys(folder.resolve().parent for folder in folders):
-            yield Permission(f"build and run the terminal tasks in {parent} on {environment}")
