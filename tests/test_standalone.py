@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import threading
@@ -65,6 +66,7 @@ def test_the_zero_shot_baseline_is_under_a_thousand_lines(provider, server, monk
     assert needed == {provider, "pydantic", "json_repair"}
 
 
+@pytest.mark.slow
 def test_a_retrieval_harness_takes_only_its_part_of_the_kit(model, server):
     run = 'return {"prediction": self.client.chat(self.index.nearest(example, 2)[0]["text"]).text}'
     export_alone(tickets(30), model, harness(run, "from momha.kit import Index", "self.index = Index(examples)"))
@@ -122,6 +124,7 @@ except Exception:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learn", ["pass", "self.rows = examples"])
 def test_limits_and_faults_fail_the_example_or_stop_the_caller(learn, model, server):
     export_alone(tickets(30), model, harness(FAULTY, learn=learn), timeout=1)
@@ -162,6 +165,7 @@ return {"prediction": SEEN}
 DRAWS = 'return {"prediction": [self.first, random.random(), self.client.chat("case 1").text, numpy.random.rand()]}'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [
@@ -252,6 +256,39 @@ def test_every_kind_answers_as_it_does_confined(kind, prompt, model, server):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["few-shot", "no-model", "draft-verification", "label-primed"])
+def test_the_named_harnesses_answer_as_they_do_confined(name, model, server):
+    export_alone(tickets(30), model, momha.harness(name, tickets(30)).source)
+    assert_same_as_confined(server, CASES)
+
+
+@pytest.mark.slow
+def test_a_jinja_prompt_and_a_nested_input_are_as_confined(model, server):
+    rows = [{"ticket": {"body": row["text"], "tags": ["a", "b"]}, "label": row["label"]} for row in tickets(30)]
+    Path("prompt.j2").write_text("{% for label in labels %}- {{ label }}\n{% endfor %}{{ ticket.body | trim }}")
+    export_alone(rows, model, prompt="prompt.j2")
+    assert_same_as_confined(server, rows[:3])
+    for folder in ("run", "alone"):
+        shutil.rmtree(folder)
+    export_alone(rows, model, inputs=["ticket.body"])
+    assert_same_as_confined(server, rows[:3])
+
+
+@pytest.mark.slow
+def test_a_conversation_is_as_confined(model, server):
+    def turns(text):
+        return [
+            {"from": "human", "value": "Hello."},
+            {"from": "gpt", "value": "Yes?"},
+            {"from": "human", "value": text},
+        ]
+
+    rows = [{"messages": turns(row["text"]), "label": row["label"]} for row in tickets(30)]
+    export_alone(rows, model, kind="classify")
+    assert_same_as_confined(server, rows[:3])
+
+
+@pytest.mark.slow
 def test_long_prompts_are_marked_for_the_providers_cache(server, monkeypatch):
     import anthropic
 
@@ -284,6 +321,7 @@ def test_a_harness_that_depends_on_a_sets_order_needs_its_hash_seed(model, serve
     assert (load(1, "0").returncode, load(2, "7").returncode) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_standalone_harness_keeps_its_strings(model, server):
     head = '''
     import json, momha.kit

@@ -17,7 +17,7 @@ from momha.evaluation.intervals import paired_interval
 from momha.evaluation.objectives import Weights, frontier
 from momha.evaluation.statistics import compare
 from momha.evaluation.traces import Scores, Trace
-from momha.tasks import metrics
+from momha.kinds import metrics
 
 interval = cache(paired_interval)
 

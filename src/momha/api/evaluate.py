@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from pydantic import Field
 
+from momha import kinds
 from momha.api.evaluators import open_evaluator
 from momha.base.concurrency import run_blocking
 from momha.base.keywords import pick, takes_options
@@ -49,7 +50,6 @@ from momha.search.preview import first_request
 from momha.search.recorder import Observer
 from momha.search.verdict import judge_notes, reply_notes, reuse_note
 from momha.storage.results import Columns
-from momha.tasks import kinds
 from momha.tasks.combine import twins_of_seen
 from momha.tasks.flatten import usable_names
 from momha.tasks.rows import row_id
@@ -330,7 +330,7 @@ def _with_defaults(task: Task, shipped: TaskInfo, bundle: Bundle) -> Task:
         **{name: Path(place) for name, place in outside_files(shipped).items()},
         "rubric": (shipped.details.get("rubric") or None) if not task.scorer else None,
     }
-    unset = {name: value for name, value in defaults.items() if getattr(task, name) is None}
+    unset = {name: value for name, value in defaults.items() if getattr(task, name, True) is None}
     # The harness has its own documents. The task's are for the judge alone.
     corpus = (task.corpus or bundle.program.config["corpus"] or None) if kind.judged else None
     return task.model_copy(update=unset | {"corpus": corpus})

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from momha import kinds
 from momha.config.roles import JudgeModel
 from momha.data import user_code
 from momha.data.task import Dataset
@@ -19,7 +20,6 @@ from momha.models.prices import Price
 from momha.models.replay import Replay, Say
 from momha.sandbox.host import open_sandbox
 from momha.storage.settings import Settings
-from momha.tasks import kinds
 
 
 @asynccontextmanager

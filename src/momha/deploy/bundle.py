@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
+from momha import kinds
 from momha.base.concurrency import run_blocking
 from momha.base.display import Displayable
 from momha.base.documents import Documents
@@ -32,7 +33,6 @@ from momha.sandbox.protocol import Call, Host, Limits, Outcome, Program, Sandbox
 from momha.sandbox.setup import KIT_NEEDS
 from momha.storage.results import Tested
 from momha.storage.run import Run
-from momha.tasks import kinds
 
 OTHER_HASH_SEED = (
     "This harness depends on the order of a set, so here it would not answer as it was scored. "

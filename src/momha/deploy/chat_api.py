@@ -8,6 +8,7 @@ from uuid import uuid4
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json, to_json
 
+from momha import kinds
 from momha.base.validation import explain
 from momha.data.conversations import MESSAGES
 from momha.data.task import TaskInfo
@@ -53,7 +54,7 @@ class ChatRequest(BaseModel):
         if not asked:
             raise InputError("The messages need at least one with the role 'user'.")
         turns = [{"role": each.role.replace("developer", "system"), "content": each.text} for each in self.messages]
-        if MESSAGES in task.inputs and task.kind == "assist":
+        if MESSAGES in task.inputs and kinds.get(task.kind).takes_messages:
             return {MESSAGES: turns}
         text = asked[-1].text
         with suppress(ValueError):

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
+from momha import kinds
 from momha.base.keywords import pick
 from momha.base.trust import Permission, require
 from momha.data import user_code
@@ -29,7 +30,6 @@ from momha.sandbox import guard
 from momha.sandbox.host import check_platform, open_sandbox
 from momha.sandbox.protocol import Outcome, Sandbox, WorkerLostError
 from momha.storage.settings import Settings
-from momha.tasks import kinds
 from momha.tasks.flatten import with_inputs
 
 Example = Mapping[str, Any] | str
@@ -221,7 +221,7 @@ def tools_used(bundle: Bundle) -> list[ToolInfo]:
 
 def outside_files(task: TaskInfo) -> dict[str, str]:
     """Return the files that a task's kind opens and that no export holds, by the option that names each."""
-    return {name: task.resources[name] for name in ("databases",) if task.resources.get(name)}
+    return {name: task.resources[name] for name in kinds.get(task.kind).paths if task.resources.get(name)}
 
 
 def model_changes(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -246,6 +246,7 @@ def allowed_models(
 
     Files that the user has `supplied` need no permission.
     """
+    require(bundle.origin, kinds.permissions(bundle.manifest.task), trust)  # First: the kind tells which files count.
     models, asked = resolve_models(stored, **changes)
     names = {model.name for model in models.values()}
     asked += _weights(model["name"] for model in bundle.manifest.models.values() if model["name"] in names)

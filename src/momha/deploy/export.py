@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from momha import kinds
 from momha.base.concurrency import run_blocking
 from momha.base.files import PathLike, write_text, writing
 from momha.base.keywords import pick, takes_options
@@ -101,6 +102,7 @@ def export(run: PathLike, folder: PathLike, **options: Unpack[ExportOptions]) ->
         notes.append("The run has gone on since its last finish. `momha finish` tests its best of today.")
     bundles, searched = bundles_of(source, chosen, tested), searched_in(source)
     if stands_alone:
+        require(source.path, kinds.permissions(source.history.info), trust)
         for bundle in bundles.values():
             standalone.check_possible(bundle)
     with _drafting(target) as draft:
@@ -260,7 +262,7 @@ def _code(text: str) -> str:
 
 def _example(bundle: Bundle) -> str:
     task = bundle.manifest.task
-    return repr({name: "..." for name in task.inputs if not (name == "schema" and outside_files(task))})
+    return repr({name: "..." for name in task.inputs if name not in kinds.get(task.kind).derived_inputs})
 
 
 def _supplied(bundle: Bundle) -> str:

@@ -15,9 +15,8 @@ from typing import Any
 from momha.deploy.bundle import OTHER_HASH_SEED, Bundle, rehearse
 from momha.deploy.isolation import LearnedState, Turns, lock_for, shared
 from momha.errors import InputError
-from momha.sandbox.conversation import Conversation, seconds_queued
+from momha.sandbox.conversation import Conversation, Line, seconds_queued
 from momha.sandbox.protocol import Host, Learned, Limits, Outcome, Program, Sandbox
-from momha.sandbox.wire import Line
 from momha.sandbox.worker.client import Channel
 from momha.sandbox.worker.harness import LoadedHarness, report_failure
 

@@ -14,7 +14,7 @@ from momha.evaluation.intervals import TAIL, Floats, outer_ends, resample
 from momha.judges.judge import STANCES, Case, Judge
 from momha.judges.labelled import Labelled
 from momha.judges.rubric import Criteria
-from momha.tasks.kinds.assist.grading import grade_reply
+from momha.kinds.assist import grade_reply
 
 Rating = dict[str, str]  # A label for each view of the question. The first view is the headline.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from momha import kinds
 from momha.base.concurrency import gather
 from momha.base.documents import Documents
 from momha.base.files import digest
@@ -15,6 +16,7 @@ from momha.errors import HarnessError
 from momha.evaluation.grader import Grader, GraderResources, grade_probe
 from momha.evaluation.traces import Trace
 from momha.judges.judge import Judge
+from momha.kinds.base import Grade, Waiting
 from momha.models.budget import Budget
 from momha.models.calls import Reply, Request
 from momha.models.config import MAIN
@@ -31,8 +33,6 @@ from momha.sandbox.protocol import (
     WorkerLostError,
     replaying,
 )
-from momha.tasks import kinds
-from momha.tasks.kinds.kind import Grade, Waiting
 
 MANY = 0.1
 REFUSED = "refused"  # The kind of failure for which the provider is to blame, as when a quota has run out.
@@ -224,7 +224,7 @@ class Evaluator(Runner):
 
     def _judging_grader(self, purpose: str) -> Grader:
         """Return a grader for one example, whose judge counts that example's tokens."""
-        return Grader(self.info, self.resources, self.judge.sitting(purpose))
+        return Grader(self.info, self.resources, self.judge.for_example(purpose))
 
     def _watched(self, live: Host, earlier: Outcome | None, refusals: "_Refusals") -> Host:
         chat = replaying(earlier, live).chat if earlier else live.chat

@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from momha import kinds
 from momha.base.concurrency import gather
 from momha.base.files import digest
 from momha.data.task import Row
@@ -22,7 +23,7 @@ from momha.kit.text import as_text, is_conversation, sections, words
 from momha.models.calls import Embedding, Reply, Request
 from momha.sandbox import guard
 from momha.sandbox.protocol import Host, Outcome, WorkerLostError
-from momha.tasks import kinds, splits
+from momha.tasks import splits
 
 _DRY_ROWS = 3
 _DRY_TRAIN_ROWS = 100

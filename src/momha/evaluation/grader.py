@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from momha import kinds
 from momha.base import plugins
 from momha.base.text import shorten
 from momha.data import assertions, user_code
@@ -19,6 +20,8 @@ from momha.data.risk_marks import WANTED
 from momha.data.task import Row, TaskInfo
 from momha.errors import HarnessError, StoppedError
 from momha.judges.judge import Judge
+from momha.kinds.base import Grade
+from momha.kinds.safety import grade_request
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.protocol import (
     Host,
@@ -31,9 +34,6 @@ from momha.sandbox.protocol import (
     UseTool,
     WorkerLostError,
 )
-from momha.tasks import kinds
-from momha.tasks.kinds.kind import Grade
-from momha.tasks.safety.grading import grade_request
 
 _LONGEST_FEEDBACK = 4000
 _LARGEST_RESULT = 1_000_000

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from momha import kinds
 from momha.data.task import TaskInfo, content_of, part_of
 from momha.evaluation.traces import Scores, Trace
+from momha.kinds.metrics import Marks, Metric, balanced_accuracy, harmonic_mean, to_marks
 from momha.kit import parse_json, strip_reasoning
 from momha.kit.parsing import plain_label
 from momha.models.calls import ASKED_AGAIN, Reply
 from momha.models.constraints import ANSWER_FIELD
 from momha.sandbox.protocol import Call, Outcome
-from momha.tasks import kinds
-from momha.tasks.metrics import Marks, Metric, balanced_accuracy, harmonic_mean, to_marks
 
 
 @dataclass(frozen=True)

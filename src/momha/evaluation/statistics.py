@@ -12,7 +12,7 @@ from momha.data.task import Row, TaskInfo, part_of
 from momha.evaluation.intervals import Floats, Spread, by_group, groups_of, numbered, paired_interval, usual_size
 from momha.evaluation.scoring import Axis, accuracy_axis, safety_axis
 from momha.evaluation.traces import Trace
-from momha.tasks.metrics import exact_share, mean_score, stakes, swings
+from momha.kinds.metrics import exact_share, mean_score, stakes, swings
 
 Verdict = Literal["better", "worse", "unproven"]
 Axes = list[Axis]  # One for each data set. The figure is their mean.

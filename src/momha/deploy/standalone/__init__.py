@@ -10,18 +10,18 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
+from momha import kinds
 from momha.base.files import write_jsonl, write_text
 from momha.deploy.bundle import FILES, Bundle, WithVerdict, may_depend_on_hashes
 from momha.deploy.deployment import outside_files, tools_used
 from momha.deploy.standalone.vendor import Vendor, decided, module_source
 from momha.errors import InputError
 from momha.evaluation.objectives import worse_on
+from momha.kinds.base import Kind
 from momha.models.config import DEFAULT_EMBEDDING_MODEL, EMBED, Model
 from momha.models.prices import Price
 from momha.models.providers.prompt_cache import LEAST_BYTES
-from momha.tasks import kinds
 from momha.tasks.formats import ASSISTANT
-from momha.tasks.kinds.kind import Kind
 
 CLIENTS = {"openai": "openai.OpenAI", "azure": "openai.AzureOpenAI", "anthropic": "anthropic.Anthropic"}  # By provider.
 _RUNTIME = f"{__name__}.runtime"
@@ -43,7 +43,8 @@ def check_possible(bundle: Bundle) -> None:
             needs.append(f"runs {model.name} itself")
     needs += [f"reads the {name}" for name in outside_files(task)]
     needs += [f"confines the tool {tool.name}" for tool in tools_used(bundle) if not tool.reference]
-    if not kinds.get(task.kind).complete.__module__.startswith("momha."):
+    complete = kinds.get(task.kind).complete
+    if complete.__name__ != "complete" or not complete.__module__.startswith("momha."):  # Only ours can be copied.
         needs.append(f"loads the kind {task.kind}")
     if needs:
         raise InputError(f"This harness cannot stand alone: it needs momha, which {needs[0]}. Leave out --standalone.")

@@ -113,16 +113,20 @@ class LoadedHarness:
         return list(self._examples.map(self._answer_or_error, [self._inputs(example) for example in examples]))
 
     async def arun(self, example: Any) -> dict[str, Any]:
+        """Return what `run` does, from async code."""
         return await asyncio.wrap_future(self._examples.submit(self._answer, self._inputs(example)))
 
     async def arun_many(self, examples: Iterable[Any]) -> list[dict[str, Any]]:
+        """Return what `run_many` does, from async code."""
         return await asyncio.to_thread(self.run_many, examples)
 
     def close(self, *_: object) -> None:
+        """Take no more examples. The client stays its owner's."""
         self._closed = True
         self._examples.shutdown(wait=False, cancel_futures=True)
 
     async def aclose(self, *_: object) -> None:
+        """Close it, from async code."""
         self.close()
 
     def __enter__(self) -> Self:
