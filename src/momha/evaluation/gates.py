@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 
 from momha import kinds
@@ -106,10 +106,15 @@ class CopyCheck:
             known = await gather(map(is_right, suspects))
             if sum(known) <= _TELLING_GAP * len(known):
                 return not harness.learning.failure
-            guessed = await gather(map(is_right, controls))
-        wins, losses = (sum(map(operator.gt, one, other)) for one, other in ((known, guessed), (guessed, known)))
-        if wins > losses and paired_interval(wins, losses, len(known))[0] > _TELLING_GAP:
-            reason = f"without a model it gets {sum(known)} of {len(known)} search rows, but {sum(guessed)} like rows."
+            # The pairs that it could win go first. Losses only narrow the gap, so most harnesses are cleared by these.
+            alike = await gather(is_right(row) for row in compress(controls, known))
+            wins = alike.count(False)
+            if not _is_telling(wins, 0, len(known)):
+                return True
+            losses = sum(await gather(is_right(row) for row in compress(controls, map(operator.not_, known))))
+        if _is_telling(wins, losses, len(known)):
+            guessed = sum(alike) + losses
+            reason = f"without a model it gets {sum(known)} of {len(known)} search rows, but {guessed} like rows."
             raise RejectedError("copy", f"{reason} {_ADVICE}")
         return True
 
@@ -296,3 +301,8 @@ def _instance(schema: Any, root: dict[str, Any], label: str, depth: int) -> Any:
         case {"type": str(kind) | [str(kind), *_]}:
             return {"integer": 1, "number": 0.5, "boolean": True, "array": [], "object": {}}.get(kind, label)
     return label
+
+
+def _is_telling(wins: int, losses: int, pairs: int) -> bool:
+    """Return whether a harness is surely far better on search rows than on their controls."""
+    return wins - losses > _TELLING_GAP * pairs and paired_interval(wins, losses, pairs)[0] > _TELLING_GAP
