@@ -24,6 +24,12 @@ UNITS = [
     (r"-6^\circ C", ["−6 °C", "-6 degrees", "–6"], ["6 °C", "-6 °F"]),
     (r"40\%", ["40", "0.4", "2/5", "40 percent"], [r"0.4\%", "40 kg", "4"]),
     ("2 cats, 5 dogs", ["2, 5", "2 cats and 5 dogs"], ["5 cats, 2 dogs"]),
+    ("8 Mb", ["8 megabits"], ["8 MB"]),
+    ("6", [], ["6‰"]),
+    ("17:45", ["5:45 pm"], ["5:45 am", "35:30"]),
+    ("1:10:00", ["01:10:00"], ["2:20:00"]),
+    ("1:40", [], ["2:80"]),
+    ("1.5", ["١٫٥"], []),
     ("3 mW", ["3"], ["3 MW"]),
     ("15% rise", ["15%", "15"], ["15% fall"]),
     (r"9.8\ \mathrm{m/s^2}", ["9.8", "9.8 m/s²"], ["9.8 m/s", "9.8 degrees below zero"]),
@@ -96,6 +102,15 @@ def test_fields_agree_in_scale_and_unit(evaluate):
         records = [
             ({"size": wanted}, *([{"size": each} for each in side] for side in sides)) for wanted, *sides in some
         ]
+        assert misjudged(evaluate, records, kind="extract") == []
+
+
+def test_texts_and_dates_agree_but_for_typography(evaluate):
+    texts = [("103", [], ["10³"]), ("it's", ["It’s"], []), ("İnönü", ["inönü"], []), ("9 mW", ["9 mw"], ["9 MW"])]
+    days = ["7. Mai 2021", "7 de mayo de 2021", "7 мая 2021 г.", "2021년 5월 7일", "2021年5月7日"]
+    assert misjudged(evaluate, texts, kind="text") == []
+    for cases in (texts, [("2021-05-07", days, ["7 mars 2021", "5. Juli 2021"])]):
+        records = [({"it": wanted}, *([{"it": each} for each in side] for side in sides)) for wanted, *sides in cases]
         assert misjudged(evaluate, records, kind="extract") == []
 
 

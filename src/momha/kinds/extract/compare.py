@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from momha.kit import normalise
 from momha.kit.records import pick_fields
-from momha.kit.values import is_null, read_boolean, read_quantities, units_agree
+from momha.kit.text import answer_key
+from momha.kit.values import is_null, read_boolean, read_quantities, units_agree, with_numbered_month
 
 T = TypeVar("T")
 _IDENTIFIER = re.compile(
@@ -21,7 +22,7 @@ _PADDED = re.compile(r"0\d+")
 _BITS = {"0": False, "1": True}
 _LONGEST_DATE = 60
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)((?:,? .*)?)")
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.\u5e74](\d\d?)[-/.\u6708](\d\d?)\u65e5?((?:[ t].*)?)")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)((?:[ t].*)?)")
 _MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _FIRST_OF_LAST_CENTURY = 69  # As in POSIX.
 
@@ -65,7 +66,7 @@ def read_dates(value: object) -> dict[str, datetime]:
     """Return what a value means in each order, "dmy" or "mdy", that it can be read in. 03/04/2024 has two."""
     if not isinstance(value, str) or len(value) > _LONGEST_DATE:
         return {}
-    text = normalise(value)
+    text = with_numbered_month(normalise(value))
     if found := _YEAR_LAST.fullmatch(text):
         first, _, second, year, time = found.groups()
         if len(year) == 2:
@@ -131,7 +132,7 @@ def _meaning(readings: dict[str, T], convention: str) -> T | None:
 
 
 def _as_text(value: Any) -> str:
-    return normalise(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return answer_key(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _from_numbers(year: str, month: str, day: str, time: str) -> datetime | None:

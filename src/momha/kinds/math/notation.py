@@ -8,12 +8,12 @@ from fractions import Fraction
 
 from momha.kit import final_answer, strip_reasoning
 from momha.kit.maths import solution_answer
-from momha.kit.values import TEXT, Unit, has_variable, read_amounts, split_unit, units_agree
+from momha.kit.values import TEXT, Unit, has_variable, on_24_hours, read_amounts, split_unit, units_agree
 
 _DECIMAL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:(?:[eE]|(?:\\times|\\cdot|[*x])10\^\{?)([-+]?\d{1,3})\}?)?")
 _FRACTION = re.compile(r"[-+]?\d+/0*[1-9]\d*")
 _IN_A_BASE = re.compile(r"(\w+?)_\{?(\d+)\}?")
-_CLOCK = re.compile(r"0?(\d\d?):([0-5]\d)")
+_CLOCK = re.compile(r"0?(\d\d?)((?::\d\d)+)")
 _REWRITES = [
     (r"\\\\", r"\\\\ "),  # So that a matrix's row break is not read as the start of a command.
     (r"(?<=\d)(?:,\\!\s*|\{,\}|\\,)(?=\d{3})", ""),
@@ -22,6 +22,8 @@ _REWRITES = [
     (r"(?<!\\)\\[!()\[\]]|\\(?:left|right|displaystyle)(?![a-zA-Z])|\\(?=\$)", ""),
     (r"\\[dt]frac", r"\\frac"),
     (r"[\u2212\u2013]", "-"),
+    (r"\u066b", "."),
+    (r"\u066c", ","),
     (r"\u00d7", r"\\times "),
     (r"\u00b0", r"^\\circ "),
     (r"\^\{?\\(?:text|mathrm)\{(st|nd|rd|th)\}\}?", r"\1"),
@@ -75,6 +77,8 @@ def tidy(answer: str, marks: str = "") -> str:
 
     `marks` are the decimal marks to try, in order. Without them, a comma parts two values or groups thousands.
     """
+    if answer.isascii() and answer.isdigit():
+        return answer
     if "\\begin" not in answer:  # Outside a matrix, a new line starts another value.
         answer = answer.replace("\\\\", ", ")
     if marks:
@@ -107,11 +111,11 @@ def without_units(wanted: str, given: str) -> list[tuple[str, str]]:
         return []
     form = "({})" if min(map(len, units)) > 1 else "{}"  # In order, so that each keeps its own unit.
 
-    def pair(percent: Decimal) -> tuple[str, str]:
-        first, second = (", ".join(_scaled(*value, percent) for value in side) for side in (ours, theirs))
+    def pair(converted: bool) -> tuple[str, str]:
+        first, second = (", ".join(_scaled(*value, converted) for value in side) for side in (ours, theirs))
         return form.format(first), form.format(second)
 
-    return list(dict.fromkeys([pair(Decimal(1)), pair(Decimal("0.01"))]))  # 50% is both 50 and 0.5.
+    return list(dict.fromkeys([pair(False), pair(True)]))  # 50% is 50 and 0.5, and 4:30 pm is 4:30 and 16:30.
 
 
 def plainly_equal(wanted: str, given: str) -> bool | None:
@@ -146,10 +150,10 @@ def _with_point(figure: re.Match[str], marks: str) -> str:
     return next((f"{readings[mark].number:f}" for mark in marks if mark in readings), figure[0])
 
 
-def _scaled(number: str, unit: Unit, percent: Decimal) -> str:
-    scale = unit.scale * (percent if unit.words[:1] == ("percent",) else 1)
+def _scaled(number: str, unit: Unit, converted: bool) -> str:
+    scale = unit.scale * (Decimal("0.01") if converted and unit.words[:1] == ("percent",) else 1)
     if scale == 1:
-        return number
+        return on_24_hours(number, unit) if converted else number
     decimal = _decimal(number)
     return f"({number}) \\cdot {Fraction(scale)}" if decimal is None else f"{decimal * scale:f}"
 

@@ -6,7 +6,7 @@ from typing import Any
 from momha.data.files import Record
 from momha.data.task import Row, Task
 from momha.kinds.base import Grade, GradingContext, Kind
-from momha.kit import normalise
+from momha.kit.text import answer_key
 
 
 class Text(Kind):
@@ -24,7 +24,7 @@ class Text(Kind):
 
 
 def _bare(answer: object) -> str:
-    return re.sub(r"(?<=\w)[.\u3002]$", "", normalise(answer))
+    return re.sub(r"(?<=\w)[.\u3002]$", "", answer_key(answer))
 
 
 KIND = Text()
