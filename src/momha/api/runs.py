@@ -14,10 +14,11 @@ from typing import Any
 
 from momha import kinds
 from momha.api.evaluators import open_evaluator
+from momha.base import plugins
 from momha.base.keywords import pick
 from momha.base.trust import Permission, allow, require
 from momha.config import Config, changed_settings, roles
-from momha.config.project import search_permissions, stored_task_permissions
+from momha.config.project import search_permissions
 from momha.config.roles import JudgeModel
 from momha.data import user_code
 from momha.data.task import Dataset
@@ -285,7 +286,7 @@ def _task_permissions(run: Run) -> list[Permission]:
     if kinds.get(info.kind).episodic:
         dataset = run.dataset()
         rows = [*dataset.train, *dataset.search, *dataset.test, *dataset.spare, *dataset.test_twins]
-    code = stored_task_permissions(info, [Path(row.reference["folder"]) for row in rows])
+    code = [*map(plugins.permission, user_code.files_to_run(info)), *kinds.get(info.kind).permissions(info, rows)]
     return [*code, *files_to_read(info, run.record.models.values())]
 
 

@@ -13,9 +13,9 @@ from momha.base.keywords import checked, listed, pick
 from momha.base.trust import Permission
 from momha.base.validation import Validated
 from momha.config.roles import anchored
-from momha.data import prompts, user_code
+from momha.data import prompts
 from momha.data.files.harbor_tasks import task_folders
-from momha.data.task import Task, TaskInfo
+from momha.data.task import Task
 from momha.errors import InputError
 from momha.judges.rubric import names_file
 from momha.kinds.terminal import defaults as terminal
@@ -112,14 +112,6 @@ def task_permissions(fields: Mapping[str, Any], overridden: Mapping[str, Any]) -
     elif "environment" not in overridden:
         folders = [each for top in task.given_splits for each in task_folders(top)]
         yield from terminal.task_permissions(task.environment, folders)
-
-
-def stored_task_permissions(info: TaskInfo, terminal_tasks: list[Path]) -> Iterator[Permission]:
-    """Yield what the task of a run asks for."""
-    yield from map(plugins.permission, user_code.files_to_run(info))
-    for part in info.each_part():
-        if environment := part.resources.get("environment"):
-            yield from terminal.task_permissions(environment, terminal_tasks)
 
 
 def text_permissions(named: list[object], folder: Path) -> Iterator[Permission]:
