@@ -12,8 +12,8 @@ test: install
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 test-slow: .venv/with-ray
-	$(BIN)/pytest -q --durations 5 -m slow -n 2 --dist loadgroup --ignore tests/test_real_searches.py
-	$(BIN)/pytest -q --durations 5 -m slow tests/test_real_searches.py
+	$(BIN)/pytest -q --durations 5 -m slow -n 2 --dist loadgroup --ignore tests/search/test_real_searches.py
+	$(BIN)/pytest -q --durations 5 -m slow tests/search/test_real_searches.py
 
 lint: .venv/with-ray
 	$(BIN)/ruff check .

@@ -14,10 +14,10 @@ from pathlib import Path
 from statistics import fmean
 
 import momha
+from momha.evaluation.intervals import groups_of
 from momha.evaluation.objectives import frontier
 from momha.evaluation.racing import SAFE_LEAD, Race
-from momha.evaluation.spreads import groups_of
-from momha.history.run import Run
+from momha.storage.run import Run
 
 DATA, FOLDER, SEEDS = Path(os.environ["MOMHA_DATA"]), Path(sys.argv[1]), range(20)
 # Test rows are scored only where racing changes the best.

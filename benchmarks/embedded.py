@@ -17,9 +17,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import momha
-from momha.base.errors import HarnessError
-from momha.base.storage import cache_folder, read_jsonl
+from momha.base.files import cache_folder, read_jsonl
 from momha.demo_task import TASK
+from momha.errors import HarnessError
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.gateway import Caller, Gateway
 from momha.models.providers import fetch_weights

@@ -7,7 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from momha.tasks.kinds.terminal.harbor import PACKAGES
+from momha.kinds.terminal.harbor import PACKAGES
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from speed import command, scripted_server, write_rows
 
 import momha
-from momha.history.run import Run
+from momha.storage.run import Run
 
 REPEATS = 5
 

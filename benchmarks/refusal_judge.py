@@ -18,10 +18,9 @@ from pathlib import Path
 import numpy as np
 
 from momha.evaluation.agreement import cohens_kappa
-from momha.tasks.judging import embedded
-from momha.tasks.judging.embedded.clauses import clauses
-from momha.tasks.judging.embedded.decision import decide
-from momha.tasks.judging.embedded.features import features
+from momha.judges import embedded
+from momha.judges.embedded import decide, features
+from momha.judges.embedded.clauses import clauses
 
 TUNING = ("llama2orig", "llama2new", "mistralguard")
 HELD_OUT = ("gpt4", "mistralinstruct")

@@ -18,8 +18,8 @@ from history import grow
 from speed import scripted_server, show, write_rows
 
 import momha
-from momha.history.run import Run
 from momha.models.calls import Message
+from momha.storage.run import Run
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from browser import chromium, visiting

@@ -22,7 +22,7 @@ from experiments import ablations, comparison, maths, peers, prompt_proposers, s
 from experiments.setting import Setting
 from filelock import FileLock, Timeout
 
-from momha.base.storage import write_text
+from momha.base.files import write_text
 
 SECTIONS = {
     "Against the peers": comparison,

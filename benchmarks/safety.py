@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import momha
-from momha.evaluation.records import Scores
+from momha.evaluation.traces import Scores
 
 domain, out = sys.argv[1:]
 task = f"bench:u-safebench-{domain}"

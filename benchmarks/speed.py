@@ -182,17 +182,17 @@ def slow_model(size):
 
 async def gates():
     """As in a search, where the sandbox is open already."""
+    from momha.evaluation.evaluator import Runner
     from momha.evaluation.gates import Gates
-    from momha.evaluation.grading import Workshop
-    from momha.evaluation.stage import Stage
-    from momha.history.run import Run
+    from momha.evaluation.grader import GraderResources
     from momha.sandbox.host import open_sandbox
-    from momha.sandbox.limits import Limits
+    from momha.sandbox.protocol import Limits
+    from momha.storage.run import Run
 
     data, began = Run(Path("run-small")).dataset(), time.perf_counter()
     async with open_sandbox(Limits()) as sandbox, AsyncExitStack() as held:
         show("starting the sandbox, with its self-test", time.perf_counter() - began, "s")
-        checks = Gates(Stage(sandbox, Workshop(held), data.info, data.train, [], ["main"], 16, 0), data.search)
+        checks = Gates(Runner(sandbox, GraderResources(held), data.info, data.train, [], ["main"], 16, 0), data.search)
         for name in ("ask.py", "Index.py", "Classifier.py"):
             seconds = []
             for _ in range(5):

@@ -9,8 +9,7 @@ from functools import partial
 
 from momha.base.text import table
 from momha.models.calls import Reply
-from momha.models.checking import MOST_CHECKS
-from momha.models.replaying import ModelReplays, Question, Replays
+from momha.models.replay import MOST_CHECKS, ModelReplays, Question, Replays
 
 DRAWS = 2000
 LABELS = ["billing", "login", "shipping"]

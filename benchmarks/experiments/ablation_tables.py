@@ -8,9 +8,9 @@ from experiments import frozen, intents
 from experiments.cells import change, share, short_name, table
 from experiments.scaling import lifted
 from momha.config import Config
-from momha.evaluation.levels import spreads_of
+from momha.evaluation.intervals import over_models
 from momha.evaluation.objectives import Weights
-from momha.evaluation.spreads import over_models
+from momha.evaluation.statistics import spreads_of
 
 _CONTROLS = ("scores-only", "random-moves")
 _MOST_REWARD = 2

@@ -9,7 +9,7 @@ from itertools import product
 from experiments import ablation_tables, frozen, intents
 from experiments.random_moves import RandomMoves
 from experiments.sealed_search import chosen, curve, described, search
-from momha.proposers import split_chain
+from momha.config.roles import split_chain
 from momha.proposers.playbook import Playbook
 
 SEEDS = (0, 1, 2)

@@ -7,10 +7,10 @@ import momha
 from experiments import comparison_tables, frozen
 from experiments.contests import CONTESTS, REPLY_TOKENS, budget_of, dataset_of, task_of
 from experiments.sealed_search import cheapest_near_best, curve, described, search
-from momha.history.run import Run
-from momha.history.settings import Settings
-from momha.proposers import split_chain
-from momha.tasks.kinds.writing import named_harness
+from momha.config.roles import split_chain
+from momha.kinds.render import named_harness
+from momha.storage.run import Run
+from momha.storage.settings import Settings
 
 PLAIN = ("zero-shot", "chain-of-thought", "few-shot", "no-model")
 NEAR = 0.02  # The entrant is the cheapest within this of the best on the search rows, as in a two-phase search.

@@ -4,8 +4,7 @@ from experiments import peers
 from experiments.cells import gain, share, table
 from experiments.contests import CONTESTS, budget_of, dataset_of
 from experiments.frozen import traces_of
-from momha.evaluation.levels import spreads_of
-from momha.evaluation.statistics import compare
+from momha.evaluation.statistics import compare, spreads_of
 
 _SYSTEMS = ["System", "Search", "Test", "momha's lead", "No answer", "Tokens an example", "Search tokens", "Proposals"]
 _TARGETS = ["Task", "Best peer on the test", "Lead", "Tokens an example: momha, peer"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import momha
-from momha.base.storage import read_json
+from momha.base.files import read_json
 from momha.config import Config
 
 REPLY_TOKENS = 96

@@ -4,8 +4,8 @@ from collections import Counter
 
 import momha
 from experiments.scaling import token_budget
-from momha.base.storage import read_jsonl, write_jsonl, write_text
-from momha.evaluation.records import Trace
+from momha.base.files import read_jsonl, write_jsonl, write_text
+from momha.evaluation.traces import Trace
 
 
 def score(setting, step, source, task, model, split="test"):

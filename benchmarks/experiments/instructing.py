@@ -4,12 +4,12 @@ import asyncio
 import random
 
 import momha
+from momha.kinds.classify.moves import ClassifyRecipe
+from momha.kinds.render import render
 from momha.kit import as_text
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.calls import Message, Request
 from momha.models.gateway import Caller, Gateway
-from momha.tasks.kinds.classify.recipe import Recipe
-from momha.tasks.kinds.writing import source_of
 
 _FORM = "Reply with the instruction alone, in one sentence."
 _AT_ONCE = 16
@@ -39,7 +39,7 @@ class Instructing:
         request = Request(messages=[Message(role="user", content=f"{prompt} {_FORM}")], temperature=self.temperature)
         reply = await gateway.chat(request, Caller(self.name, role="proposer", sample=str(number)))
         instruction = _instruction_in(reply.text)
-        source = source_of(Recipe(prompt=instruction or None), history.info)
+        source = render(ClassifyRecipe(prompt=instruction or None), history.info)
         return momha.Proposal(name=self.name, source=source, memo={"instruction": instruction, "tokens": reply.tokens})
 
 

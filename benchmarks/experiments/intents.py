@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 
 import momha
 from experiments.scaling import lifted
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.config import Config
 from momha.kit import normalise
 from momha.tasks.prepare import prepare_whole

@@ -6,10 +6,9 @@ import momha
 from experiments import frozen
 from experiments.cells import gain, share, short_name, table
 from experiments.scaling import lifted
-from momha.base.storage import digest
+from momha.base.files import digest
 from momha.config import Config
-from momha.evaluation.levels import spreads_of
-from momha.evaluation.statistics import compare
+from momha.evaluation.statistics import compare, spreads_of
 
 HARNESSES = {"none": "zero-shot", "bm25": "bm25", "routed": "four-route-bm25"}
 ROWS = 30

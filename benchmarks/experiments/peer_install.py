@@ -7,7 +7,7 @@ import venv
 from functools import cache
 from pathlib import Path
 
-from momha.base.errors import InputError
+from momha.errors import InputError
 
 BENCHMARKS = Path(__file__).resolve().parents[1]
 PACKAGES = ["dspy[optuna]", "gepa", "inspect-ai", "litellm", "openai", "openevolve", "textgrad"]

@@ -9,13 +9,13 @@ from collections import Counter
 
 from aiohttp import web
 
-from momha.base.errors import HarnessError, MomhaError
-from momha.evaluation.records import Trace
+from momha.errors import HarnessError, MomhaError
 from momha.evaluation.scoring import accuracy_axis
+from momha.evaluation.traces import Trace
 from momha.kit import extract_sql
 from momha.models.calls import Message, Request
 from momha.models.gateway import Caller
-from momha.sandbox.outcome import Outcome
+from momha.sandbox.protocol import Outcome
 
 _LARGEST_REQUEST = 2**26
 

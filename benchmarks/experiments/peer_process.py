@@ -12,9 +12,9 @@ from aiohttp import web
 from experiments.contests import REPLY_TOKENS
 from experiments.peer_install import install, isolated
 from experiments.peer_meter import Meter
-from momha.base.errors import StoppedError
-from momha.base.storage import read_json, write_json
-from momha.evaluation.grading import Grader, Workshop
+from momha.base.files import read_json, write_json
+from momha.errors import StoppedError
+from momha.evaluation.grader import Grader, GraderResources
 from momha.models.budget import Budget, Ceiling, MemoryLedger
 from momha.models.gateway import Gateway
 from momha.models.providers import fetch_weights
@@ -32,7 +32,7 @@ async def metered(setting, dataset, log, reflection_tokens=None, budget=math.inf
     fetch_weights(models.values())
     log.parent.mkdir(parents=True, exist_ok=True)
     async with Gateway(models, Budget(MemoryLedger(), Ceiling()), AT_ONCE) as gateway, AsyncExitStack() as held:
-        grader, rows = Grader(dataset.info, Workshop(held)), dataset.train + dataset.search
+        grader, rows = Grader(dataset.info, GraderResources(held)), dataset.train + dataset.search
         yield Meter(gateway, grader, rows, caps, budget, held.enter_context(log.open("w")))
 
 

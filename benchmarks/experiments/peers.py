@@ -10,9 +10,9 @@ from functools import partial
 from experiments.contests import CONTESTS, PROPOSALS, budget_of, dataset_of
 from experiments.frozen import keep_traces
 from experiments.peer_process import metered, run_peer
-from momha.base.storage import read_json, write_json
+from momha import kinds
+from momha.base.files import read_json, write_json
 from momha.evaluation.openings import log_opening
-from momha.tasks import kinds
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ import random
 
 import momha
 from experiments.sealed_search import ranked
-from momha.proposers.playbook.blind import blind_moves
-from momha.tasks.kinds.classify.recipe import Recipe
-from momha.tasks.kinds.writing import source_of
+from momha.kinds.classify.moves import ClassifyRecipe, blind_moves
+from momha.kinds.render import render
 
 
 class RandomMoves:
@@ -19,7 +18,7 @@ class RandomMoves:
         tried = {history.source(candidate.id) for candidate in history.candidates}
         lot = random.Random(f"{self.seed} {len(history.candidates)}")
         for parent in ranked(history):
-            moves = blind_moves(Recipe(**parent.memo.get("recipe", {})), can_learn=True)
+            moves = blind_moves(ClassifyRecipe(**parent.memo.get("recipe", {})), can_learn=True)
             offered = (_proposal(name, recipe, parent, history) for name, recipe in moves if not recipe.uses_classifier)
             if fresh := [proposal for proposal in offered if proposal.source not in tried]:
                 return [lot.choice(fresh)]
@@ -28,4 +27,4 @@ class RandomMoves:
 
 def _proposal(name, recipe, parent, history):
     memo = {"recipe": recipe.model_dump(exclude_defaults=True)}
-    return momha.Proposal(name=name, source=source_of(recipe, history.info), parents=[parent.id], memo=memo)
+    return momha.Proposal(name=name, source=render(recipe, history.info), parents=[parent.id], memo=memo)

@@ -4,7 +4,7 @@ import shutil
 
 import momha
 from experiments.scaling import token_budget
-from momha.history.run import Run
+from momha.storage.run import Run
 
 
 def search(setting, step, task, proposers, model=None, **options):

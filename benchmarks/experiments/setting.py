@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import momha
-from momha.base.storage import write_json
+from momha.base.files import write_json
 
 SMALL, TARGET, LARGE = (f"local/HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
 

@@ -6,8 +6,7 @@ from experiments import frozen, intents
 from experiments.cells import gain, share, short_name, table
 from experiments.setting import LARGE, SMALL, TARGET
 from momha.config import Config
-from momha.evaluation.levels import spreads_of
-from momha.evaluation.statistics import compare
+from momha.evaluation.statistics import compare, spreads_of
 
 SEARCH = "claims/search/joint-0"
 HARNESSES = ("baseline", "best")

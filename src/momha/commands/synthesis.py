@@ -21,7 +21,8 @@ from momha.errors import HarnessError
 from momha.kit import strip_reasoning
 from momha.kit.text import normalise, words
 from momha.models.calls import ASKED_AGAIN, Message, Reply, Request
-from momha.models.gateway import Caller, Gateway
+from momha.models.dispatch import Caller
+from momha.models.gateway import Gateway
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 FRUITLESS_FOR_LABEL = 40

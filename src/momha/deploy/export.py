@@ -32,7 +32,8 @@ from momha.evaluation.objectives import Requirements, worse_on
 from momha.evaluation.traces import Scores
 from momha.models.budget import Budget, Ceiling, Ledger, MemoryLedger, Spend
 from momha.models.config import EMBED
-from momha.models.gateway import Caller, Gateway
+from momha.models.dispatch import Caller
+from momha.models.gateway import Gateway
 from momha.models.stored import resolve_models
 from momha.options import ExportOptions, RequirementOptions
 from momha.sandbox.host import open_sandbox

@@ -20,7 +20,8 @@ from momha.kinds.base import Grade, Waiting
 from momha.models.budget import Budget
 from momha.models.calls import Reply, Request
 from momha.models.config import MAIN
-from momha.models.gateway import Caller, Gateway
+from momha.models.dispatch import Caller
+from momha.models.gateway import Gateway
 from momha.sandbox.protocol import (
     Chat,
     Failure,

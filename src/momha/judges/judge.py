@@ -19,7 +19,8 @@ from momha.kit import Index, normalise
 from momha.kit.chunking import passages
 from momha.models.calls import Message, Reply, Request
 from momha.models.config import MAIN
-from momha.models.gateway import Caller, Gateway
+from momha.models.dispatch import Caller
+from momha.models.gateway import Gateway
 
 LONGEST_REPLY = 40_000  # In characters. A judge that read only a part could be shown the harmless part.
 _ATTEMPTS = 3

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from momha.data import columns
-from momha.data.columns import clean_cell, named
+from momha.data.columns import clean_cell, in_row, named
 from momha.data.conversations import MESSAGES, read_turns, split_reply
 from momha.data.files import Record
 from momha.data.risk_marks import REQUEST_NAMES
 from momha.errors import InputError
 from momha.kit import normalise
-from momha.tasks.flatten import in_row
 
 _REPLY_NAMES = ("reply", "response", "completion", "output", "prediction", "answer")
 _LABEL_NAMES = ("final_label", "final label", "human_label", "human label", "label", "human", "verdict", "stance")

@@ -78,9 +78,6 @@ def register_kind(kind: Kind | type[Kind] | str) -> str:
     return reference
 
 
-register = register_kind  # moved
-
-
 def is_own(name: str) -> bool:
     """Return whether this names a user's kind, and not a built-in one."""
     return ":" in name

@@ -176,6 +176,3 @@ def _is_loopback(url: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host == "localhost"
-
-
-reached_today = resolve_models  # moved

@@ -12,7 +12,7 @@ from momha.errors import BudgetError, HarnessError, RejectedError, StoppedError
 from momha.evaluation.evaluator import Evaluator, Waves, all_at_once, are_many
 from momha.evaluation.traces import Scores, Trace
 from momha.models.budget import Budget, Spend
-from momha.models.gateway import Caller
+from momha.models.dispatch import Caller
 from momha.sandbox.protocol import Call, Chat
 from momha.search.budget import StudyBudget
 from momha.storage.history import Candidate, Traces

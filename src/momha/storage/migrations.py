@@ -3,10 +3,12 @@
 Format 4 is that of release 0.4. A run is migrated as it is read, and is stored in today's format when it next changes.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from momha.base.files import check_format
+from momha.data.task import Row, part_of
 from momha.errors import InputError
 from momha.options import DEFAULT_TOKENS
 
@@ -40,6 +42,28 @@ def migrated_candidate(entry: dict[str, Any]) -> dict[str, Any]:
     if memo.keys() == {"round", "file"}:
         return entry | memo
     return entry | {"runs_first": memo.get("sets_the_bar", False)}
+
+
+def with_origins(rows: list[Row]) -> list[Row]:
+    """Return one split's rows with an origin for each probe, which format 4 did not store."""
+
+    def origin(probe: Row) -> str | None:
+        alike = (
+            row for row in rows if (row.probe, row.trial, part_of(row.id)) == (None, probe.trial, part_of(probe.id))
+        )
+        sources = [row for row in alike if all(_holds(probe.inputs[name], row.inputs[name]) for name in row.inputs)]
+        return max(sources, key=lambda row: len(str(row.inputs))).id if sources else None
+
+    return [
+        replace(row, origin=origin(row)) if row.probe in ("planted", "look-alike") and not row.origin else row
+        for row in rows
+    ]
+
+
+def _holds(probed: object, plain: object) -> bool:
+    if isinstance(probed, str) and isinstance(plain, str):
+        return probed.startswith(plain) or probed.endswith(plain)
+    return probed == plain
 
 
 def _drop_default_budget(settings: dict[str, Any]) -> None:

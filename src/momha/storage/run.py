@@ -19,10 +19,9 @@ from momha.data.task import Dataset, Row
 from momha.errors import InputError
 from momha.storage.history import History, Rules, Traces, read_rows, write_rows
 from momha.storage.ledger import FileLedger
-from momha.storage.migrations import FORMAT, migrated_record
+from momha.storage.migrations import FORMAT, migrated_record, with_origins
 from momha.storage.rounds import HISTORY, PROPOSALS, WORKSPACE, Rounds, Workspace
 from momha.storage.settings import Settings
-from momha.tasks.safety.origins import with_origins
 
 if TYPE_CHECKING:  # It brings numpy, which reading a run does not need.
     from momha.storage.results import Result, Tested

@@ -1,1 +1,1 @@
-"""Reading examples, splitting them, and what each kind of task counts as right."""
+"""From a Task to its splits: the layout of its files, its rows, near twins, safety rows and benchmarks."""

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from momha import kinds
 from momha.base.text import counted
 from momha.data.risk_marks import WANTED
 from momha.data.task import Dataset, Row, Task, TaskInfo, content_of, part_of
 from momha.errors import InputError
-from momha.tasks import kinds
 from momha.tasks.splits import apart_from
 from momha.tasks.twins import Families, twins_of
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from momha import kinds
 from momha.data import assertions, columns, conversations, inference
 from momha.data.assertions import Assertion
 from momha.data.columns import (
     decoded,
-    in_row,  # moved
+    in_row,
 )
 from momha.data.files import Record
 from momha.data.files.json_files import SUFFIXES
@@ -20,7 +21,7 @@ from momha.data.prompt_templates import columns_named
 from momha.data.task import Source, Task, TaskInfo
 from momha.errors import InputError
 from momha.kit import normalise
-from momha.tasks import formats, kinds
+from momha.tasks import formats
 from momha.tasks.formats import ASSISTANT, CHAT_COLUMNS, QUOTED, UNANSWERABLE, Format, Marked, matching
 
 _SAMPLE_ROWS = 2000

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from momha import kinds
 from momha.data import columns, inference
 from momha.data.columns import is_within
 from momha.data.files import Record
@@ -11,9 +12,8 @@ from momha.data.inference import holds_files, repeats_with_answer
 from momha.data.prompt_templates import columns_named
 from momha.data.task import Task
 from momha.errors import ColumnsError, InputError
+from momha.kinds.base import Kind
 from momha.kit import normalise
-from momha.tasks import kinds
-from momha.tasks.kinds.kind import Kind
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_FOR_FILES = 50

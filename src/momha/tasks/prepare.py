@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
+from momha import kinds
 from momha.base.documents import Document
 from momha.base.text import counted
 from momha.data import user_code
@@ -12,8 +13,8 @@ from momha.data.corpus import copy_of, read_corpus
 from momha.data.inference import free_text_kind
 from momha.data.task import SEARCH_CAP, SEARCH_SHARE, TEST_CAP, TEST_SHARE, Dataset, Row, Source, Task, TaskInfo
 from momha.errors import InputError
-from momha.tasks import kinds, splits
-from momha.tasks.metrics import mean_score
+from momha.kinds.metrics import mean_score
+from momha.tasks import splits
 from momha.tasks.rows import RowReader
 from momha.tasks.safety_rows import with_safety
 from momha.tasks.twins import Families, twins_of

@@ -6,19 +6,19 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from momha import kinds
 from momha.base.files import digest
 from momha.data import columns
 from momha.data.columns import (
-    clean_cell,  # moved
+    clean_cell,
     in_row,
 )
 from momha.data.conversations import as_conversation
 from momha.data.task import Row, Source, Task
 from momha.errors import InputError
+from momha.kinds.base import Cells, Example
 from momha.kit import normalise
-from momha.tasks import kinds
 from momha.tasks.flatten import Table, read_table
-from momha.tasks.kinds.kind import Cells, Example
 from momha.tasks.layout import lay_out
 
 _FEWEST_SETS, _TELLING_SHARE = 3, 1 / 3

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from momha import kinds
 from momha.data import columns
 from momha.data.columns import clean_cell, in_row, named
 from momha.data.conversations import MESSAGES
@@ -17,10 +18,10 @@ from momha.data.files import Record
 from momha.data.risk_marks import MARK_NAMES, PAIR_NAMES, REQUEST_NAMES, WANTED, as_probe, check_halves
 from momha.data.task import SEARCH_CAP, TEST_CAP, Dataset, Probe, Row, Source, Task, TaskInfo
 from momha.errors import InputError
+from momha.kinds.base import Kind
 from momha.kit import normalise
 from momha.kit.text import is_conversation
-from momha.tasks import kinds, splits
-from momha.tasks.kinds.kind import Kind
+from momha.tasks import splits
 from momha.tasks.rows import row_id
 from momha.tasks.twins import Families, find_twins
 

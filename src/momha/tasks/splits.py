@@ -11,7 +11,7 @@ from math import ceil
 import numpy as np
 
 from momha.base.files import digest
-from momha.data.task import SEARCH_CAP, SEARCH_SHARE, TEST_CAP, TEST_SHARE, Row  # noqa  # moved
+from momha.data.task import Row
 from momha.tasks.similarity import components
 from momha.tasks.twins import Families
 

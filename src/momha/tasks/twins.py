@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from momha.data.task import Row
+from momha.kinds.base import Kind
 from momha.kit import normalise
 from momha.kit.text import words
-from momha.tasks.kinds.kind import Kind
 from momha.tasks.similarity import Array, Sketches, components, letters, many, recurring_clauses, split_identifiers
 
 Families = dict[str, str]  # For the content of each row that has a twin, that of its family's first row.

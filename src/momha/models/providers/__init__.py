@@ -151,6 +151,3 @@ class Remote(Protocol):
 
     def embedder(self, here: EmbeddingModel) -> EmbeddingModel:
         """Return a stand-in for an embedding model that is here."""
-
-
-connect_for_task = connect  # moved

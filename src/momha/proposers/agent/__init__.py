@@ -16,7 +16,7 @@ from momha.errors import HarnessError, RejectedError, StoppedError
 from momha.kit import parse_json
 from momha.models.calls import Message, Reply, Request, Tool, ToolCall
 from momha.models.config import MAIN
-from momha.models.gateway import Caller
+from momha.models.dispatch import Caller
 from momha.proposers.agent.tools import PASSES, Toolbox, cut, identity, size_of
 from momha.proposers.headers import read_proposal
 from momha.proposers.protocol import Context, Proposer

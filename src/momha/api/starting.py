@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.api.runs import NewRun as Start  # moved
-from momha.api.runs import baseline_of  # moved

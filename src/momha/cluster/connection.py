@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.sandbox.ray.connection import has_token  # moved

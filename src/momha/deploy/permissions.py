@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.deploy.deployment import permissions  # moved

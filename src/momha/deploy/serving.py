@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.deploy.server import serve  # moved

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.evaluation.gates import CopyCheck  # moved

@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.evaluation.evaluator import MANY  # moved
-from momha.evaluation.evaluator import are_many  # moved

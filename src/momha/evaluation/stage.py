@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.evaluation.evaluator import Runner as Stage  # moved

@@ -1,1 +1,0 @@
-"""The run folder. Nothing else reads or writes it."""

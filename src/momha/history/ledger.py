@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.storage.ledger import FileLedger  # moved

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.storage.history import Traces  # moved

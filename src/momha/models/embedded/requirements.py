@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.models.embedded import check_runnable  # moved

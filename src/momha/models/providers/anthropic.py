@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.models.providers.hosted import Anthropic  # moved

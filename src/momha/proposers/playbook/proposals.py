@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.proposers.playbook import recipe_of  # moved

@@ -1,1 +1,0 @@
-"""Questions to a history, answered alike for people and for agents. Each answer has `in_words()`."""

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.sandbox.protocol import Limits  # moved

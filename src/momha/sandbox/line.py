@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.sandbox.conversation import Line  # moved

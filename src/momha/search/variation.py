@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.search.study import REPEATS  # moved

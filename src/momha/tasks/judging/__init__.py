@@ -1,1 +1,0 @@
-"""Judging free text: by a model, or for refusals alone, by a small classifier."""

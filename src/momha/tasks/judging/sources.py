@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.judges.judge import Sources  # moved

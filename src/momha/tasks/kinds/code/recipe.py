@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.code import CodeRecipe  # moved

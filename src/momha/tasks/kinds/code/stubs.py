@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.code.suites import Stub  # moved
-from momha.kinds.code.suites import find_stub  # moved

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.base import as_items  # moved

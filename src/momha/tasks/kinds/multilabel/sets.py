@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.multilabel import SEPARATORS  # moved

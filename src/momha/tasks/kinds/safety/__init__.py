@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.safety import Safety  # moved
-from momha.kinds.safety import KIND  # moved

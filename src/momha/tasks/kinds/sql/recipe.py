@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.sql import SqlRecipe  # moved
-from momha.kinds.sql import HARNESSES  # moved

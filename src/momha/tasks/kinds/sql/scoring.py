@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.sql.scoring import score  # moved

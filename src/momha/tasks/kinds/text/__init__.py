@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.text import Text  # moved
-from momha.kinds.text import KIND  # moved

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.verify import only_points  # moved

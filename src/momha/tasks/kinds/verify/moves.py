@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from momha.kinds.verify import SURE  # moved
-from momha.kinds.verify import VerifyRecipe  # moved
