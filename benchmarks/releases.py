@@ -55,6 +55,9 @@ def main(other, with_demo):
         jobs["optimize, 1,000 rows"] = [
             "optimize",
             str(data / "1000.csv"),
+            "--no-race",
+            "--candidates",
+            "2",
             "--proposer",
             "playbook",
             "--out",

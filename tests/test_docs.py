@@ -1,10 +1,12 @@
 """The docs' examples run."""
 
 import csv
+import os
 import re
 import runpy
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -61,6 +63,24 @@ def test_the_example_harnesses_pass_the_gates(optimize):
     optimize(proposer="none")
     files = sorted((DOCS.parent / "examples/banking77").glob("*.py"))
     assert len(files) == 9 and all("copy" in momha.check(file, "run").gates for file in files)
+
+
+@pytest.mark.slow
+def test_the_toy_provider_kind_and_proposer(monkeypatch):
+    for source in examples("architecture.md", "python"):
+        Path(source.split()[1]).write_text(source)  # Its first line is a comment with its name.
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    lines = "".join(examples("architecture.md", "sh"))
+    done = subprocess.run(["sh", "-ec", lines], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    scores = [row["accuracy"] for row in momha.list_candidates("toy").to_rows()]
+    assert scores == [0.5, 1]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    files = [path.as_posix() for folder in ("src", "tests") for path in (DOCS.parent / folder).rglob("*.py")]
+    named = re.findall(r"`([a-z_/]+\.py)`", (DOCS / "architecture.md").read_text())
+    assert named and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
 def test_the_command_reference_is_current():

@@ -256,7 +256,7 @@ def test_every_kind_answers_as_it_does_confined(kind, prompt, model, server):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["few-shot", "no-model", "draft-verification", "label-primed"])
+@pytest.mark.parametrize("name", ["few-shot", "no-model", "draft-verification", "label-primed-query", "ace"])
 def test_the_named_harnesses_answer_as_they_do_confined(name, model, server):
     export_alone(tickets(30), model, momha.harness(name, tickets(30)).source)
     assert_same_as_confined(server, CASES)

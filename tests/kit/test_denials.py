@@ -95,6 +95,8 @@ def test_a_denied_or_changed_number_is_not_read(language):
 def test_a_denied_box_is_not_read(language):
     for text in [*denials(language, r"\boxed{7}"), *(rf"\boxed{{{each}}}" for each in denials(language, "7")[:1])]:
         assert reading("value", text) in ("", None) or not kit.same_value(reading("value", text), "7"), text
+    assert reading("value", r"She has $\boxed{7}$ left.", True) == "7"
+    assert not reading("value", LANGUAGES[language][2][0].format(r"\boxed{7}"), True)
     for text in (r"So $\boxed{7}$.", "Add them.\n\\[\n3 + 4 = \\boxed{7}\n\\]", r"The answer is \boxed{7} kg."):
         assert kit.same_value(reading("value", text), "7"), text
 

@@ -16,7 +16,7 @@ TESTS = Path(__file__).parents[1]
 
 def test_every_fault_names_tests_that_exist():
     rows = re.findall(r"^\| \d+ \|.*", (TESTS.parent / "docs/reliability.md").read_text(), re.MULTILINE)
-    written = "".join(path.read_text() for path in TESTS.glob("test_*.py"))
+    written = "".join(path.read_text() for path in TESTS.rglob("test_*.py"))
     named = [re.findall(r"`(test_\w+)`", row) for row in rows]
     assert len(rows) == 16 and all(named)
     assert [name for names in named for name in names if f"def {name}(" not in written] == []

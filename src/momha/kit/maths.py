@@ -57,10 +57,14 @@ def same_value(one: str | None, other: str | None) -> bool:
     return (number, unit.scale) == (other_number, other_unit.scale) and units_agree(unit, other_unit)
 
 
-def plain_value(text: str) -> str:
-    """Return the one value that a text boxes, puts after `####` or consists of; "" if there is any doubt."""
+def plain_value(text: str, boxed: bool = False) -> str:
+    """Return the one value that a text boxes, puts after `####` or consists of; "" if there is any doubt.
+
+    Where a box was asked for (`boxed`), it may stand in a sentence that does not plainly deny it.
+    """
     if boxes := list(_boxes(text)):
-        is_sure = len({_unwrapped(box) for box, _ in boxes}) == 1 and _stands_alone(text, *boxes[-1])
+        is_stated = _stands_alone(text, *boxes[-1]) or (boxed and not is_denied(text, r"\\boxed"))
+        is_sure = len({_unwrapped(box) for box, _ in boxes}) == 1 and is_stated
         return _marked(text, with_units=True) if is_sure else ""
     if hashed := _HASHES.findall(text):
         found = {_unwrapped(each) for each in hashed if _is_bare(each)} if text.endswith(hashed[-1]) else set()

@@ -148,12 +148,12 @@ class Reader:
             return None
         return {**(record or {}), **{name: read[name] for name in unclear}}
 
-    def value(self, reply: Reply) -> str | None:
-        """Return the final answer to a maths problem; "" if a whole reply gives none."""
+    def value(self, reply: Reply, boxed: bool = False) -> str | None:
+        """Return the final answer to a maths problem, or "". `boxed`: it was told to box that answer and no other."""
         if not (text := _finished(reply)):
             return None if reply.truncated else ""
         for part in [text, *self._only_part(text)]:
-            if stated := plain_value(part):
+            if stated := plain_value(part, boxed):
                 return stated
         text = from_first_box(text)  # The working before it would only cost tokens.
         request = (
