@@ -134,12 +134,11 @@ SEARCHES = {
     "sql": ("sql", _BLIND | {"databases": "shop.sqlite"}),
     "assist": ("assist", _BLIND | {"rubric": "Is polite.", "judge_model": "openai/judge"}),
 }
-# Both versions read these at once. Today an unclear reply gets a follow-up call, which changes later requests.
 _REPLIES = {
     "choice": "Answer: A",
     "verify": "Verdict: REFUTES",
     "entities": "[]",
-    "math": "The answer is $\\boxed{4}$.",
+    "math": "So it is \\boxed{4}.",
     "code": "```python\ndef f():\n    return 1\n```",
     "sql": "SELECT name FROM items",
 }
