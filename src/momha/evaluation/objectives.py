@@ -105,10 +105,20 @@ def hypervolume(points: Sequence[Point]) -> float:
 
     The reference is fixed, so that a figure does not depend on which other harnesses were run.
     """
-    import moocore  # type: ignore[import-untyped]
-
     gains = [
         [accuracy, max(0, 1 - math.log1p(tokens) / math.log1p(REFERENCE_TOKENS)), *([] if safety is None else [safety])]
         for accuracy, safety, tokens in points
     ]
-    return float(moocore.hypervolume(gains, ref=[0] * len(gains[0]), maximise=True))
+    return _volume(gains)
+
+
+def _volume(corners: list[list[float]]) -> float:
+    """Return the volume of the union of the boxes from the origin to these corners, in slices along the first axis."""
+    if len(corners[0]) == 1:
+        return max(corner[0] for corner in corners)
+    corners = sorted(corners, reverse=True)
+    edges = [*(corner[0] for corner in corners), 0]
+    return sum(
+        (edges[at] - edges[at + 1]) * _volume([corner[1:] for corner in corners[: at + 1]])
+        for at in range(len(corners))
+    )

@@ -230,7 +230,7 @@ class _Side:
 
 
 def _refill(container: Any, contents: Any) -> None:
-    """What a function did to its argument in place."""
+    """Return what a function did to its argument in place."""
     if isinstance(container, list):
         container[:] = contents
     elif isinstance(container, dict | set):
@@ -239,7 +239,9 @@ def _refill(container: Any, contents: Any) -> None:
 
 
 def _equals_anything(side: _Side, value: _Remote, expected: _Remote) -> bool:
-    """Whether what equalled `Point(1, 2)` also equals a Point with either number changed, so that it proves nothing."""
+    """Return whether what equalled `Point(1, 2)` also equals a Point with either number changed, so that it proves
+    nothing.
+    """
     with suppress(Exception):  # A class that refuses the other values tells them apart.
         if side.ask("equal", value, None) is True:
             return True
@@ -335,7 +337,7 @@ def _test(client: Any, helpers: str, tests: str, names: list[str]) -> dict[str, 
 
 
 def _statement(tests: str, error: BaseException) -> str:
-    """The innermost assert that was running, or else the innermost statement."""
+    """Return the innermost assert that was running, or else the innermost statement."""
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _TESTS]
     statements = [node for node in ast.walk(ast.parse(tests)) if isinstance(node, ast.stmt)]
     running = [node for line in lines for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
@@ -349,10 +351,13 @@ class _Discard(io.TextIOBase):
 
 
 class Harness:
+    """One side of a test run, in the form that the sandbox runs."""
+
     def __init__(self, client: Any, config: object = None) -> None:
         self._client = client
 
     def run(self, job: dict[str, Any]) -> dict[str, Any]:
+        """Do one side's job."""
         sys.stdin, sys.stdout, sys.stderr = io.StringIO(), _Discard(), _Discard()
         # Processor time, so that a busy machine changes no score.
         signal.signal(signal.SIGXCPU, self._time_out)

@@ -16,7 +16,7 @@ _are_near = grader.sympy_numeric_eq
 
 
 def _are_same_numbers(one: Any, other: Any, *precision: int) -> bool:
-    """In place of math-verify's own test, which takes any two tiny values for equal."""
+    """Compare two numbers. math-verify's own test takes any two tiny values for equal."""
     if not _are_near(one, other, *precision):
         return False
     if not all(isinstance(each, Expr) and not each.is_Matrix for each in (one, other)) or one == other:
@@ -38,11 +38,13 @@ def _parsed(answer: str) -> Any:
 
 
 def _equivalent(wanted: str, given: str) -> bool:
-    """Without math-verify's time limits, which need signals. The host keeps the time."""
+    """Compare two expressions without math-verify's time limits, which need signals. The host keeps the time."""
     return bool(verify(_parsed(wanted), _parsed(given), allow_set_relation_comp=True, timeout_seconds=0))
 
 
 class Harness:
+    """The verifier, in the form that the sandbox runs."""
+
     def __init__(self, client: object, config: object = None) -> None:
         logging.disable()
         grader.sympy_numeric_eq = _are_same_numbers
@@ -52,4 +54,5 @@ class Harness:
             _equivalent(wanted, given)
 
     def run(self, example: dict[str, str]) -> dict[str, bool]:
+        """Return whether two answers are equivalent."""
         return {"prediction": _equivalent(example["wanted"], example["given"])}

@@ -37,20 +37,25 @@ def _bwrap(root: Path) -> Iterator[str]:
 
 
 class Bubblewrap(BaseEnvironment):
+    """A Harbor environment that runs each command under bubblewrap, on a shared system and the task's own folders."""
+
     def __init__(self, *arguments: Any, root: str, **options: Any) -> None:
         self._root = Path(root)
         super().__init__(*arguments, **options)
 
     @staticmethod
     def type() -> str:
+        """Return the environment's name."""
         return "bubblewrap"
 
     @property
     def capabilities(self) -> Any:
+        """What it offers a task: a machine without the internet."""
         return EnvironmentCapabilities(disable_internet=True)
 
     @classmethod
     def preflight(cls, kwargs: dict[str, Any]) -> None:
+        """Refuse a machine on which bubblewrap does not run."""
         done = subprocess.run([*_bwrap(Path(kwargs["root"])), "/bin/true"], capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{done.stderr.strip()}. It needs bubblewrap 0.8 or later, and user namespaces.")
@@ -60,6 +65,7 @@ class Bubblewrap(BaseEnvironment):
         self._files = self.trial_paths.trial_dir.parent / f"{self.session_id}-files"
 
     async def start(self, force_build: bool) -> None:
+        """Make the task's folders, and carry out the steps of its image."""
         for name in (*self._image.writable, "logs/agent", "logs/verifier", "logs/artifacts"):
             (self._files / name).mkdir(parents=True, exist_ok=True)
         for step in self._image.steps:
@@ -72,7 +78,7 @@ class Bubblewrap(BaseEnvironment):
                 raise refusal(self.environment_dir, reason.strip())
 
     async def stop(self, delete: bool) -> None:
-        """No process is left to stop."""
+        """Delete the task's folders. No process is left to stop."""
         if delete and self._files.exists():
             subprocess.run(["chmod", "-R", "u+rwX", self._files])
             subprocess.run(["rm", "-rf", self._files])
@@ -85,16 +91,19 @@ class Bubblewrap(BaseEnvironment):
         timeout_sec: int | None = None,
         user: str | int | None = None,
     ) -> Any:
+        """Run a command, and return its output and status."""
         variables = self._image.variables | (self._merge_env(env) or {})
         return await asyncio.wait_for(self._capture(command, cwd or self._image.workdir, variables), timeout_sec)
 
     async def upload_file(self, source_path: Path | str, target_path: str) -> None:
+        """Copy a file in."""
         source, mode = Path(source_path), Path(source_path).stat().st_mode & 0o777
         command = f'to={shlex.quote(target_path)}; [ -d "$to" ] && to="$to"/{shlex.quote(source.name)}; '
         with source.open("rb") as file:
             await self._transfer(f'{command} install -D -m {mode:o} /dev/null "$to" && cat >"$to"', given=file)
 
     async def upload_dir(self, source_dir: Path | str, target_dir: str) -> None:
+        """Copy a folder in."""
         target = shlex.quote(target_dir)
         with tempfile.TemporaryFile() as packed:
             with tarfile.open(fileobj=packed, mode="w") as archive:
@@ -104,10 +113,12 @@ class Bubblewrap(BaseEnvironment):
             await self._transfer(f"mkdir -p {target} && tar -x --no-same-owner -C {target}", given=packed)
 
     async def download_file(self, source_path: str, target_path: Path | str) -> None:
+        """Copy a file out."""
         with Path(target_path).open("wb") as file:
             await self._transfer(f"cat {shlex.quote(source_path)}", output=file)
 
     async def download_dir(self, source_dir: str, target_dir: Path | str) -> None:
+        """Copy a folder out."""
         with tempfile.TemporaryFile() as packed:
             limit = f"ulimit -f {_LARGEST_DOWNLOAD // 1024}"
             await self._transfer(f"{limit}; tar -c -C {shlex.quote(source_dir)} .", output=packed)

@@ -22,6 +22,7 @@ _HARBORS_FOLDER = re.compile(r"\$\{(?:CONTEXT_DIR|HOST_(?:VERIFIER_LOGS|AGENT_LO
 
 
 def refuse_access(folder: Path) -> None:
+    """Refuse a task whose Compose files reach outside its machine."""
     if not (folder / "instruction.md").resolve().is_relative_to(folder.resolve()):
         raise _refusal(folder, "its instruction.md links to a file outside it")
     for file in folder.glob("*/docker-compose.y*ml"):
@@ -86,7 +87,7 @@ def _is_own_volume(volume: str | dict[str, Any], home: Path) -> bool:
 
 
 def _is_own(path: str, home: Path) -> bool:
-    """Whether it lies in the folder of the Compose file, which holds no tests, or in one that Harbor names."""
+    """Return whether it lies in the folder of the Compose file, which holds no tests, or in one that Harbor names."""
     if harbors := _HARBORS_FOLDER.match(path):
         path = f".{path[harbors.end() :]}"
     return not re.search("[$~:@]", path) and (home / path).resolve().is_relative_to(home.resolve())

@@ -22,12 +22,16 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 @dataclass(frozen=True)
 class Copy:
+    """A COPY step."""
+
     source: Path
     target: str
 
 
 @dataclass(frozen=True)
 class Run:
+    """A RUN step."""
+
     command: str
     workdir: str
     variables: dict[str, str]
@@ -35,12 +39,15 @@ class Run:
 
 @dataclass
 class Image:
+    """What a task's Dockerfile asks for."""
+
     workdir: str = "/"
     variables: dict[str, str] = field(default_factory=lambda: {"PATH": _PATH, "HOME": "/root"})
     writable: set[str] = field(default_factory=lambda: set(_USUAL_FOLDERS))
     steps: list[Copy | Run] = field(default_factory=list)
 
     def place(self, path: str) -> str:
+        """Return a path as an absolute one, and refuse one in the shared system."""
         whole = posixpath.normpath(posixpath.join(self.workdir, path))
         if (top := whole.lstrip("/").partition("/")[0]) in (*SYSTEM, "proc", "dev", "sys", ""):
             raise ValueError(f"{whole} is read-only")
@@ -48,15 +55,18 @@ class Image:
         return whole
 
     def enter(self, path: str) -> None:
+        """Make a folder the working one."""
         self.workdir = "/" if path == "/" else self.place(path)
         self.steps.append(Run(f"mkdir -p {shlex.quote(self.workdir)}", "/", dict(self.variables)))
 
 
 def refusal(folder: Path, reason: object) -> RefusedError:
+    """Return the error for a task that needs Docker."""
     return RefusedError(f"The bubblewrap environment cannot run {folder.parent}: {reason}. Use --environment docker.")
 
 
 def check_task(task: Any, root: Path) -> None:
+    """Refuse a task that bubblewrap cannot run."""
     folder, config = task.paths.environment_dir, task.config
     read_image(folder, config.environment, root)
     phases = (config.environment, config.agent, config.verifier)
@@ -69,6 +79,7 @@ def check_task(task: Any, root: Path) -> None:
 
 
 def read_image(folder: Path, config: Any, root: Path) -> Image:
+    """Read a task's Dockerfile, or refuse it."""
     try:
         return _read(folder, config, _names_of(root))
     except (ValueError, OSError) as error:

@@ -29,6 +29,7 @@ _KEPT_OUTPUT = 100_000
 
 
 def main() -> None:
+    """Read a job, and carry it out."""
     # Harbor and the programs that it starts must neither read nor write our lines.
     incoming, outgoing = os.fdopen(os.dup(0), "rb", buffering=0), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -88,7 +89,7 @@ def _check(job: Message) -> Message:
 
 
 async def _until_closed(job: Message, lines: asyncio.StreamReader, send: Any) -> Message:
-    """Cancelling a trial makes Harbor tear its environment down."""
+    """Run a job until momha hangs up. Cancelling a trial makes Harbor tear its environment down."""
     asked: asyncio.Queue[Message] = asyncio.Queue()
     scratch = tempfile.mkdtemp(prefix="momha-episode-")
     episode = asyncio.create_task(_episode(job, Path(scratch), asked, send))
@@ -119,7 +120,7 @@ async def _until_closed(job: Message, lines: asyncio.StreamReader, send: Any) ->
 
 
 async def _episode(job: Message, scratch: Path, asked: asyncio.Queue[Message], send: Any) -> Message:
-    """What may quote the tests leaves this function only as `tests_output`."""
+    """Run one trial. What may quote the tests leaves this function only as `tests_output`."""
     _refuse_unless_trusted(Path(job["task"]), job)
     config = TrialConfig(
         task=TaskConfig(path=job["task"]),
@@ -162,7 +163,7 @@ async def _episode(job: Message, scratch: Path, asked: asyncio.Queue[Message], s
 
 
 def _end_of(path: Path) -> str:
-    """Code under test could have left a link or a pipe there."""
+    """Return the end of a plain file. Code under test could have left a link or a pipe there."""
     with suppress(OSError):
         if path.is_file() and not path.is_symlink():
             with path.open("rb") as file:

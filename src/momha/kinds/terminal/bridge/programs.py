@@ -17,6 +17,8 @@ _COMMENT = re.compile(r"^\s*#(?!!).*", re.MULTILINE)
 
 
 class Program(NamedTuple):
+    """A program on the PATH, with its digest."""
+
     name: str
     place: str  # Where the PATH finds it.
     file: str  # Behind any links.
@@ -24,7 +26,7 @@ class Program(NamedTuple):
 
 
 def names_to_keep(test_script: str, instruction: str) -> list[str]:
-    """A program that the instruction names may be what the agent is asked to change."""
+    """Return the programs that the tests may run, but for those that the instruction names and so may ask to change."""
     asked = {_without_version(name) for name in _NAME.findall(instruction)}
     named = {name for name in _NAME.findall(_COMMENT.sub("", test_script)) if _without_version(name) not in asked}
     return sorted(named.union(_ALWAYS.split()))
@@ -36,7 +38,7 @@ def _without_version(name: str) -> str:
 
 @dataclass(frozen=True)
 class Programs:
-    """Their digests and copies stay on this side, out of the agent's reach."""
+    """The tests' programs as the image had them. Their digests and copies stay out of the agent's reach."""
 
     environment: Any
     originals: list[Program]
@@ -44,6 +46,7 @@ class Programs:
 
     @classmethod
     async def saved(cls, environment: Any, names: list[str], archive: Path) -> "Programs":
+        """Copy the programs of these names out of the machine."""
         if not (originals := await _listed(environment, names)):
             raise RuntimeError("it needs readlink and sha256sum")
         remote, files = _remote_name(), shlex.join({program.file for program in originals})
@@ -54,11 +57,13 @@ class Programs:
         return cls(environment, originals, archive)
 
     async def changed(self) -> list[Program]:
+        """Return the programs that are no longer as they were."""
         now = await _listed(self.environment, [program.name for program in self.originals])
         same = {(program.name, program.file, program.digest) for program in now}
         return [program for program in self.originals if (program.name, program.file, program.digest) not in same]
 
     async def restore(self, programs: list[Program]) -> None:
+        """Put the original programs back."""
         remote, places = _remote_name(), {program.name: program.place for program in self.originals}
         if self.archive.exists():
             await self.environment.upload_file(self.archive, remote)

@@ -16,13 +16,15 @@ from .scripts import SPARE_SECONDS, script
 
 
 def _fault(cause: str, error: Exception) -> dict[str, str]:
-    """Our scripts end by themselves, so a back end that times out is overloaded."""
+    """Describe a failure of the machine. Our scripts end by themselves, so a back end that times out is overloaded."""
     is_slow = "timeout" in type(error).__name__.lower() or "timed out" in str(error)
     message = f"its environment failed: {type(error).__name__}: {error!s:.500}"
     return {"cause": "machine" if is_slow else cause, "error": message}
 
 
 class Relay(BaseAgent):
+    """A Harbor agent that carries out the commands of momha's harness."""
+
     began = False
     fault: dict[str, str] | None = None
     restored: tuple[str, ...] = ()  # The tests' programs that the agent had changed.
@@ -30,9 +32,11 @@ class Relay(BaseAgent):
 
     @staticmethod
     def name() -> str:
+        """Return the agent's name."""
         return "momha"
 
     def version(self) -> str:
+        """Return the agent's version."""
         return "1"
 
     def connect(
@@ -43,10 +47,12 @@ class Relay(BaseAgent):
         task: Any,
         scratch: Path,
     ) -> None:
+        """Take the channels to momha."""
         self._asked, self._send, self._keep_processes = asked, send, keep_processes
         self._task, self._scratch = task, scratch
 
     async def setup(self, environment: Any) -> None:
+        """Note the state of the machine before the harness acts."""
         done = await environment.exec(script("before.sh"), timeout_sec=SPARE_SECONDS, user="root")
         if done.return_code:
             raise RuntimeError(f"it needs bash, timeout, base64 and /proc: {done.stderr or done.stdout}")
@@ -57,6 +63,7 @@ class Relay(BaseAgent):
             self._programs = await Programs.saved(environment, names, self._scratch / "programs.tar")
 
     async def run(self, instruction: str, environment: Any, context: Any) -> None:
+        """Run the harness's commands until it is done."""
         self.began = True
         self._send({"seconds": self._task.config.agent.timeout_sec})
         while "command" in (asked := await self._asked.get()):
@@ -76,7 +83,7 @@ class Relay(BaseAgent):
         return result
 
     async def clear_away(self, environment: Any) -> None:
-        """Between the agent and the tests."""
+        """Undo, before the tests, whatever the agent left that could sway them."""
         if self.fault:
             return
         command = script("after.sh", "" if self._keep_processes else self._since, *self._emptied)
