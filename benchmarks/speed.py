@@ -192,7 +192,10 @@ async def gates():
     data, began = Run(Path("run-small")).dataset(), time.perf_counter()
     async with open_sandbox(Limits()) as sandbox, AsyncExitStack() as held:
         show("starting the sandbox, with its self-test", time.perf_counter() - began, "s")
-        checks = Gates(Runner(sandbox, GraderResources(held), data.info, data.train, [], ["main"], 16, 0), data.search)
+        checks = Gates(
+            Runner(sandbox=sandbox, resources=GraderResources(held), info=data.info, train=data.train, concurrency=16),
+            data.search,
+        )
         for name in ("ask.py", "Index.py", "Classifier.py"):
             seconds = []
             for _ in range(5):

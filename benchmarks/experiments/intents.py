@@ -6,10 +6,13 @@ from itertools import chain, zip_longest
 
 import momha
 from experiments.scaling import lifted
+from momha import kinds
 from momha.base.files import digest
 from momha.config import Config
 from momha.kit import normalise
 from momha.tasks.prepare import prepare_whole
+from momha.tasks.splits import tied
+from momha.tasks.twins import twins_of
 
 LABELS, TRAIN_EACH = 12, 8
 CHARACTERS = 50  # Of a message. Reading the examples is most of the time.
@@ -55,6 +58,7 @@ def _whole(setting):
 def _without_twins(records):
     """One row of each family of near twins, so that no seed's search rows take a train row out."""
     rows = prepare_whole(momha.Task(records, inputs="text", target="category", kind="classify")).test
+    rows = tied(rows, twins_of(rows, kinds.get("classify"), own_scorer=False))
     firsts = {row.group or row.id: record for row, record in zip(reversed(rows), reversed(records), strict=True)}
     return [record for record in records if record in firsts.values()]
 

@@ -79,13 +79,22 @@ def test_a_kind_in_a_file_is_found_again_once_approved(server, tmp_path, monkeyp
     Path("ran").unlink()
     assert momha.list_candidates("run").candidates[1].scores.accuracy == 1
     momha.write_report("run")
-    for use in (lambda: momha.resume("run", progress=False), lambda: momha.load("shipped")):
-        with pytest.raises(momha.InputError, match=r"anagram\.py:Anagram unconfined"):
-            use()
-    assert not Path("ran").exists()
-    with momha.load("shipped", trust=True) as shipped:
+    with pytest.raises(momha.InputError, match=r"anagram\.py:Anagram unconfined"):
+        momha.resume("run", progress=False)
+    with momha.load("shipped", base_url=server.url) as shipped:  # A kind that only grades has no part in this.
         assert shipped("Shuffle abc")["prediction"] == "cba"
+    assert not Path("ran").exists()
     assert momha.resume("run", trust=True, progress=False).best.accuracy == 1
+
+
+@pytest.mark.parametrize("completes", [False, True])
+def test_an_export_needs_its_kinds_file_only_if_that_shapes_the_inputs(completes, optimize):
+    complete = "\n    def complete(self, inputs, info):\n        return inputs\n"
+    Path("anagram.py").write_text(SOURCE + complete if completes else SOURCE)
+    optimize(ROWS, kind="anagram.py:Anagram", candidates=1)
+    Path("anagram.py").unlink()
+    done = cli("predict", "run/best", write_csv("new.csv", ROWS[:2]), "--out", "out.csv")
+    assert (done.returncode, "needs the kind" in done.stderr) == ((2, True) if completes else (0, False))
 
 
 @pytest.mark.slow
@@ -93,7 +102,7 @@ def test_a_kind_from_a_script_is_registered_again(server):
     start = SOURCE.replace('Path(__file__).with_name("ran").touch()', "")
     model = f"model='openai/scripted', base_url={server.url!r}, proposer='playbook', candidates=1"
     assert python(f"{start}\nmomha.optimize({ROWS!r}, kind=Anagram, {model}, out='run')").returncode == 0
-    with pytest.raises(momha.InputError, match=re.escape("momha.register_kind(Anagram(...))")):
+    with pytest.raises(momha.InputError, match=re.escape("momha.register_kind(Anagram)")):
         momha.resume("run", progress=False)
     again = python(f"{start}\nmomha.register_kind(Anagram())\nprint(momha.resume('run').best.accuracy)")
     assert again.stdout == "1.0\n", again.stderr
@@ -112,7 +121,7 @@ def test_a_kind_reads_its_rows_and_brings_its_own_template(evaluate, tmp_path):
     run = '        return {"prediction": example["text"].split()[-1].upper()}\n'
     Path("harness.py.jinja").write_text(f'{{% extends "base.py.jinja" %}}{{% block run %}}\n{run}{{% endblock %}}')
     source = momha.harness("zero-shot", ROWS, kind=Shouted).source
-    assert evaluate(source, momha.Task(ROWS, kind=Shouted)).scores.accuracy == 1
+    assert evaluate(source, momha.Task(ROWS, kind=Shouted)).accuracy == 1
 
 
 def test_what_is_no_kind_is_refused_before_any_call(optimize, server):

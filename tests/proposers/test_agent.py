@@ -63,7 +63,7 @@ def test_every_tool(search, brain):
         "wrong: wanted": tool("trace", failure="wrong", limit=2),
         "fixed 0": tool("diff", candidate="0", other="best"),
         "stands 0 times": tool("edit", path="proposals/a.py", parent="0", old="nowhere", new=""),
-        "a.py passes": tool("edit", path="a.py", parent="0", old="shown = []", new="shown = ()", hypothesis="Why."),
+        "a.py passes": tool("edit", path="a.py", parent="0", old="turns = []", new="turns = list()", hypothesis="Why."),
         "rejected by the guard": tool("write", path="proposals/b.py", content="import os"),
         "b.py was rejected": tool("check", path="proposals/b.py"),
         "Removed": tool("discard", path="proposals/b.py"),

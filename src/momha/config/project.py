@@ -156,9 +156,12 @@ class _Tables(Validated):
 
 def _read_file(file: Path) -> Project:
     try:
-        tables = _Tables(**tomllib.loads(read_text(file)))
+        written = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from None
+    if not isinstance(written.get("task"), dict):
+        raise InputError(f'{file} is missing its table [task], with a line such as data = "tickets.csv" under it.')
+    tables = _Tables(**written)
     folder = file.parent
     return Project(
         task=_task_table(tables.task, folder),

@@ -107,6 +107,8 @@ class Bundle:
 
 def read_bundle(folder: Path) -> Bundle:
     """Read an export, or a run's `best` folder. If it has changed since it was scored, its verdict is void."""
+    if not folder.exists():
+        raise InputError(f"There is no folder {folder}. Name an export, or the `best` folder of a finished run.")
     if not (folder / "manifest.json").is_file():
         inner = ", ".join(sorted(str(path.parent) for path in folder.glob("*/manifest.json")))
         hint = f"Name one of: {inner}" if inner else "Name an export, or the `best` folder of a finished run"

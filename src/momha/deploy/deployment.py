@@ -161,7 +161,9 @@ def inputs_of(example: Example, task: TaskInfo) -> dict[str, Any]:
         given = with_inputs(given, task)
     if task.conversation and task.conversation in given:
         given[task.conversation] = as_conversation(given[task.conversation])
-    return required_inputs(kinds.get(task.kind).complete(given, task), task.inputs)
+    if not kinds.only_grades(task):
+        given = kinds.get(task.kind).complete(given, task)
+    return required_inputs(given, task.inputs)
 
 
 def named_inputs(example: Example, names: Sequence[str]) -> dict[str, Any]:
@@ -246,7 +248,9 @@ def allowed_models(
 
     Files that the user has `supplied` need no permission.
     """
-    require(bundle.origin, kinds.permissions(bundle.manifest.task), trust)  # First: the kind tells which files count.
+    if not kinds.only_grades(task := bundle.manifest.task):  # First, as the kind tells which files count.
+        require(bundle.origin, kinds.permissions(task), trust)
+        kinds.require(task.kind)
     models, asked = resolve_models(stored, **changes)
     names = {model.name for model in models.values()}
     asked += _weights(model["name"] for model in bundle.manifest.models.values() if model["name"] in names)

@@ -54,7 +54,7 @@ def all_at_once(traces: Sequence[Trace | None]) -> list[range]:
     return [range(len(traces))]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Runner:
     """A task and a sandbox: all that it takes to run a harness, short of a model. The gates need no more."""
 

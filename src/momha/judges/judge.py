@@ -105,8 +105,6 @@ class Judge:
         """Return this judge with no calls yet, so that `tokens` and `usd` are one example's."""
         return Judge(self.gateway, self.sources, purpose)
 
-    sitting = for_example
-
     @property
     def tokens(self) -> int:
         """Return the tokens that its calls took."""

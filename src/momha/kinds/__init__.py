@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NoReturn
 
@@ -28,6 +29,7 @@ NAMES = (
 )
 OWN_SCORE = "score"  # The metric's name under a scorer of the user's.
 _SAMPLE = 200
+_ROLE = "kind_is_for"  # A key of `TaskInfo.resources`.
 _loaded: dict[str, Kind] = {}
 
 
@@ -52,7 +54,7 @@ def get(name: str) -> Kind:
         try:
             _loaded[name] = _checked(plugins.load(name))
         except InputError as error:
-            return _Unavailable(str(error))
+            return _Unavailable(f"The task needs the kind {name}. {error}")
     return _loaded[name]
 
 
@@ -71,7 +73,10 @@ def register_kind(kind: Kind | type[Kind] | str) -> str:
     own = _checked(plugins.load(kind) if isinstance(kind, str) else kind)
     module, name = type(own).__module__, type(own).__name__
     if module != "__main__" and not vars(own) and getattr(sys.modules.get(module), name, None) is type(own):
-        reference = f"{module}:{name}"
+        file = Path(getattr(sys.modules[module], "__file__", None) or "")
+        # A lone file beside a script cannot be imported from anywhere else.
+        is_lone = "." not in module and file.name == f"{module}.py" and "site-packages" not in file.parts
+        reference = f"{file.resolve() if is_lone else module}:{name}"
     else:  # An equal object gets the same reference in any process.
         reference = plugins.register(own, f"object:{digest([module, repr(vars(own))])[:16]}:{name}")
     _loaded[reference] = own
@@ -81,6 +86,26 @@ def register_kind(kind: Kind | type[Kind] | str) -> str:
 def is_own(name: str) -> bool:
     """Return whether this names a user's kind, and not a built-in one."""
     return ":" in name
+
+
+def only_grades(info: TaskInfo) -> bool:
+    """Return whether the task's kind is a user's that a shipped harness can do without."""
+    return info.resources.get(_ROLE) == "grading"
+
+
+def with_role(info: TaskInfo) -> TaskInfo:
+    """Return the task, marked for `only_grades` if its kind has no part in running a harness."""
+    kind = get(info.kind)
+    has_part = type(kind).complete is not Kind.complete or kind.tools or kind.paths or kind.takes_messages
+    if not is_own(info.kind) or has_part or kind.episodic:
+        return info
+    return info.model_copy(update={"resources": info.resources | {_ROLE: "grading"}})
+
+
+def require(name: str) -> None:
+    """Raise an InputError with the cause if a user's kind cannot be loaded here."""
+    if isinstance(kind := get(name), _Unavailable):
+        kind.refuse()
 
 
 def permissions(info: TaskInfo) -> Iterator[trust.Permission]:
@@ -133,6 +158,8 @@ def _checked(given: object) -> Kind:
             raise InputError(f"The kind {name} cannot be made: {error}. Give an object of it instead.") from error
     if not isinstance(given, Kind):
         raise InputError(f"{name} is not a kind. Write a subclass of momha.Kind.")
+    if given.folder and not (Path(given.folder).is_absolute() and Path(given.folder).is_dir()):
+        raise InputError(f"The folder of the kind {name} must exist, and be whole, as in Path(__file__).parent / 'x'.")
     if not inspect.iscoroutinefunction(given.grade):
         raise InputError(f"In the kind {name}, write: async def grade(self, prediction, row, context)")
     return given

@@ -48,7 +48,8 @@ class Cells:
 class Example:
     """A record as a kind reads it, all JSON.
 
-    `learn` gets inputs and target, `run` the inputs, and only `grade` the rest.
+    `learn` gets inputs and target, `run` the inputs, and `grade` the rest. No harness sees the `reference`, but
+    proposers see those of train and search rows.
     """
 
     inputs: dict[str, Any]

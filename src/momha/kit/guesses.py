@@ -54,7 +54,7 @@ def read_letter(reply: str, options: Sequence[str], truncated: bool = False) -> 
 
     if found := sure_choice(text, USUAL_NAMES, plain, lambda part: mentioned_letters(part, options)):
         return found
-    named = (_LEADING.findall(part) or mentioned_letters(part, options) for part in _VERDICT.findall(text)[-1:])
+    named = (_LEADING.findall(part) or _letters_in(part, options) for part in _VERDICT.findall(text)[-1:])
     given = list(stated_choices(text, USUAL_NAMES, plain)) or next(named, []) or _LEADING.findall(text)
     if len(given) != 1 or given[0] not in by_letter:
         return None
@@ -74,6 +74,11 @@ def read_labels(reply: str, config: Mapping[str, Any], truncated: bool = False) 
             return found
     mentioned = [label for label in mentioned_labels(text, config["labels"]) if _affirms(text, label)]
     return sorted(mentioned, key=lambda label: normalise(text).find(normalise(label))) or None
+
+
+def _letters_in(text: str, options: Sequence[str]) -> list[str]:
+    """Return the letters that a text mentions, less an opening "A" or "I" that is a word."""
+    return mentioned_letters(re.sub(r"^[AI] (?!or |and )(?=[a-z])", "", text), options)
 
 
 def _affirms(text: str, label: str) -> bool:

@@ -85,9 +85,9 @@ def answer_key(answer: object) -> str:
 
 
 def is_denied(text: str, pattern: str) -> bool:
-    """Return whether a common word for "not" is in a clause that matches the pattern, or in a short one after it."""
+    """Return whether a common word for "not" is in a clause that matches the pattern, in its heading, or just after."""
     is_after = False
-    for clause in _CLAUSE_END.split(text):
+    for clause in _CLAUSE_END.split(re.sub(r":\s*\n", ": ", text)):
         rest, count = re.subn(pattern, " ", clause, flags=re.IGNORECASE)
         if (count or (is_after and len(rest.split()) <= _RETRACTION_WORDS)) and _DENIAL.search(rest):
             return True

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from pydantic import BaseModel, Field
 
+from momha.base.text import counted
 from momha.errors import BudgetError
 
 BUDGET_OPTIONS = ("max_tokens", "max_cost", "max_time")
@@ -36,7 +37,7 @@ class Spend(BaseModel):
     def in_words(self) -> str:
         """Return the totals as a person reads them."""
         dollars = "price unknown" if self.usd is None else f"${self.usd:.{4 if 0 < self.usd < 1 else 2}f}"
-        return f"{self.calls:,} calls, {self.tokens:,} tokens, {dollars}"
+        return f"{counted(self.calls, 'call')}, {self.tokens:,} tokens, {dollars}"
 
 
 class Charge(BaseModel):

@@ -4,7 +4,7 @@ import math
 from statistics import fmean
 
 from momha import kinds
-from momha.base.text import plain, shorten
+from momha.base.text import counted, plain, shorten
 from momha.data.risk_marks import WANTED
 from momha.data.task import Dataset
 from momha.evaluation.evaluator import Evaluator
@@ -68,7 +68,8 @@ def expected_cost(dry_run: list[Outcome], evaluator: Evaluator, dataset: Dataset
     if set(settings.proposer) - {PLAYBOOK, NONE}:
         more += ", plus the proposer's own"
     return (
-        f"Expected cost: about {_rounded(rows * each)} tokens ({dollars}) for {settings.candidates} candidates and the "
+        f"Expected cost: about {_rounded(rows * each)} tokens ({dollars}) "
+        f"for {counted(settings.candidates, 'candidate')} and the "
         f"test{more}; more with long prompts, less with the cache and racing. "
         f"The budget is {settings.budget_in_words()}."
     )

@@ -77,7 +77,9 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path = path = path.resolve().parent if is_workspace(path) else path
         if not (path / "run.json").is_file():
-            raise InputError(f"{path} is not a run folder: it has no run.json.")
+            raise InputError(
+                f"{path} is not a run folder: it {'has no run.json' if path.exists() else 'does not exist'}."
+            )
         stored = migrated_record(read_json(path / "run.json"), path)
         stored["settings"].pop("ray", None)  # A cluster is named by each command, and never by a run.
         self.record = RunRecord(**stored)

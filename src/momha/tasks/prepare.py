@@ -257,7 +257,7 @@ def _describe(
         risks=task.risks,
         trials=task.trials,
     )
-    return reader.kind.describe(info, task, visible), corpus
+    return kinds.with_role(reader.kind.describe(info, task, visible)), corpus
 
 
 def _coverage_notes(info: TaskInfo, search: list[Row], test: list[Row]) -> list[str]:

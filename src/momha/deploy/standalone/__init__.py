@@ -40,7 +40,9 @@ def check_possible(bundle: Bundle) -> None:
     task, needs = bundle.manifest.task, []
     for model in _models(bundle).values():
         if model.has_own_provider or model.provider not in CLIENTS:
-            needs.append(f"runs {model.name} itself")
+            needs.append(
+                f"calls your provider of {model.name}" if model.has_own_provider else f"runs {model.name} itself"
+            )
     needs += [f"reads the {name}" for name in outside_files(task)]
     needs += [f"confines the tool {tool.name}" for tool in tools_used(bundle) if not tool.reference]
     complete = kinds.get(task.kind).complete

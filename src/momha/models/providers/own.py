@@ -60,7 +60,9 @@ class OwnProvider:
     def _load(self) -> Callable[..., Any]:
         """Return the provider's function for the model's task."""
         if plugins.is_lost(self.model.provider):
-            raise InputError(f"The provider {self._name} was given from Python. Pass it again, as provider=.")
+            raise InputError(
+                f"The provider {self._name} was given from Python. Pass it again, as provider= or --provider."
+            )
         provider = plugins.load(self.model.provider)
         if inspect.isclass(provider):
             try:
