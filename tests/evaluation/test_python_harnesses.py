@@ -68,6 +68,12 @@ def test_a_function_or_a_class_is_scored(harness, model):
     assert (evaluated.accuracy, evaluated.failed) == (1, 0)
 
 
+def test_a_function_is_checked():
+    assert momha.check(lambda text: "yes").gates == ["guard", "interface"]
+    with pytest.raises(momha.RejectedError):
+        momha.check(lambda text: eval(text))
+
+
 def test_a_lambda_is_scored_and_the_result_shows_itself(model):
     evaluated = momha.evaluate(lambda text: LABELS[0], tickets(30), split="all", model=model, progress=False)
     rows = evaluated.to_rows()

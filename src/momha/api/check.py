@@ -1,5 +1,6 @@
 """`momha.check`: the free gates, with no model and no change to any run."""
 
+import os
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -7,13 +8,15 @@ from pydantic import BaseModel
 
 from momha import kinds
 from momha.base.concurrency import run_blocking
-from momha.base.files import PathLike, read_harness
+from momha.base.files import PathLike
 from momha.data.task import Row, TaskInfo
 from momha.errors import RejectedError, StoppedError
 from momha.evaluation.evaluator import Runner
 from momha.evaluation.gates import Gates
 from momha.evaluation.grader import GraderResources
+from momha.evaluation.harness_source import name_of, source_of
 from momha.models.config import chat_aliases
+from momha.options import HarnessLike
 from momha.proposers.headers import read_proposal
 from momha.sandbox.host import open_sandbox
 from momha.sandbox.protocol import Limits
@@ -46,18 +49,18 @@ class Checked(BaseModel):
         return "\n".join([f"{self.file} passes these gates: {', '.join(self.gates)}.", *self.notes])
 
 
-def check(harness: PathLike, run: PathLike | None = None, *, kind: str = kinds.DEFAULT) -> Checked:
+def check(harness: HarnessLike, run: PathLike | None = None, *, kind: str = kinds.DEFAULT) -> Checked:
     """Put a harness through the free gates, and raise a RejectedError if one rejects it.
 
     The run is by default the one whose workspace holds the file or the current folder.
     """
-    path = Path(harness)
-    source = read_harness(path)
+    path = Path(harness if isinstance(harness, str | os.PathLike) else name_of(harness))
     places = [*path.absolute().parents, Path.cwd(), *Path.cwd().parents]
     folder = Path(run) if run is not None else next(filter(is_workspace, places), None)
     if folder is None:
-        return run_blocking(_check_alone(str(path), source, kind))
-    notes = run_blocking(_check_against(path.name, source, open_history(folder)))
+        return run_blocking(_check_alone(str(path), source_of(harness), kind))
+    history = open_history(folder)
+    notes = run_blocking(_check_against(path.name, source_of(harness, history.info.inputs), history))
     gates = ["guard", "duplicate", "interface", "dry run", "copy"]
     return Checked(file=str(path), run=str(folder), gates=gates, notes=notes)
 

@@ -33,13 +33,17 @@ class Columns(BaseModel):
         return f"Columns of {self.dataset}: input {listed(self.inputs)}; answer {answer}."
 
 
-class Tested(Scores):
+class Tested(Scores, Displayable):
     """A harness's scores on the test split, with those on the search split beside them."""
 
     id: str
     search: Scores
     versus_baseline: Comparison | None
     with_twins: float | None = None  # Its accuracy with the test rows that have a near twin in another split.
+
+    def headline(self) -> dict[str, Any]:
+        """Return the id and the test scores that the harness has."""
+        return self.model_dump(include={"id", "examples", "accuracy", "safety", "tokens", "usd"}, exclude_none=True)
 
 
 class Result(Displayable):

@@ -166,6 +166,8 @@ def _distinct(choices: Iterable[str]) -> list[str]:
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # numpy's scalars and arrays
         return value.tolist()
+    if hasattr(value, "model_json_schema"):
+        raise TypeError("a Pydantic model is not JSON; give its model_json_schema(), or an object's model_dump()")
     raise TypeError(f"a {type(value).__name__} is not JSON; use str, numbers, lists and dicts")
 
 
