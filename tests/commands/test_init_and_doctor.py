@@ -57,7 +57,7 @@ def test_doctor_calls_each_model_once_and_never_from_the_cache(data, model, serv
         checks = ("data", "request", "model", "key", "proposer", "confinement")
         assert statuses(diagnosis) == dict.fromkeys(checks, "ok")
         assert (len(server.seen), diagnosis.spent.calls) == (calls, 1)
-    assert server.seen[0].body["max_tokens"] <= 16 and "1 calls" in diagnosis.in_words()
+    assert server.seen[0].body["max_tokens"] <= 16 and "1 call," in diagnosis.in_words()
 
 
 def test_doctor_goes_on_after_failures_names_fixes_and_hides_the_key(server, monkeypatch, home):
