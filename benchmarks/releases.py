@@ -24,7 +24,7 @@ class Harness:
     def run(self, example):
         return {"prediction": self.client.chat(example["text"]).text}
 """
-TURNS = 7
+TURNS = 3
 
 
 def write_rows(path, count):
