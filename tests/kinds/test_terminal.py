@@ -533,7 +533,7 @@ class TestRealHarbor:
 
     def test_where_processes_outlive_commands_those_of_the_agent_end_before_the_tests(self, installed):
         """As in Docker: one namespace for the whole episode."""
-        bridge, root = REPOSITORY / "src/momha/tasks/kinds/terminal/bridge", installed["MOMHA_HARBOR_ROOT"]
+        bridge, root = REPOSITORY / "src/momha/kinds/terminal/bridge", installed["MOMHA_HARBOR_ROOT"]
         episode = """
             sleep 101 & sleep 0.1
             read -r since _ < <(bash /mnt/before.sh); sleep 0.1

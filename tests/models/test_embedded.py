@@ -115,8 +115,8 @@ def test_a_whole_search_ships(model, tmp_path):
     traces = [json.loads(p.read_text()) for p in (tmp_path / "run/sealed" / result.best.id).glob("[0-9a-f]*.json")]
     with momha.load(tmp_path / "run/best") as best:
         shipped = best.run_many(trace["inputs"] for trace in traces)
-    # Prefix reuse changes the rounding, so a near tie can fall the other way.
+    # Prefix reuse changes the rounding, so a near tie can fall the other way. Plain code gives no confidence.
     clear = [(trace["result"], answer) for trace, answer in zip(traces, shipped, strict=True)]
-    clear = [(tested, answer) for tested, answer in clear if tested["confidence"] > 0.6]
+    clear = [(tested, answer) for tested, answer in clear if tested.get("confidence", 1) > 0.6]
     assert len(clear) > len(traces) / 2
     assert [answer["prediction"] for _, answer in clear] == [tested["prediction"] for tested, _ in clear]
