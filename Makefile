@@ -9,7 +9,7 @@ demo: install
 install: .venv/installed
 
 test: install
-	$(BIN)/pytest -q -n 3 --dist loadgroup
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 test-slow: .venv/with-ray
 	$(BIN)/pytest -q --durations 5 -m slow -n 2 --dist loadgroup --ignore tests/search/test_real_searches.py
