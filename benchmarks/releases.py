@@ -15,15 +15,8 @@ import time
 from pathlib import Path
 
 from light_server import light_server
+from speed import HARNESS
 
-HARNESS = """
-class Harness:
-    def __init__(self, client, config=None):
-        self.client = client
-
-    def run(self, example):
-        return {"prediction": self.client.chat(example["text"]).text}
-"""
 TURNS = 3
 
 
